@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamnb.analysis.charts import COLOURS, GREY, Axis, Line, LineChart
-from streamnb.analysis.reports import render
+from streamnb.analysis.report.charts import COLOURS, GREY, Axis, Line, LineChart
+from streamnb.analysis.report.reports import render
 from streamnb.theory import corrected_posterior
 
 PRIOR = 0.3

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
         GaussianNB,
         MultinomialNB,
     )
-    from streamnb.model.gamma import gamma_opt
+    from streamnb.model.fusion.gamma import gamma_opt
 
     __version__: str
 
@@ -25,7 +25,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(
-        import_module("streamnb.model.gamma" if name == "gamma_opt" else "streamnb.estimators"), name
+        import_module("streamnb.model.fusion.gamma" if name == "gamma_opt" else "streamnb.estimators"),
+        name,
     )
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.accuracy.streams import Row, Stream
+from streamnb.model.features.normalise import split_words
 from streamnb.model.steps import Floats
-from streamnb.model.text import split_words
 
 Features = dict[str, float]
 

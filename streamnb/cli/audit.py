@@ -10,10 +10,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from streamnb.analysis.audit import audit
-    from streamnb.analysis.audit_findings import audit_findings, audit_json
+    from streamnb.analysis.audit.audit import audit
+    from streamnb.analysis.audit.audit_findings import audit_findings, audit_json
     from streamnb.analysis.findings import print_findings, print_json
-    from streamnb.analysis.reports import audit_report
+    from streamnb.analysis.report.reports import audit_report
 
     with open_reading(args) as reading:
         result = audit(reading)

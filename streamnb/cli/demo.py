@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from streamnb.demo.show import Show
-    from streamnb.monitor.http import ListenError, page_url
+    from streamnb.monitor.http.server import ListenError, page_url
 
     if args.log_level == "info":  # the screen tells the same
         logging.getLogger("streamnb").setLevel(logging.WARNING)

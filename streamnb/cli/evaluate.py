@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from streamnb.analysis.evaluation import evaluate
-    from streamnb.analysis.evaluation_findings import evaluation_findings, evaluation_json
+    from streamnb.analysis.evaluate.evaluation import evaluate
+    from streamnb.analysis.evaluate.evaluation_findings import evaluation_findings, evaluation_json
     from streamnb.analysis.findings import print_findings, print_json
-    from streamnb.analysis.reports import evaluation_report
+    from streamnb.analysis.report.reports import evaluation_report
 
     with open_reading(args) as reading:
         result = evaluate(reading, args.label_delay, compare=args.compare, words=bool(args.report))

@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from streamnb.analysis.config_text import config_text
-    from streamnb.analysis.proposal import propose
+    from streamnb.analysis.init.config_text import config_text
+    from streamnb.analysis.init.proposal import propose
     from streamnb.transport.files import iter_rows
 
     proposal = propose(iter_rows(file_path(args), file_options(args)), asked_label(args))

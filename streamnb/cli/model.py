@@ -156,7 +156,7 @@ def _open_store(args: argparse.Namespace) -> "ModelStore":
     cluster = args.kafka or os.environ.get("STREAMNB_INPUT")
     if not (cluster and args.group):
         raise UsageError("say where the model is: --state DIR, or --kafka kafka://HOST:PORT --group NAME")
-    from streamnb.transport.kafka.store import GroupStore
+    from streamnb.transport.kafka.state.model_store import GroupStore
 
     return GroupStore(parse_cluster(cluster).servers, args.group, config_from(args))
 

@@ -127,7 +127,7 @@ def serve(
 
 
 def _start_http(stack: ExitStack, monitor: "Monitor", config: "Config", asked: tuple[str, int] | None) -> int:
-    from streamnb.monitor.http import HttpServer
+    from streamnb.monitor.http.server import HttpServer
 
     host, port = asked or DEFAULT_HTTP
     server = HttpServer(monitor, config, host, port)

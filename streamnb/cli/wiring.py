@@ -17,7 +17,7 @@ from streamnb.model.model import Model
 from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, parse_address
 from streamnb.transport.files import FileOptions, open_file_sink, open_file_source
 from streamnb.transport.local import LocalPipeline
-from streamnb.transport.protocol import Events, Pipeline, Sink, Source
+from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
 
 if TYPE_CHECKING:
     from streamnb.cli.run import RunOptions
@@ -59,7 +59,9 @@ def read_addresses(options: "RunOptions") -> Addresses:
     return addresses
 
 
-def open_pipeline(config: Config, options: "RunOptions", addresses: Addresses, events: Events) -> Pipeline:
+def open_pipeline(
+    config: Config, options: "RunOptions", addresses: Addresses, events: PipelineListener
+) -> Pipeline:
     files = options.files or FileOptions()
     if "-" in (options.output, options.dead_letter) and sys.stdout.isatty():
         files = replace(files, progress=False)  # the bar would run into the lines
@@ -73,14 +75,14 @@ def open_pipeline(config: Config, options: "RunOptions", addresses: Addresses, e
         if isinstance(address, FileAddress):
             # A group goes on from its offsets, so what an earlier run wrote would not be written again.
             return open_file_sink(address, append=isinstance(addresses.input, KafkaAddress))
-        from streamnb.transport.kafka.plain import KafkaSink
+        from streamnb.transport.kafka.io.standalone import KafkaSink
 
         return KafkaSink(address, config)
 
     def open_labels(address: Address) -> Source:
         if isinstance(address, FileAddress):
             return open_file_source(address, config, replace(files, progress=False, columns=None), True)
-        from streamnb.transport.kafka.plain import KafkaSource
+        from streamnb.transport.kafka.io.standalone import KafkaSource
 
         return KafkaSource(address, config, options.start, True)
 
@@ -100,7 +102,7 @@ def open_pipeline(config: Config, options: "RunOptions", addresses: Addresses, e
             options.state,
             events,
         )
-    from streamnb.transport.kafka.group import GroupOptions, GroupPipeline
+    from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
 
     assert options.group
     labels_topic = labels if isinstance(labels, KafkaAddress) else None

@@ -8,7 +8,7 @@ from streamnb.errors import BadMessageError
 MAX_LABEL_CHARACTERS = 200
 
 
-class ClassBook:
+class ClassIndex:
     """The classes in the model's order. The model takes each up later, at its first example."""
 
     def __init__(self, config: Config, names: Iterable[str]) -> None:

@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 
 from streamnb.config import Config
-from streamnb.engine.classes import ClassBook
-from streamnb.engine.decoding import Decoded, Decoder, no_fields_error
-from streamnb.engine.join import Join
-from streamnb.engine.judging import judge, keep_published, link
-from streamnb.engine.labelling import Labeller
-from streamnb.engine.memory import WAITING, Memory
-from streamnb.engine.plan import Lesson, Plan, scored_rows, split_at_new_classes
-from streamnb.engine.records import Batch, Changes, EngineSizes, Mark, Outcome, Remembered
-from streamnb.engine.rendering import Renderer, stretches
+from streamnb.engine.classes import ClassIndex
+from streamnb.engine.codec.decoding import Decoded, Decoder, no_fields_error
+from streamnb.engine.codec.rendering import Renderer, stretches
+from streamnb.engine.join.plan import ModelUpdate, Plan, scored_rows, split_at_new_classes
+from streamnb.engine.join.planner import Join
+from streamnb.engine.join.store import WAITING, JoinStore
+from streamnb.engine.join.upsert import Labeller
+from streamnb.engine.prequential import judge, keep_published, link
+from streamnb.engine.records import Batch, Changes, EngineSizes, Outcome, PartitionProgress, Remembered
 from streamnb.model.model import Model
 from streamnb.model.steps import SCORE, Columns, Scores, Steps
 
@@ -46,12 +46,12 @@ class Engine:
         self._decoder = Decoder(config, config.limits.message_bytes)
         # What was once taken in must stay readable, whatever the limit has become.
         self._recall_decoder = Decoder(config, sys.maxsize)
-        self._classes = ClassBook(config, self.model.classes)
-        self._memory = Memory(track_changes)
+        self._classes = ClassIndex(config, self.model.classes)
+        self._memory = JoinStore(track_changes)
         labeller = Labeller(self._memory, self._classes, self.model.epoch, learn)
         self._join = Join(config, self._memory, self._classes, labeller, separate_labels)
         self._renderer = Renderer(config, self.model.sensor_names)
-        self._lessons: list[Lesson] | None = [] if track_changes else None
+        self._lessons: list[ModelUpdate] | None = [] if track_changes else None
         self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads
 
     def process(self, batch: Batch) -> Outcome:
@@ -94,29 +94,31 @@ class Engine:
         return self._decoder.decode(values).times
 
     def take_changes(self) -> Changes:
-        lessons = b""
+        updates = b""
         if self._lessons:
-            lessons = msgspec.msgpack.encode(self._lessons)
+            updates = msgspec.msgpack.encode(self._lessons)
             self._lessons.clear()
-        return Changes(lessons, self._memory.take_changes())
+        return Changes(updates, self._memory.take_changes())
 
-    def fold(self, lessons: bytes) -> None:
+    def replay_updates(self, updates: bytes) -> None:
         """Learn what `take_changes` gave, on this replica or on another."""
         with self._lock:
-            plan = Plan.from_lessons(lessons, self._classes)
+            plan = Plan.from_lessons(updates, self._classes)
             columns = self._with_recalled({}, plan)
             for steps in split_at_new_classes(plan.as_steps(), self._classes, self.model):
                 self.model.run(columns, steps)
 
-    def marks(self, shards: Iterable[int]) -> dict[int, Mark]:
-        return self._memory.marks(shards)
+    def partition_progress(self, shards: Iterable[int]) -> dict[int, PartitionProgress]:
+        return self._memory.partition_progress(shards)
 
     def dump_remembered(self) -> Iterator[Remembered]:
         return self._memory.dump()
 
-    def load_remembered(self, parts: Iterable[bytes], marks: Mapping[int, Mark]) -> None:
+    def load_remembered(
+        self, parts: Iterable[bytes], partition_progress: Mapping[int, PartitionProgress]
+    ) -> None:
         """Once, on a fresh engine, with each shard's parts in the order in which they were written."""
-        self._memory.load(parts, marks)
+        self._memory.load(parts, partition_progress)
         self._join.window.resume()
 
     def sizes(self) -> EngineSizes:
@@ -136,8 +138,8 @@ class Engine:
                 self._publish(plan, scores, scored_rows(run).tolist(), ids, outcome)
             plan.count_lessons(steps, self._classes)
             if self._lessons is not None:
-                self._lessons += plan.lessons(steps, self._classes)
-        outcome.judgements = judge(plan, self._classes)
+                self._lessons += plan.updates(steps, self._classes)
+        outcome.labelled_predictions = judge(plan, self._classes)
         outcome.classes = list(self._classes.names)
         outcome.links = link(plan) if self._detail else None
         return outcome

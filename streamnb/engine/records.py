@@ -52,7 +52,7 @@ class DeadLetter(Struct):
     row: int | None  # in the batch; None for a label that waited in vain since an earlier one
 
 
-class Judgements(NamedTuple):
+class LabelledPredictions(NamedTuple):
     """Published predictions that have met their label, in the order in which they did."""
 
     labels: Integers  # indexes into `Outcome.classes`
@@ -63,9 +63,9 @@ class Judgements(NamedTuple):
     delays_seconds: Floats
 
 
-def no_judgements() -> Judgements:
+def no_labelled_predictions() -> LabelledPredictions:
     integers, floats = np.empty(0, np.int64), np.empty(0)
-    return Judgements(integers, integers, floats, floats, floats, floats)
+    return LabelledPredictions(integers, integers, floats, floats, floats, floats)
 
 
 class Links(NamedTuple):
@@ -87,7 +87,7 @@ class Tally(Struct):
     forgotten: Counter[str] = field(default_factory=Counter)  # remembered events, by "window" or "cap"
 
 
-LABEL_FATES = (
+LABEL_OUTCOMES = (
     "applied",  # an event's first label
     "early",  # it waits for its event, and is counted again when that comes or does not
     "repeated",
@@ -108,17 +108,17 @@ class Outcome(Struct):
     rows: list[int] = field(default_factory=list)  # for each prediction, its event's row in the batch
     dead_letters: list[DeadLetter] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
-    judgements: Judgements = field(default_factory=no_judgements)
+    labelled_predictions: LabelledPredictions = field(default_factory=no_labelled_predictions)
     tally: Tally = field(default_factory=Tally)
     # The model's answers, in the order of `predictions`. A new class starts a new one, a column wider.
     scores: list[Scores] = field(default_factory=list)
     links: Links | None = None  # from an engine that was asked for detail
 
 
-class Mark(Struct, frozen=True, array_like=True):
+class PartitionProgress(Struct, frozen=True, array_like=True):
     """How far the join has come on one shard, which is a partition number, or 0 for files."""
 
-    clock: float
+    stream_time: float
     floor: int  # entries numbered below this are forgotten
 
 
@@ -133,7 +133,7 @@ class Remembered(NamedTuple):
 class Changes(NamedTuple):
     """What must be stored for a restore to arrive where the engine is now."""
 
-    lessons: bytes  # for `Engine.fold`; empty when nothing was learned or unlearned
+    updates: bytes  # for `Engine.fold`; empty when nothing was learned or unlearned
     remembered: list[Remembered]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamnb.config import Config, label_text
-from streamnb.engine.classes import ClassBook
+from streamnb.engine.classes import ClassIndex
 from streamnb.model.model import Model
 from streamnb.model.steps import LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
 
@@ -80,7 +80,7 @@ class Learner:
         unfamiliar = [label for label in dict.fromkeys(labels) if label not in self._indexes]
         if not unfamiliar:
             return {}
-        book, admitted = ClassBook(self.config, self._model.classes), {}
+        book, admitted = ClassIndex(self.config, self._model.classes), {}
         for label in unfamiliar:
             if label is None or label != label:
                 raise ValueError(f"{label} is not a label: leave an unlabelled example out")

@@ -8,8 +8,8 @@ import msgspec
 
 from streamnb.config import Config, class_key
 from streamnb.errors import StateError, UsageError
-from streamnb.model.bank import Arrays
-from streamnb.model.plan import Sensor
+from streamnb.model.plan import SensorSpec
+from streamnb.model.sensors.base import Arrays
 from streamnb.model.values import some_names
 
 # Kernels hold these in 64 bits, and they must have room to grow.
@@ -49,7 +49,9 @@ def read_description(meta: dict[str, Any]) -> Description:
     return description
 
 
-def check_fit(description: Description, config: Config, sensors: list[Sensor], examples: list[int]) -> None:
+def check_fit(
+    description: Description, config: Config, sensors: list[SensorSpec], examples: list[int]
+) -> None:
     """Refuse a config under which the stored counts would mean something else, or all be lost."""
     for name, field in config.fields.items():
         if description.fields.get(name, field.type) != field.type:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.counters import Counters
-from streamnb.model.features import hash_tokens
+from streamnb.model.features.extractor import hash_tokens
+from streamnb.model.sensors.counts.family import Counters
+from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS, first_key, rows_of
 from streamnb.model.steps import Floats
-from streamnb.model.table import COUNTS, DOCUMENTS, first_key, rows_of
 
 MAX_EXPLAINED_WORDS = 10
 MAX_WORD_CHARACTERS = 100  # a longer one is shown cut

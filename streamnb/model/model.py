@@ -10,14 +10,14 @@ import numpy as np
 
 from streamnb.config import Config, class_key
 from streamnb.model import explain
-from streamnb.model.bank import Arrays, Bank, Lessons, rounded, stored
-from streamnb.model.counters import Counters
 from streamnb.model.description import Description, ModelState, StoredSensor, check_fit, read_description
-from streamnb.model.fusing import Answers
-from streamnb.model.fusion import Fusion, as_scores
-from streamnb.model.gaussians import Gaussians
-from streamnb.model.plan import Sensor, plan_sensors
-from streamnb.model.posteriors import Posteriors
+from streamnb.model.fusion.kernel import Answers
+from streamnb.model.fusion.state import Fusion, as_scores
+from streamnb.model.plan import SensorSpec, plan_sensors
+from streamnb.model.sensors.base import Arrays, Bank, Lessons, rounded, stored
+from streamnb.model.sensors.counts.family import Counters
+from streamnb.model.sensors.external import Posteriors
+from streamnb.model.sensors.gaussian.family import Gaussians
 from streamnb.model.slicing import Slicer, most_steps
 from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, Steps
 
@@ -53,7 +53,7 @@ class Model:
         }
         self._banks = {name: bank for name, bank in banks.items() if bank.names}
 
-    def _of(self, *models: str) -> dict[int, Sensor]:
+    def _of(self, *models: str) -> dict[int, SensorSpec]:
         return {column: sensor for column, sensor in enumerate(self._sensors) if sensor.model in models}
 
     @property

@@ -8,7 +8,7 @@ import msgspec
 
 from streamnb.config import Config, Field
 from streamnb.errors import UsageError
-from streamnb.model.bank import NO_CUE
+from streamnb.model.sensors.base import NO_CUE
 
 MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
 
@@ -29,7 +29,7 @@ class Feature(NamedTuple):
     sizes: tuple[int, ...] = ()  # of an n-gram, or the bins in an octave at each resolution
 
 
-class Sensor(NamedTuple):
+class SensorSpec(NamedTuple):
     kind: str
     model: str  # multinomial, bernoulli, tree, gaussian, linear or posterior
     feature: Feature
@@ -59,7 +59,7 @@ class Sensor(NamedTuple):
         return meaning
 
 
-def plan_sensors(config: Config) -> list[Sensor]:
+def plan_sensors(config: Config) -> list[SensorSpec]:
     """
     >>> [sensor.name for sensor in plan_sensors(Config())]
     ['text.multinomial', 'text.bernoulli', 'text.pairs', 'text.characters']
@@ -70,7 +70,7 @@ def plan_sensors(config: Config) -> list[Sensor]:
     return _with_cues(sensors) if config.model.fusion == "tempered" else sensors
 
 
-def _with_cues(sensors: list[Sensor]) -> list[Sensor]:
+def _with_cues(sensors: list[SensorSpec]) -> list[SensorSpec]:
     """A peak needs counts of events, and a length counts of tokens. Named models are left as they are."""
     columns = count(len(sensors))
     return [
@@ -81,47 +81,47 @@ def _with_cues(sensors: list[Sensor]) -> list[Sensor]:
     ]
 
 
-def _named(kind: str, feature: Feature, field: Field) -> Sensor:
+def _named(kind: str, feature: Feature, field: Field) -> SensorSpec:
     """Categorical is Multinomial with one token in each event."""
-    return Sensor(kind, "multinomial" if kind == "categorical" else kind, feature, field)
+    return SensorSpec(kind, "multinomial" if kind == "categorical" else kind, feature, field)
 
 
-def _text(name: str, field: Field) -> Iterator[Sensor]:
+def _text(name: str, field: Field) -> Iterator[SensorSpec]:
     for kind in field.models or ("multinomial", "bernoulli"):
         yield _named(kind, Feature(name, "words", (1,)), field)
     longest = field.word_ngrams or (1 if field.models else _DEFAULT_WORD_NGRAMS)
     for length in range(2, longest + 1):
-        yield Sensor(_WORD_NGRAMS[length], "multinomial", Feature(name, "words", (length,)), field)
+        yield SensorSpec(_WORD_NGRAMS[length], "multinomial", Feature(name, "words", (length,)), field)
     characters = field.character_ngrams
     if characters is None and not field.models:
         characters = _DEFAULT_CHARACTER_NGRAMS
     if characters:
-        yield Sensor("characters", "multinomial", Feature(name, "characters", (characters,)), field)
+        yield SensorSpec("characters", "multinomial", Feature(name, "characters", (characters,)), field)
 
 
-def _tokens(name: str, field: Field) -> Iterator[Sensor]:
+def _tokens(name: str, field: Field) -> Iterator[SensorSpec]:
     for kind in field.models or ("multinomial", "bernoulli"):
         yield _named(kind, Feature(name, "tokens"), field)
 
 
-def _category(name: str, field: Field) -> Iterator[Sensor]:
+def _category(name: str, field: Field) -> Iterator[SensorSpec]:
     for kind in field.models or ("categorical",):
         yield _named(kind, Feature(name, "category"), field)
 
 
-def _number(name: str, field: Field) -> Iterator[Sensor]:
+def _number(name: str, field: Field) -> Iterator[SensorSpec]:
     has_own_bins = bool(field.bins_per_octave or field.bin_width or field.standardise)
     for kind in field.models or ("gaussian", "linear", "categorical" if has_own_bins else "bins"):
         if kind in ("gaussian", "linear"):
             yield _named(kind, Feature(name, "number"), field)
         elif kind == "bins":
-            yield Sensor(kind, "tree", Feature(name, "nested_bins"), field)
+            yield SensorSpec(kind, "tree", Feature(name, "nested_bins"), field)
         else:
             sizes = (field.bins_per_octave or 0,) if has_own_bins else _DEFAULT_BINS_PER_OCTAVE[kind]
             yield _named(kind, Feature(name, "bins", sizes), field)
 
 
-def _posterior(name: str, field: Field) -> Iterator[Sensor]:
+def _posterior(name: str, field: Field) -> Iterator[SensorSpec]:
     yield _named("posterior", Feature(name, "posterior"), field)
 
 

@@ -13,11 +13,11 @@ from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, EngineSizes, Outcome
 from streamnb.monitor.catalog import Metric
-from streamnb.monitor.ledger import Ledger
-from streamnb.monitor.notices import Notices, RejectLog
-from streamnb.monitor.quality import RECENT_LABELS
-from streamnb.monitor.samples import Distribution, Sample, samples_by_label, shortened
-from streamnb.monitor.sensors import SensorLosses, limit_samples, size_samples
+from streamnb.monitor.metrics.accumulator import MetricsAccumulator
+from streamnb.monitor.metrics.notices import Notices, RejectLog
+from streamnb.monitor.metrics.quality import RECENT_LABELS
+from streamnb.monitor.metrics.samples import Distribution, Sample, samples_by_label, shortened
+from streamnb.monitor.metrics.sensors import SensorLosses, limit_samples, size_samples
 from streamnb.monitor.summary import History, Moment, Summary
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Monitor:
         self._clock, self._steady_clock = clock, steady_clock
         self._lock = threading.Lock()
         self._notices = Notices(config, steady_clock)
-        self._ledger = Ledger(config, self._notices, clock)
+        self._ledger = MetricsAccumulator(config, self._notices, clock)
         self._rejects = RejectLog(steady_clock) if log_rejects else None
         self._sensor_losses = SensorLosses()
         self._history = History()

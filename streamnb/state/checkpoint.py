@@ -5,7 +5,7 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from streamnb.engine.records import Mark
+from streamnb.engine.records import PartitionProgress
 from streamnb.errors import StateError
 from streamnb.state.framing import read_frame, seal, unseal
 from streamnb.state.snapshot import Snapshot, read_snapshot
@@ -16,15 +16,15 @@ _REMEMBERED = b"remembered"
 
 class Checkpoint(NamedTuple):
     snapshot: Snapshot
-    marks: dict[int, Mark]
+    partition_progress: dict[int, PartitionProgress]
     remembered: list[bytes]
 
 
 def encode_checkpoint(
-    sealed_snapshot: bytes, marks: Mapping[int, Mark], remembered: Iterable[bytes]
+    sealed_snapshot: bytes, partition_progress: Mapping[int, PartitionProgress], remembered: Iterable[bytes]
 ) -> Iterator[bytes]:
     yield sealed_snapshot
-    yield seal(_MARKS, msgspec.msgpack.encode(marks))
+    yield seal(_MARKS, msgspec.msgpack.encode(partition_progress))
     for part in remembered:
         yield seal(_REMEMBERED, part)
     yield seal(_REMEMBERED, b"")  # the end, so that a cut between two frames is noticed
@@ -33,8 +33,10 @@ def encode_checkpoint(
 def read_checkpoint(file: BinaryIO) -> Checkpoint:
     snapshot = read_snapshot(file)
     try:
-        marks = msgspec.msgpack.decode(unseal(_MARKS, read_frame(_MARKS, file)), type=dict[int, Mark])
+        partition_progress = msgspec.msgpack.decode(
+            unseal(_MARKS, read_frame(_MARKS, file)), type=dict[int, PartitionProgress]
+        )
     except msgspec.DecodeError as error:
         raise StateError(f"the marks are not valid: {error}") from None
     remembered = list(iter(lambda: unseal(_REMEMBERED, read_frame(_REMEMBERED, file)), b""))
-    return Checkpoint(snapshot, marks, remembered)
+    return Checkpoint(snapshot, partition_progress, remembered)

@@ -97,7 +97,7 @@ class StateFolder:
         snapshot = take_snapshot(engine.config, engine.model, self._next_time())
         sealed = encode_snapshot(snapshot)
         parts = (part.data for part in engine.dump_remembered())
-        write_atomically(self._current, encode_checkpoint(sealed, engine.marks([_SHARD]), parts))
+        write_atomically(self._current, encode_checkpoint(sealed, engine.partition_progress([_SHARD]), parts))
         if model_changed or not self._is_listed(snapshot):
             self._add(snapshot, [sealed])
         for old in expired(self._list(), snapshot.taken_at, engine.config.snapshots.keep_seconds):
@@ -132,10 +132,12 @@ class StateFolder:
                 self._add(replaced.snapshot, [encode_snapshot(replaced.snapshot)])
         snapshot = in_new_epoch(snapshot, max(epochs, default=0), self._next_time())
         sealed = encode_snapshot(snapshot)
-        marks, parts = (replaced.marks, replaced.remembered) if replaced else ({}, [])
+        partition_progress, parts = (
+            (replaced.partition_progress, replaced.remembered) if replaced else ({}, [])
+        )
         if replaced is None and self._current.exists():
             self._current.replace(self._current.with_suffix(".damaged"))
-        write_atomically(self._current, encode_checkpoint(sealed, marks, parts))
+        write_atomically(self._current, encode_checkpoint(sealed, partition_progress, parts))
         self._add(snapshot, [sealed])
 
     def _load_for_replacing(self) -> Checkpoint | None:

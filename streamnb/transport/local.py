@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamnb.config import Config
 from streamnb.engine import Engine
-from streamnb.engine.memory import fixed_entry_bytes
+from streamnb.engine.join.store import fixed_entry_bytes
 from streamnb.engine.records import Batch, Outcome
 from streamnb.model.model import Model
 from streamnb.state.folder import StateFolder
@@ -17,7 +17,7 @@ from streamnb.transport import outgoing
 from streamnb.transport.files import FileSink, FileSource
 from streamnb.transport.holding import HeldLabels
 from streamnb.transport.merging import MergedFiles, MergedStreams
-from streamnb.transport.protocol import Events, Messages, Sink, Source
+from streamnb.transport.protocol import Messages, PipelineListener, Sink, Source
 
 POLL_SECONDS = 0.25
 
@@ -41,7 +41,7 @@ class LocalPipeline:
         output: Sink,
         dead_letters: Sink | None,
         state_dir: str | Path | None,
-        events: Events,
+        events: PipelineListener,
     ) -> None:
         self.keeps_state = state_dir is not None
         self._config = config
@@ -105,7 +105,7 @@ class LocalPipeline:
             return make_engine(None, False)
         with self._folder.reading():
             engine = make_engine(restore_model(self._config, checkpoint.snapshot), False)
-            engine.load_remembered(checkpoint.remembered, checkpoint.marks)
+            engine.load_remembered(checkpoint.remembered, checkpoint.partition_progress)
         self._events.restored(time.monotonic() - started)
         for newest in self._folder.snapshots()[-1:]:
             self._events.snapshot(newest.taken_at, newest.size_bytes)

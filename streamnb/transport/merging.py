@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from streamnb.engine.decoding import Decoded
+from streamnb.engine.codec.decoding import Decoded
 from streamnb.engine.records import Batch
 from streamnb.transport.holding import HeldLabels, Record
 from streamnb.transport.protocol import Source

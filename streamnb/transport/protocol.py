@@ -57,7 +57,7 @@ class Pipeline(Protocol):
         """Let go of everything. State is saved only if `clean`: else memory may be ahead of the output."""
 
 
-class Events(Protocol):
+class PipelineListener(Protocol):
     """What a pipeline tells the monitor."""
 
     def alive(self) -> None:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamnb.analysis import audit, audit_findings
+from streamnb.analysis.audit import audit, audit_findings
 from streamnb.errors import UsageError
 from tests.analysis.support import command, json_of, messages, normal_pairs, rows_of, without, write_rows
 from tests.analysis.test_dependence import worked_example
@@ -107,7 +107,7 @@ def test_label_messages_give_what_labelled_events_do(audited):
 
 
 def test_over_the_limits_it_samples_keeps_the_most_alike_and_says_so(audited, monkeypatch):
-    monkeypatch.setattr("streamnb.analysis.pairs.MAX_PAIRS", 1)
+    monkeypatch.setattr("streamnb.analysis.audit.pairs.MAX_PAIRS", 1)
     monkeypatch.setattr(audit_findings, "MAX_PAIRS", 1)
     monkeypatch.setattr(audit, "MAX_EVENTS", 500)
     labels, first, second = normal_pairs(2000, 0, 0)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from streamnb.analysis.binning import Labels, prepare_sensor
-from streamnb.analysis.dependence import measure
+from streamnb.analysis.audit.binning import Labels, prepare_sensor
+from streamnb.analysis.audit.dependence import measure
 from tests.analysis.support import normal_pairs
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from streamnb.analysis import intake
-from streamnb.analysis.scores import Curve
+from streamnb.analysis.data import intake
+from streamnb.analysis.evaluate.scores import Curve
 from streamnb.errors import UsageError
 from tests.analysis.support import (
     command,

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamnb.analysis.config_text import config_text
-from streamnb.analysis.proposal import propose
+from streamnb.analysis.init.config_text import config_text
+from streamnb.analysis.init.proposal import propose
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.config import parse_config
 from streamnb.errors import UsageError

@@ -32,8 +32,8 @@ class Harness:
         self.fates += outcome.tally.labels
         self.rejected += outcome.tally.rejected
         names = [*outcome.classes, None]
-        judgements = outcome.judgements
-        for label, prediction, probability in zip(*judgements[:3], strict=True):
+        labelled_predictions = outcome.labelled_predictions
+        for label, prediction, probability in zip(*labelled_predictions[:3], strict=True):
             self.judged.append(
                 (names[label], names[prediction], None if probability != probability else probability)
             )

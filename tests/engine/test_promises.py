@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.config import parse_config
-from streamnb.engine.fresh import MIN_RECORDS
-from streamnb.engine.memory import Memory
+from streamnb.engine.join.new_events import MIN_RECORDS
+from streamnb.engine.join.store import JoinStore
 from streamnb.engine.records import Batch, Origin
 from streamnb.model.model import Model
 from tests.engine.harness import Harness, digest_of
@@ -74,13 +74,13 @@ def test_results_do_not_depend_on_restarts_from_the_journal(config, stream, cut_
     journal, parts = [], []
     for batch in batches(stream, cut_points):
         harness.process(batch)
-        changes, marks = harness.engine.take_changes(), harness.engine.marks([0, 1])
-        journal += [changes.lessons] if changes.lessons else []
-        parts = [part for part in parts + changes.remembered if part.last >= marks[part.shard].floor]
+        changes, progress = harness.engine.take_changes(), harness.engine.partition_progress([0, 1])
+        journal += [changes.updates] if changes.updates else []
+        parts = [part for part in parts + changes.remembered if part.last >= progress[part.shard].floor]
         harness.engine = Harness(config, track_changes=True).engine
-        for lessons in journal:
-            harness.engine.fold(lessons)
-        harness.engine.load_remembered([part.data for part in parts], marks)
+        for updates in journal:
+            harness.engine.replay_updates(updates)
+        harness.engine.load_remembered([part.data for part in parts], progress)
     assert results(harness) == results(in_one_batch(config, stream))
 
 
@@ -92,7 +92,9 @@ def test_results_do_not_depend_on_restarts_from_a_dump(config, stream, cut_point
         harness.process(batch)
         old = harness.engine
         harness.engine = Harness(config, model=Model.load(parse_config(config), old.model.dump())).engine
-        harness.engine.load_remembered([part.data for part in old.dump_remembered()], old.marks([0, 1]))
+        harness.engine.load_remembered(
+            [part.data for part in old.dump_remembered()], old.partition_progress([0, 1])
+        )
     assert results(harness) == results(in_one_batch(config, stream))
 
 
@@ -124,8 +126,8 @@ def test_a_batch_of_new_events_is_joined_as_its_records_would_be(config, new_eve
     config = {**config, "model": {"classes": ["ham", "spam", "other"]}}
     stream = [({"id": number, **message}, *rest) for number, (message, *rest) in enumerate(new_events)]
     together, singly = Harness(config, detail=True), Harness(config, detail=True)
-    add = Memory.add_if_all_new
-    with mock.patch.object(Memory, "add_if_all_new", autospec=True, side_effect=add) as in_columns:
+    add = JoinStore.add_if_all_new
+    with mock.patch.object(JoinStore, "add_if_all_new", autospec=True, side_effect=add) as in_columns:
         for batch in batches(stream + late_labels, {1, len(stream)}):
             together.process(batch)
         for batch in batches(stream + late_labels, range(len(stream) + len(late_labels))):
@@ -133,7 +135,7 @@ def test_a_batch_of_new_events_is_joined_as_its_records_would_be(config, new_eve
     assert in_columns.call_count == 1
     assert results(together) == results(singly)
     assert list(together.engine.dump_remembered()) == list(singly.engine.dump_remembered())
-    assert together.engine.marks([0, 1]) == singly.engine.marks([0, 1])
+    assert together.engine.partition_progress([0, 1]) == singly.engine.progress([0, 1])
 
 
 def test_a_file_without_ids_is_joined_as_its_records_would_be():

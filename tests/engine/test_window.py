@@ -1,6 +1,6 @@
 import pytest
 
-from streamnb.engine.memory import BYTES_PER_CLASS, ENTRY_OVERHEAD_BYTES
+from streamnb.engine.join.store import BYTES_PER_CLASS, ENTRY_OVERHEAD_BYTES
 from streamnb.engine.records import Batch
 from tests.engine.harness import Harness, digest_of, event, label
 from tests.support import batch_of, shared_rows

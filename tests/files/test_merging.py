@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from streamnb.engine.decoding import Decoded
+from streamnb.engine.codec.decoding import Decoded
 from streamnb.engine.records import Batch, Origin
 from streamnb.transport.holding import HeldLabels
 from streamnb.transport.merging import MergedFiles, MergedStreams

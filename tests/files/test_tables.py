@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from streamnb.config import parse_config
 from streamnb.errors import UsageError
-from streamnb.transport.files import FileOptions, iter_rows, rows
+from streamnb.transport.files import FileOptions, iter_rows
 from streamnb.transport.files.lines import split_lines
+from streamnb.transport.files.tables import rows
 from tests.files.reading import messages, open_source, read, records
 from tests.support import shared_path, shared_rows
 

@@ -2,7 +2,7 @@ import pytest
 
 from streamnb.config import Config
 from streamnb.model.model import warm_up
-from streamnb.transport.kafka import group
+from streamnb.transport.kafka.group import pipeline
 from tests.kafka.broker import require_java
 from tests.kafka.rig import CLIENTS, Rig
 from tests.kafka.secured import SecuredBroker
@@ -16,7 +16,7 @@ def compiled_kernels():
 
 @pytest.fixture(autouse=True)
 def short_polls(monkeypatch):
-    monkeypatch.setattr(group, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(pipeline, "POLL_SECONDS", 0.05)
 
 
 @pytest.fixture(params=CLIENTS)

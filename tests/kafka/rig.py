@@ -14,11 +14,11 @@ from streamnb.config import parse_config
 from streamnb.engine import Engine
 from streamnb.transport.addresses import FileAddress, parse_address
 from streamnb.transport.files import open_file_sink
-from streamnb.transport.kafka.group import GroupOptions, GroupPipeline
-from streamnb.transport.kafka.patience import Patience
-from streamnb.transport.kafka.plain import KafkaSink
-from streamnb.transport.kafka.store import GroupStore
-from streamnb.transport.kafka.stored import Piece, decode
+from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
+from streamnb.transport.kafka.io.standalone import KafkaSink
+from streamnb.transport.kafka.outage import OutageDeadline
+from streamnb.transport.kafka.state.formats import Chunk, decode
+from streamnb.transport.kafka.state.model_store import GroupStore
 from streamnb.transport.kafka.topics import InternalTopics
 from tests.kafka.cluster import PATIENCE_SECONDS, Record, unique
 from tests.support import batch_of
@@ -235,12 +235,12 @@ class Rig:
         entries = []
         for record in self.cluster.read(self.internal.journal):
             engine = Engine(self.config())
-            engine.fold(decode(Piece, record.value, "the journal").data)
+            engine.replay_updates(decode(Chunk, record.value, "the journal").data)
             entries.append((record.offset, engine.model.learned))
         return entries
 
     def progress(self):
-        return Patience(PATIENCE_SECONDS, (self.cluster.servers,)).progress
+        return OutageDeadline(PATIENCE_SECONDS, (self.cluster.servers,)).progress
 
     def undisturbed(self, messages):
         """The counts' digest and the predictions of an engine that is given the messages directly."""

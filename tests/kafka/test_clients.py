@@ -10,7 +10,7 @@ from streamnb.transport.addresses import parse_address
 from streamnb.transport.kafka.clients import confluent, connect, python
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Partition, SizeLimits, Write
-from streamnb.transport.kafka.plain import KafkaSink
+from streamnb.transport.kafka.io.standalone import KafkaSink
 from streamnb.transport.protocol import Messages
 from tests.kafka.cluster import Record, unique
 from tests.support import wait_for

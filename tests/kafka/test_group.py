@@ -10,7 +10,8 @@ from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import FileAddress, KafkaAddress
 from streamnb.transport.files import FileOptions, open_file_source
-from streamnb.transport.kafka import feed, pending
+from streamnb.transport.kafka.io import feed
+from streamnb.transport.kafka.state import pending
 from tests.kafka.cluster import Record
 from tests.kafka.rig import event, ids, keyed, label, labelled, on_one_client, truth
 

@@ -8,7 +8,7 @@ from confluent_kafka.admin import NewPartitions
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.state.snapshot import restore_model
 from streamnb.transport.kafka.clients import connect
-from streamnb.transport.kafka.shelf import Shelf
+from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
 from tests.kafka.cluster import Record
 from tests.kafka.rig import event, ids, keyed, label, labelled, on_one_client, truth
 from tests.support import wait_for
@@ -60,7 +60,7 @@ def test_snapshots_are_prefixes_of_the_journal_while_all_keep_learning(make_rig)
         assert restore_model(rig.config(), store.read(None)).counts_digest() == rig.undisturbed(sent)[0]
     client = connect([rig.cluster.servers], rig.config().kafka)
     entries = rig.journal_entries()
-    for listed in Shelf(client, rig.internal).catalogue(rig.progress()).finished:
+    for listed in SnapshotTopic(client, rig.internal).catalogue(rig.progress()).finished:
         below = [count for offset, count in entries if offset < listed.manifest.journal_offset]
         assert listed.manifest.learned == sum(below)
     client.close()

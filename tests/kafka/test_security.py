@@ -19,10 +19,10 @@ from kafka.net.transport import KafkaTCPTransport
 from streamnb.config import load_config, parse_config
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import KafkaAddress
-from streamnb.transport.kafka import shelf
 from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.protocol import SizeLimits
-from streamnb.transport.kafka.store import GroupStore
+from streamnb.transport.kafka.state import snapshot_topic
+from streamnb.transport.kafka.state.model_store import GroupStore
 from tests.kafka.daemons import write_config
 from tests.kafka.rig import ids, label, labelled
 from tests.kafka.secured import KEY_PASSWORD, PASSWORD
@@ -209,7 +209,7 @@ LIMITED = SASL_TLS | {"sasl_username": "limited"}
 
 
 def test_the_documented_acls_are_enough(make_rig, own_broker, caplog, monkeypatch):
-    monkeypatch.setattr(shelf, "JOURNAL_GRACE_SECONDS", 0)
+    monkeypatch.setattr(snapshot_topic, "JOURNAL_GRACE_SECONDS", 0)
     rig = make_rig(cluster=own_broker, label_partitions=1)
     grant_documented_acls(rig)
     rig.produce([*labelled(range(5)), b"broken"])

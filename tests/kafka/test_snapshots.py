@@ -9,10 +9,10 @@ from streamnb.engine import Engine
 from streamnb.errors import StateError, UsageError
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import restore_model, take_snapshot
-from streamnb.transport.kafka import shelf as shelf_module
-from streamnb.transport.kafka import stored
 from streamnb.transport.kafka.clients import connect
-from streamnb.transport.kafka.shelf import Shelf
+from streamnb.transport.kafka.state import formats
+from streamnb.transport.kafka.state import snapshot_topic as shelf_module
+from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
 from tests.kafka.cluster import Record
 from tests.kafka.rig import event, ids, label, labelled, on_one_client
 from tests.support import batch_of
@@ -24,7 +24,7 @@ DAY = 86400
 def shelf(rig):
     with closing(connect([rig.cluster.servers], rig.config().kafka)) as client:
         rig.internal.ensure(client.admin, shards=1)
-        yield Shelf(client, rig.internal)
+        yield SnapshotTopic(client, rig.internal)
 
 
 def trained(rig, numbers, taken_at=None):
@@ -38,7 +38,7 @@ def overwrite_manifest(rig, listed, value):
 
 
 def test_a_snapshot_is_cut_into_chunks_and_the_furthest_counts_not_the_latest(rig, shelf, monkeypatch):
-    monkeypatch.setattr(stored, "PIECE_BYTES", 500)
+    monkeypatch.setattr(formats, "PIECE_BYTES", 500)
     further = shelf.write(trained(rig, range(20)), era=0, journal_offset=7)
     later = shelf.write(trained(rig, range(10)), era=0, journal_offset=3)
     assert further.manifest.chunks > 2
@@ -54,7 +54,7 @@ def test_old_and_abandoned_snapshots_are_deleted_but_never_the_last(rig, shelf):
     )
     abandoned = shelf.write(trained(rig, [1], now - DAY), 0, 0)
     abandoned.manifest.chunk_offsets = None
-    overwrite_manifest(rig, abandoned, stored.encode(abandoned.manifest))
+    overwrite_manifest(rig, abandoned, formats.encode(abandoned.manifest))
     shelf.prune(shelf.catalogue(rig.progress()), now, keep_seconds=7 * DAY)
     assert shelf.catalogue(rig.progress()) == ([superseded_lately, newest], [], 0)
     emptied = {record.key for record in rig.cluster.read(rig.internal.snapshots) if record.value is None}
@@ -74,14 +74,14 @@ def test_the_journal_is_trimmed_only_so_far_that_a_damaged_snapshot_can_be_done_
     newest, older, _ = shelf.catalogue(rig.progress()).current
     assert min(offset for offset, _ in rig.journal_entries()) >= older.manifest.journal_offset > 0
     newest.manifest.chunk_offsets = older.manifest.chunk_offsets  # as if its own chunks were gone
-    overwrite_manifest(rig, newest, stored.encode(newest.manifest))
+    overwrite_manifest(rig, newest, formats.encode(newest.manifest))
     replica = rig.start().ready()
     assert replica.digest == rig.undisturbed(labelled(range(20)))[0]
     replica.crash()
     rig.cluster.delete_records(rig.internal.journal, 0, before=-1)
     for listed in shelf.catalogue(rig.progress()).current:
         if listed.manifest.journal_offset > older.manifest.journal_offset:
-            overwrite_manifest(rig, listed, stored.encode(listed.manifest)[:-1] + b"?")
+            overwrite_manifest(rig, listed, formats.encode(listed.manifest)[:-1] + b"?")
     with pytest.raises(StateError, match=r"no snapshot .* can be restored.*streamnb model rollback"):
         rig.run()
     with rig.store() as store:
@@ -99,7 +99,7 @@ def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, 
     ]
     rig.cluster.produce(rig.internal.snapshots, [Record(harm(chunk.value), chunk.key, partition=1)])
     newer.manifest.chunk_offsets = (chunk.offset + 1, chunk.offset + 1)
-    overwrite_manifest(rig, newer, stored.encode(newer.manifest))
+    overwrite_manifest(rig, newer, formats.encode(newer.manifest))
     assert rig.start().ready().model.learned == 5
     assert f"passing over the snapshot {newer.name}" in caplog.text
 
@@ -108,7 +108,7 @@ def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, 
 def test_a_snapshot_of_a_later_release_is_not_passed_over(rig, shelf):
     shelf.write(trained(rig, [1]), 0, 0)
     newer = shelf.write(trained(rig, [1, 2]), 0, 0)
-    sealed = stored.encode(newer.manifest)
+    sealed = formats.encode(newer.manifest)
     overwrite_manifest(rig, newer, sealed[:8] + b"\x63" + sealed[9:])
     with pytest.raises(LaterFormatError, match="upgrade streamnb"):
         rig.run()

@@ -8,7 +8,7 @@ import pytest
 from sklearn import naive_bayes
 from sklearn.feature_extraction.text import CountVectorizer
 
-from streamnb.model.text import split_words
+from streamnb.model.features.normalise import split_words
 from tests.model import reference
 from tests.model.reference import half_instance, lidstone, m_estimate
 from tests.model.rig import Rig, assert_close, of

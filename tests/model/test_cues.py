@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from streamnb.config import parse_config
-from streamnb.model.bank import Lessons, Readings
-from streamnb.model.counters import Counters
 from streamnb.model.plan import plan_sensors
+from streamnb.model.sensors.base import Lessons, Readings
+from streamnb.model.sensors.counts.family import Counters
 from streamnb.model.steps import LEARN, SCORE
 
 CONFIG = parse_config({"fields": {"x": "tokens"}})

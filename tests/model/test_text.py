@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb.model.text import split_words
+from streamnb.model.features.normalise import split_words
 from tests.model import reference
 from tests.model.reference import lidstone, ngrams
 from tests.model.rig import Rig, assert_close, of

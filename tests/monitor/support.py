@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamnb.config import parse_config
 from streamnb.engine import Engine
-from streamnb.monitor.exposition import Exposition
-from streamnb.monitor.http import HttpServer
+from streamnb.monitor.http.server import HttpServer
+from streamnb.monitor.metrics.exposition import Exposition
 from streamnb.monitor.observer import Monitor
 from tests.support import batch_of
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from streamnb.monitor import drift
-from streamnb.monitor.drift import DriftDetector
+from streamnb.monitor.metrics import drift
+from streamnb.monitor.metrics.drift import DriftDetector
 from tests.monitor.support import Rig, labelled_events
 from tests.support import shared_rows
 

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 import pytest
 
 from streamnb.errors import StreamnbError, UsageError
-from streamnb.monitor import pacing, routes
-from streamnb.monitor.http import HttpServer
+from streamnb.monitor.http import pacing, routes
+from streamnb.monitor.http.event_loop import MAX_CONNECTIONS
+from streamnb.monitor.http.server import HttpServer
 from streamnb.monitor.observer import FIRST_TURN_WITHIN_SECONDS, STALLED_AFTER_SECONDS
-from streamnb.monitor.serving import MAX_CONNECTIONS
 from tests.monitor.support import SPAM_AND_HAM, Rig, Scrape, labelled_events, request, serving
 
 PREDICT = "/v1/predict"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from streamnb.engine import REJECT_REASONS, Engine
 from streamnb.engine.records import Batch
 from streamnb.monitor.catalog import Metric, markdown_tables
-from streamnb.monitor.quality import Baselines
-from streamnb.monitor.samples import MAX_LABEL_CHARACTERS, MAX_NAMED_CLASSES, MAX_NAMED_SENSORS, OTHER
+from streamnb.monitor.metrics.quality import Baselines
+from streamnb.monitor.metrics.samples import MAX_LABEL_CHARACTERS, MAX_NAMED_CLASSES, MAX_NAMED_SENSORS, OTHER
 from tests.monitor.support import Rig, labelled_events
 from tests.support import ROOT, batch_of, missing
 

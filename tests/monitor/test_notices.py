@@ -1,7 +1,7 @@
 import pytest
 
 from streamnb.engine.records import Origin
-from streamnb.monitor.notices import CROSS_PARTITION_STANDS_SECONDS, REJECTS_LOGGED_IN_PERIOD
+from streamnb.monitor.metrics.notices import CROSS_PARTITION_STANDS_SECONDS, REJECTS_LOGGED_IN_PERIOD
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events
 
 

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-from streamnb.monitor.page import MAX_FIELD_INPUTS
+from streamnb.monitor.http.page import MAX_FIELD_INPUTS
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events, request, serving
 
 HOSTILE = "\"'></textarea></script><img src=x onerror=alert(1)>{{7*7}}"

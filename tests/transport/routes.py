@@ -10,7 +10,7 @@ from streamnb.cli.run import RunOptions
 from streamnb.cli.wiring import open_pipeline, read_addresses
 from streamnb.config import parse_config
 from streamnb.daemon import run_daemon
-from streamnb.monitor.exposition import Exposition
+from streamnb.monitor.metrics.exposition import Exposition
 from streamnb.monitor.observer import Monitor
 from tests.kafka.cluster import PATIENCE_SECONDS, unique
 from tests.monitor.support import Scrape

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from streamnb.errors import UsageError
-from streamnb.transport.kafka import group
+from streamnb.transport.kafka.group import pipeline
 from tests.engine.harness import Harness
 from tests.kafka.rig import CLIENTS, event, ids, label, labelled, truth
 from tests.support import wait_for
@@ -30,7 +30,7 @@ CORRECTED = [
 
 @pytest.fixture
 def route(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(group, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(pipeline, "POLL_SECONDS", 0.05)
     kinds = request.param.split(" to ")
 
     def make(kind, name):

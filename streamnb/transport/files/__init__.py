@@ -1,11 +1,11 @@
 """Files, pipes and terminals: JSON Lines, CSV and TSV in, JSON Lines out."""
 
-from streamnb.transport.files.columns import MISSING_NUMBER
-from streamnb.transport.files.layout import NoHeaderError
-from streamnb.transport.files.numbers import read_number
 from streamnb.transport.files.options import FileOptions
 from streamnb.transport.files.sink import FileSink, open_file_sink
 from streamnb.transport.files.source import FileSource, iter_rows, open_file_source
+from streamnb.transport.files.tables.columns import MISSING_NUMBER
+from streamnb.transport.files.tables.layout import NoHeaderError
+from streamnb.transport.files.tables.numbers import read_number
 
 __all__ = [
     "MISSING_NUMBER",

@@ -10,12 +10,12 @@ from streamnb.config import Config
 from streamnb.errors import UsageError
 from streamnb.transport.files.blocks import SAMPLE_BYTES, Blocks, Reader, peek
 from streamnb.transport.files.json_lines import check_spelling, json_records, refuse_other_json
-from streamnb.transport.files.layout import check_layout, find_layout
 from streamnb.transport.files.lines import NO_RECORDS, Records, split_lines
 from streamnb.transport.files.names import config_keys, plain_name
 from streamnb.transport.files.options import FileOptions
-from streamnb.transport.files.rows import MAX_ROW_BYTES, read_rows, text_lines
-from streamnb.transport.files.tables import Table
+from streamnb.transport.files.tables.layout import check_layout, find_layout
+from streamnb.transport.files.tables.rows import MAX_ROW_BYTES, read_rows, text_lines
+from streamnb.transport.files.tables.table import Table
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")

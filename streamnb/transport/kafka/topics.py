@@ -9,7 +9,7 @@ from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Admin, Partition, TopicShape
-from streamnb.transport.kafka.patience import once_settled
+from streamnb.transport.kafka.outage import once_settled
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""`streamnb audit`: whether dependence between sensors changes decisions."""

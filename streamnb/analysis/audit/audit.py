@@ -1,0 +1,132 @@
+"""The independence audit of a file: what each sensor says of events that it has not learned.
+
+A model that is still learning moves all its sensors at once, which would pass for dependence. So the sensors
+learn from a random half of the events, and are then frozen and heard on the other half.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamnb.analysis.audit.binning import Labels
+from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, Pair, View, measure_pairs
+from streamnb.analysis.data.intake import Intake, Pending
+from streamnb.analysis.data.reading import MAX_BATCH_ROWS, Reading
+from streamnb.analysis.reservoir import Reservoir
+from streamnb.analysis.wording import count
+from streamnb.config import Config
+from streamnb.engine import Engine
+from streamnb.engine.codec.decoding import Decoder
+from streamnb.errors import UsageError
+from streamnb.model.model import Model
+from streamnb.model.steps import LEARN, SCORE, Floats, Integers, Scores, Steps
+
+MAX_EVENTS = 60_000
+MAX_EVENT_BYTES = 64 * 2**20
+MAX_CLASSES = 6  # each is audited against the rest
+
+
+class Audit(Struct):
+    config: Config
+    intake: Intake
+    learned: int
+    heard: int
+    classes: list[str]
+    audited_classes: list[str]
+    sensors: list[str]  # all of them, audited or not
+    pairs: list[Pair]  # those that matter most first
+
+
+class _Example(NamedTuple):
+    message: bytes
+    label: int
+
+
+def audit(reading: Reading) -> Audit:
+    # The events are shuffled, so whatever follows their order has no part in this.
+    timeless = replace(reading.config.model, half_life_examples=None, recent_labels=False)
+    config = replace(reading.config, model=timeless)
+    intake, names, examples = _gather(reading)
+    learned, heard = _halve(examples)
+    labels = Labels(np.array([example.label for example in heard], np.int64))
+    positives = _classes_to_audit(labels.classes, intake.examples)
+    model = Model(config)
+    for name in names[len(model.classes) :]:
+        model.add_class(name)
+    for _ in _run(model, config, learned, LEARN):
+        pass
+    log_odds = np.concatenate([_log_odds(scores, positives) for scores in _run(model, config, heard, SCORE)])
+    views = {
+        names[positive]: View(positive, log_odds[:, :, at], labels) for at, positive in enumerate(positives)
+    }
+    pairs = measure_pairs(model.sensor_names, views, labels)
+    return Audit(
+        reading.config, intake, len(learned), len(heard), names, list(views), model.sensor_names, pairs
+    )
+
+
+def _gather(reading: Reading) -> tuple[Intake, list[str], list[_Example]]:
+    """A shuffled sample of the events with their first labels, as the engine's own join pairs them."""
+    engine, intake, pending = Engine(reading.config, learn=False, detail=True), Intake(), Pending()
+    sample: Reservoir[_Example] = Reservoir(MAX_EVENTS, MAX_EVENT_BYTES)
+    for batch in reading.batches:
+        outcome = engine.process(batch)
+        assert outcome.links is not None
+        intake.add(outcome)
+        for number, row in zip(outcome.links.scored.tolist(), outcome.rows, strict=True):
+            if number >= 0 and isinstance(value := batch.values[row], bytes):
+                pending.put(number, value)
+        for number, label in zip(
+            outcome.links.judged.tolist(), outcome.labelled_predictions.labels.tolist(), strict=True
+        ):
+            if message := pending.take(number):
+                sample.offer(_Example(message, label), len(message))
+    intake.add(last := engine.finish())
+    intake.require_examples(reading.config)
+    return intake, last.classes, sample.shuffled()
+
+
+def _halve(examples: list[_Example]) -> tuple[list[_Example], list[_Example]]:
+    """Each class is dealt to the halves in turn, so the model knows every class that it is heard on."""
+    halves: tuple[list[_Example], list[_Example]] = ([], [])
+    dealt: Counter[int] = Counter()
+    for example in examples:
+        halves[dealt[example.label] % 2].append(example)
+        dealt[example.label] += 1
+    return halves
+
+
+def _classes_to_audit(labels: Integers, examples: int) -> list[int]:
+    sizes = np.bincount(labels)
+    by_size = np.argsort(-sizes, kind="stable").tolist()
+    enough = [label for label in by_size if LEAST_EVENTS <= sizes[label] <= len(labels) - LEAST_EVENTS]
+    if not enough:
+        raise UsageError(
+            f"the audit needs two classes with {2 * LEAST_EVENTS} labelled events each, and the file has "
+            f"{count(examples, 'labelled event')} in all, too few of them outside the commonest class"
+        )
+    return enough[-1:] if np.count_nonzero(sizes) == 2 else enough[:MAX_CLASSES]
+
+
+def _run(model: Model, config: Config, examples: list[_Example], action: int) -> Iterator[Scores]:
+    decoder = Decoder(config, config.limits.message_bytes)
+    for start in range(0, len(examples), MAX_BATCH_ROWS):
+        messages, labels = zip(*examples[start : start + MAX_BATCH_ROWS], strict=True)
+        rows = np.arange(len(labels))
+        steps = Steps(rows, np.full_like(rows, action), np.array(labels), np.full_like(rows, model.epoch))
+        yield model.run(decoder.decode(messages).columns, steps, opinions=action == SCORE)
+
+
+def _log_odds(scores: Scores, positives: list[int]) -> Floats:
+    """Events × sensors × audited classes. Unlike a probability near 1, odds keep their order."""
+    assert scores.raw is not None
+    sensors = scores.raw.sensors[:, :MAX_SENSORS]
+    inside = sensors[:, :, positives]
+    outside = np.stack([np.nansum(np.delete(sensors, at, axis=2), axis=2) for at in positives], axis=2)
+    with np.errstate(divide="ignore"):
+        log_odds: Floats = np.log(inside) - np.log(outside)
+    return log_odds

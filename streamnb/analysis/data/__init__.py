@@ -1,0 +1,1 @@
+"""A user's file as batches for the engine."""

@@ -1,0 +1,79 @@
+"""Labels held back by a number of rows, and delivered as label messages."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from streamnb.analysis.data.reading import MAX_BATCH_ROWS
+from streamnb.config import Config
+from streamnb.engine.codec.decoding import Decoder
+from streamnb.engine.join.store import BYTES_PER_CLASS, ENTRY_OVERHEAD_BYTES
+from streamnb.engine.records import Batch, Origin, Unreadable
+
+_NEVER_SECONDS = 1e18
+# Rows further on may be longer than those of the first batch.
+_ROOM_FACTOR = 4
+
+
+class _Record(NamedTuple):
+    value: bytes | Unreadable | None
+    origin: Origin
+    offset: int
+
+
+def config_for_delay(config: Config, delay_rows: int, first: Batch) -> Config:
+    """The config with a window and a cap that no event leaves before its label is due."""
+    row_bytes = fmean(len(value) if isinstance(value, bytes) else 0 for value in first.values or [b""])
+    entry_bytes = row_bytes + ENTRY_OVERHEAD_BYTES + BYTES_PER_CLASS * config.limits.classes
+    cap_bytes = config.limits.remembered_bytes + delay_rows * int(_ROOM_FACTOR * entry_bytes)
+    labels = replace(config.labels, window_seconds=_NEVER_SECONDS, inline=False)
+    if labels.assume is not None:
+        labels = replace(labels, assume_after_seconds=config.labels.assume_delay_seconds)
+    return replace(config, labels=labels, limits=replace(config.limits, remembered_bytes=cap_bytes))
+
+
+def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> Iterator[Batch]:
+    """For an engine with `separate_labels`, which ignores the label that an event still carries."""
+    decoder = Decoder(config, config.limits.message_bytes)
+    held: deque[tuple[int, _Record]] = deque()
+    number, now = 0, 0.0
+    for batch in batches:
+        decoded, records, now = decoder.decode(batch.values), [], batch.now
+        for row, record in enumerate(map(_Record, batch.values, batch.origins, batch.offsets)):
+            number += 1
+            label, event_id = decoded.labels[row], decoded.ids[row]
+            late = record._replace(origin=Origin(record.origin.name, is_labels=True))
+            if row in decoded.errors or label is msgspec.UNSET or (label is None and decoded.has_fields[row]):
+                records.append(record)
+            elif decoded.has_fields[row]:
+                if event_id is None:
+                    event_id = f"\0{number}"  # no file's own id looks like this
+                    record = _with_key(record, config.input.id, event_id)
+                records.append(record)
+                message = msgspec.json.encode({config.input.id: event_id, config.input.label: label})
+                held.append((number + delay_rows, late._replace(value=message)))
+            else:
+                held.append((number + delay_rows, late))
+            while held and held[0][0] <= number:
+                records.append(held.popleft()[1])
+        yield _batch(records, now)
+    while held:
+        yield _batch([held.popleft()[1] for _ in range(min(len(held), MAX_BATCH_ROWS))], now)
+
+
+def _with_key(record: _Record, key: str, value: str) -> _Record:
+    assert isinstance(record.value, bytes)
+    message = msgspec.json.decode(record.value, type=dict[str, msgspec.Raw])
+    return record._replace(value=msgspec.json.encode({**message, key: value}))
+
+
+def _batch(records: list[_Record], now: float) -> Batch:
+    """Arrival time stands still, so how fast the file is read changes nothing."""
+    values, origins, offsets = (
+        (list(column) for column in zip(*records, strict=True)) if records else ([], [], [])
+    )
+    return Batch(values, origins, offsets, [0.0] * len(records), now)

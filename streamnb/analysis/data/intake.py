@@ -1,0 +1,76 @@
+"""An account of a file's rows: those that counted, those that did not, and those that await a label."""
+
+from collections import OrderedDict
+
+from msgspec import Struct, field
+
+from streamnb.analysis.data.reading import MAX_BATCH_ROWS
+from streamnb.analysis.wording import count, shorten
+from streamnb.config import Config
+from streamnb.engine.records import Outcome
+from streamnb.errors import UsageError
+
+MAX_PENDING_BYTES = 256 * 2**20
+_PENDING_OVERHEAD_BYTES = 170
+
+
+class Intake(Struct):
+    """What became of the rows."""
+
+    events: int = 0
+    examples: int = 0  # events that met a label
+    repeated_ids: int = 0
+    rejected: dict[str, int] = field(default_factory=dict)
+    first_rejected: dict[str, str] = field(default_factory=dict)  # by reason
+
+    def add(self, outcome: Outcome) -> None:
+        assert outcome.links is not None
+        self.events += len(outcome.predictions)
+        self.examples += len(outcome.labelled_predictions.labels)
+        self.repeated_ids += int((outcome.links.scored < 0).sum())
+        for reason, number in outcome.tally.rejected.items():
+            self.rejected[reason] = self.rejected.get(reason, 0) + number
+        for letter in outcome.dead_letters:
+            line = letter.position.rpartition(":")[2]
+            self.first_rejected.setdefault(letter.reason, f" (line {line}: {shorten(letter.detail, 200)})")
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"{count(number, 'row')} rejected as {reason}{self.first_rejected.get(reason, '')}."
+            for reason, number in self.rejected.items()
+        ]
+        if self.repeated_ids:
+            found.append(
+                f"{count(self.repeated_ids, 'row')} repeated an earlier id and did not count. If that key "
+                "is not meant to be unique, set [input] id to another name."
+            )
+        if unlabelled := self.events - self.repeated_ids - self.examples:
+            found.append(f"{count(unlabelled, 'event')} had no label and did not count.")
+        return found
+
+    def require_examples(self, config: Config) -> None:
+        if not self.examples:
+            causes = " ".join(self.warnings()) or "The file has no rows."
+            hint = f" Is the label under {config.input.label!r}? --label-field names another key."
+            raise UsageError(f"no labelled events to measure. {causes}{hint if self.events else ''}")
+
+
+class Pending:
+    """Bytes kept for each event, by the engine's number for it, until its label comes or room runs out."""
+
+    def __init__(self, least_events: int = 0) -> None:
+        self._kept: OrderedDict[int, bytes] = OrderedDict()
+        self._size_bytes = 0
+        self._least_events = least_events + MAX_BATCH_ROWS
+
+    def put(self, number: int, data: bytes) -> None:
+        self._kept[number] = data
+        self._size_bytes += len(data) + _PENDING_OVERHEAD_BYTES
+        while self._size_bytes > MAX_PENDING_BYTES and len(self._kept) > self._least_events:
+            self.take(next(iter(self._kept)))
+
+    def take(self, number: int) -> bytes | None:
+        data = self._kept.pop(number, None)
+        if data is not None:
+            self._size_bytes -= len(data) + _PENDING_OVERHEAD_BYTES
+        return data

@@ -1,0 +1,1 @@
+"""`streamnb evaluate`: prequential evaluation of a file."""

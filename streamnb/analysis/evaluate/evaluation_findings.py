@@ -1,0 +1,157 @@
+"""An evaluation as tables and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
+
+from streamnb.analysis.data.reading import Reading
+from streamnb.analysis.evaluate.advice import BASELINE_NAMES, advise, misspelt_classes
+from streamnb.analysis.evaluate.evaluation import Evaluation
+from streamnb.analysis.evaluate.scores import Quality
+from streamnb.analysis.findings import Findings
+from streamnb.analysis.wording import Table, count, figure, percent, shorten
+
+MAX_TERMINAL_SENSORS = 6
+MAX_TERMINAL_CLASSES = 8
+MAX_TERMINAL_MATRIX_CLASSES = 6
+_MATRIX_COLUMNS = 54  # of a terminal's 80, for the classes' names
+
+
+def evaluation_json(result: Evaluation) -> dict[str, Any]:
+    compare = {
+        kind: {"fields": each.fields} | (asdict(each.scores) if each.scores else {"examples": 0})
+        for kind, each in result.compare.items()
+    }
+    return asdict(result.scores) | {
+        "events": result.intake.events,
+        "repeated_ids": result.intake.repeated_ids,
+        "rejected": result.intake.rejected,
+        "label_delay": result.label_delay,
+        "baselines": result.baselines,
+        "sensors": result.sensors,
+        "fusion": result.fusion,
+        "thresholds": result.thresholds,
+        **({"compare": compare} if compare else {}),
+    }
+
+
+def evaluation_findings(result: Evaluation, reading: Reading) -> Findings:
+    scores = result.scores
+    when = f"with its label {count(result.label_delay, 'row')} late" if result.label_delay else "then learned"
+    tables = [
+        overview_table(result),
+        class_table(scores, MAX_TERMINAL_CLASSES),
+        _confusion_table(scores, "Confusion matrix"),
+        sensor_table(result, MAX_TERMINAL_SENSORS),
+    ]
+    if result.compare:
+        tables.append(comparison_table(result))
+        tables += [
+            _confusion_table(each.scores, f"Confusion matrix: {kind.title()}")
+            for kind, each in result.compare.items()
+            if each.scores
+        ]
+    return Findings(
+        headline=f"{count(scores.examples, 'example')} of {count(len(scores.classes), 'class', 'classes')}, "
+        f"each scored first, {when}.",
+        notes=[*reading.notes, *_notes(result)],
+        warnings=[*reading.warnings, *result.intake.warnings(), *misspelt_classes(scores)],
+        tables=tables,
+        advice=list(advise(result)),
+    )
+
+
+_MEASURES = ("accuracy", "F1", "ROC AUC", "log-loss", "Brier", "calibration")
+
+
+def overview_table(result: Evaluation) -> Table:
+    rows = [[f"{name} fusion", *_measures(scores)] for name, scores in result.fusion.items()]
+    rows += [
+        [BASELINE_NAMES[name], percent(rival.accuracy), "-", "-", figure(rival.log_loss), "-", "-"]
+        for name, rival in result.baselines.items()
+    ]
+    return Table(["", *_MEASURES], rows)
+
+
+def comparison_table(result: Evaluation) -> Table:
+    rows = [
+        [
+            kind.title(),
+            str(len(each.fields)),
+            *(_measures(each.scores) if each.scores else ["-"] * len(_MEASURES)),
+        ]
+        for kind, each in result.compare.items()
+    ]
+    return Table(
+        ["", "fields", *_MEASURES], rows, "One kind of model at a time, untempered, on the fields it can read"
+    )
+
+
+def class_table(scores: Quality, most: int) -> Table:
+    classes = list(scores.classes.items())
+    rows = [
+        [
+            shorten(name),
+            f"{each.examples:,}",
+            *(percent(share, 1) for share in (each.precision, each.recall, each.f1)),
+        ]
+        for name, each in map(classes.__getitem__, commonest(scores, most))
+    ]
+    title = "By class" + _part(len(rows), len(classes), "commonest")
+    return Table(["label", "examples", "precision", "recall", "F1"], rows, title)
+
+
+def _confusion_table(scores: Quality, title: str) -> Table:
+    names, shown = list(scores.classes), commonest(scores, MAX_TERMINAL_MATRIX_CLASSES)
+    rows = [
+        [shorten(names[label], 16), *(f"{scores.confusion[label][at]:,}" for at in shown)] for label in shown
+    ]
+    headers = ["label ↓ predicted →", *(shorten(names[at], _MATRIX_COLUMNS // len(shown)) for at in shown)]
+    return Table(
+        headers, rows, title + _part(len(shown), len(names), "commonest"), legend=unpredicted_note(scores)
+    )
+
+
+def unpredicted_note(scores: Quality) -> list[str]:
+    """Why a confusion matrix adds up to less than the examples."""
+    number = sum(scores.unpredicted)
+    return [f"Not shown: {count(number, 'example')} with no prediction, as no class was known yet."] * (
+        number > 0
+    )
+
+
+def commonest(scores: Quality, most: int) -> list[int]:
+    sizes = [each.examples for each in scores.classes.values()]
+    return sorted(range(len(sizes)), key=lambda index: -sizes[index])[:most]
+
+
+def sensor_table(result: Evaluation, most: int) -> Table:
+    ranked = sorted(result.sensors.items(), key=lambda item: -item[1].accuracy)[:most]
+    rows = [[shorten(name, 48), percent(rival.accuracy), figure(rival.log_loss)] for name, rival in ranked]
+    title = "Each sensor alone, untempered" + _part(len(rows), len(result.sensors), "best")
+    return Table(["sensor", "accuracy", "log-loss"], rows, title)
+
+
+def _part(shown: int, total: int, which: str) -> str:
+    return f" (the {which} {shown} of {total:,}; --json has all)" if shown < total else ""
+
+
+def _measures(scores: Quality) -> list[str]:
+    others = (scores.f1, scores.roc_auc, scores.log_loss, scores.brier_score, scores.calibration_error)
+    return [percent(scores.accuracy), *map(figure, others)]
+
+
+def _notes(result: Evaluation) -> Iterator[str]:
+    if first := result.scores.first_examples:
+        yield (
+            "The classes are not declared, so a class's first example counts against accuracy but is left "
+            f"out of the probability scores ({count(first, 'example')} whose class was not yet known)."
+        )
+    if first > len(result.scores.classes):  # the labels came late
+        yield "Declare [model] classes in a config to have those examples scored too."
+    if result.recalled < result.scores.examples:
+        yield (
+            f"ROC AUC, the baselines and the sensors cover {result.recalled:,} examples: the other labels "
+            "came too long after their events."
+        )

@@ -1,0 +1,1 @@
+"""`streamnb init`: the config that fits a sample."""

@@ -1,0 +1,193 @@
+"""The HTML reports: one file each, with no script and no request. Jinja escapes all text from the data."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from streamnb.analysis.audit import audit_findings
+from streamnb.analysis.audit.audit import Audit
+from streamnb.analysis.audit.pairs import Pair
+from streamnb.analysis.evaluate import evaluation_findings
+from streamnb.analysis.evaluate.evaluation import Evaluation
+from streamnb.analysis.evaluate.scores import THRESHOLDS, Quality
+from streamnb.analysis.findings import Findings
+from streamnb.analysis.report.charts import (
+    COLOURS,
+    GREY,
+    Axis,
+    HeatMap,
+    Line,
+    LineChart,
+    heat_map,
+    round_ticks,
+    shade,
+)
+from streamnb.analysis.wording import Table, figure, one_line, percent, shorten
+
+MAX_CLASS_ROWS = 100
+MAX_MATRIX_CLASSES = 12
+MAX_SENSOR_ROWS = 40
+MAX_PAIR_ROWS = 16
+MAX_PAIRS_DRAWN = 8
+# A ratio or a share from fewer events than this is noise, and is not drawn.
+LEAST_CELL_EVENTS = 5
+LEAST_BIN_EXAMPLES = 10
+
+_SHARES = Axis("", [0, 0.2, 0.4, 0.6, 0.8, 1], "{:.0%}".format)
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("streamnb.analysis.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: one_line(value) if type(value) is str else value,
+    )
+    environment.filters |= {"percent": percent, "figure": figure, "shorten": shorten}
+    return environment.get_template(template).render(values)
+
+
+class _Matrix(NamedTuple):
+    title: str
+    names: list[str]
+    rows: list[list[tuple[int, float]]]  # each cell's count, and its share of the row
+    classes: int
+
+
+def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
+    scores = result.scores
+    names = list(scores.classes)
+    # The rarer of two classes is the one that people act on, so it comes first.
+    shown = [names[index] for index in reversed(evaluation_findings.commonest(scores, len(COLOURS)))]
+    compared = [_matrix(kind.title(), each.scores) for kind, each in result.compare.items() if each.scores]
+    return render(
+        "evaluate.html",
+        name=_file_name(path),
+        findings=findings,
+        scores=scores,
+        baseline=max(rival.accuracy for rival in result.baselines.values()),
+        overview=evaluation_findings.overview_table(result),
+        classes=evaluation_findings.class_table(scores, MAX_CLASS_ROWS),
+        sensors=evaluation_findings.sensor_table(result, MAX_SENSOR_ROWS),
+        comparison=evaluation_findings.comparison_table(result) if result.compare else None,
+        learning=_learning_curve(result),
+        reliability=_reliability_diagram(result),
+        false_positives=_false_positive_chart(result, shown),
+        thresholds=_threshold_table(result, shown[0]),
+        matrices=[_matrix(f"{name.title()} fusion", each) for name, each in result.fusion.items()],
+        unpredicted=evaluation_findings.unpredicted_note(scores),
+        compared=compared,
+        words={
+            field: {name: words[name] for name in reversed(shown) if words.get(name)}
+            for field, words in result.words.items()
+        },
+    )
+
+
+def _file_name(path: str) -> str:
+    return "standard input" if path == "-" else Path(path).name.encode(errors="replace").decode()
+
+
+def _learning_curve(result: Evaluation) -> LineChart:
+    ends, accuracies = result.curve
+    model, majority, last_label = accuracies.T
+    lines = [
+        Line("streamnb", ends, model, COLOURS[0]),
+        Line("commonest class", ends, majority, GREY, dashed=True),
+        Line("last label", ends, last_label, COLOURS[1], dashed=True),
+    ]
+    x = Axis("examples", round_ticks(0, int(ends[-1]), 1), "{:,.0f}".format)
+    y = Axis("accuracy", round_ticks(float(accuracies.min()), float(accuracies.max()), 0.01), _SHARES.spell)
+    return LineChart("Learning curve", x, y, lines)
+
+
+def _reliability_diagram(result: Evaluation) -> LineChart:
+    lines = []
+    for (name, scores), colour in zip(result.fusion.items(), COLOURS, strict=False):
+        bins = [each for each in scores.calibration if each.examples >= LEAST_BIN_EXAMPLES]
+        radii = [round(1.5 + 6 * math.sqrt(each.examples / scores.examples), 1) for each in bins]
+        stated, right = [each.probability for each in bins], [each.accuracy for each in bins]
+        lines.append(Line(f"{name} fusion", stated, right, colour, dots=radii))
+    lines.append(Line("perfect", [0, 1], [0, 1], GREY, dashed=True))
+    x, y = (
+        _SHARES._replace(title="probability of the prediction"),
+        _SHARES._replace(title="how often it was right"),
+    )
+    return LineChart("Reliability diagram", x, y, lines)
+
+
+def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
+    steps = range(len(THRESHOLDS))
+    rates = {name: [row.false_positive_rate for row in result.thresholds[name]] for name in names}
+    lines = [
+        Line(f"called {shorten(name, 14)}", steps, rates[name], colour, dots=[2.5] * len(steps))
+        for name, colour in zip(names, COLOURS, strict=False)
+    ]
+    highest = float(np.nan_to_num(list(rates.values())).max())
+    x = Axis("threshold", steps, lambda step: f"{THRESHOLDS[int(step)]:g}")
+    y = Axis(
+        "false positives, of the other classes",
+        round_ticks(0, highest, 1e-4),
+        lambda rate: f"{100 * rate:.3g}%",
+    )
+    return LineChart("False positives against threshold", x, y, lines)
+
+
+def _threshold_table(result: Evaluation, name: str) -> Table:
+    rows = [
+        [f"{row.threshold:g}", f"{row.false_positives:,}", percent(row.precision, 1), percent(row.recall, 1)]
+        for row in result.thresholds[name]
+    ]
+    return Table(
+        ["threshold", "false positives", "precision", "recall"], rows, f"Acting on “{shorten(name)}”"
+    )
+
+
+def _matrix(title: str, scores: Quality) -> _Matrix:
+    names, shown = list(scores.classes), evaluation_findings.commonest(scores, MAX_MATRIX_CLASSES)
+    counts = (scores.confusion[label] for label in shown)
+    rows = [[(row[called], row[called] / max(sum(row), 1)) for called in shown] for row in counts]
+    return _Matrix(title, [names[index] for index in shown], rows, len(names))
+
+
+class _Drawing(NamedTuple):
+    pair: Pair
+    verdict: str
+    advice: str
+    maps: list[HeatMap]
+
+
+def audit_report(path: str, result: Audit, findings: Findings) -> str:
+    drawn = audit_findings.headline_pairs(result)[:MAX_PAIRS_DRAWN]
+    return render(
+        "audit.html",
+        name=_file_name(path),
+        findings=findings,
+        pairs=result.pairs,
+        table=audit_findings.pair_table(result, MAX_PAIR_ROWS),
+        drawings=[
+            _Drawing(pair, audit_findings.verdict(pair), audit_findings.advise(pair), _maps(pair))
+            for pair in drawn
+        ],
+        scale=[
+            (label, shade(factor))
+            for label, factor in (("¼", 0.25), ("½", 0.5), ("1", 1), ("2", 2), ("4", 4))
+        ],
+        no_data=shade(math.nan),
+    )
+
+
+def _maps(pair: Pair) -> list[HeatMap]:
+    found, name = pair.worst, shorten(pair.worst_class, 20)
+    ratio = np.where((found.counts >= LEAST_CELL_EVENTS) | found.changed, found.ratio, math.nan)
+    widths, heights = (np.full(bins, 1 / bins) for bins in ratio.shape)
+    return [
+        heat_map(f"J, inside “{name}”", found.j.density, found.j.first_widths, found.j.second_widths),
+        heat_map("J̄, outside it", found.j_bar.density, found.j_bar.first_widths, found.j_bar.second_widths),
+        heat_map("Their ratio, bin by bin", ratio, widths, heights, found.changed),
+    ]

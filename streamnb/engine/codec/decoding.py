@@ -1,0 +1,118 @@
+"""Messages to checked columns: ids, labels, times and fields."""
+
+from collections.abc import Callable, Sequence
+from types import NoneType
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from streamnb.config import Config, label_text
+from streamnb.engine.codec.parsing import Errors, Parser
+from streamnb.errors import BadMessageError
+from streamnb.model.values import read_column, some_names, wrong_type
+from streamnb.times import read_time
+
+
+class Decoded(Struct):
+    """One entry for each message. Those in `errors` are not to be used."""
+
+    given_ids: list[Any]  # a string or an integer, as the message had it, or None
+    ids: list[str | None]
+    labels: list[str | UnsetType | None]  # UNSET without the key, None where it is null
+    times: list[float | None] | None  # None unless a time key is configured
+    has_fields: list[bool]
+    columns: dict[str, list[Any]]
+    errors: Errors
+
+
+class Decoder:
+    def __init__(self, config: Config, max_bytes: int) -> None:
+        self._keys = config.input
+        self._fields = config.fields
+        self._classes = config.model.class_names
+        reserved = [key for key in (self._keys.id, self._keys.label, self._keys.time) if key]
+        self._parser = Parser([*reserved, *config.fields], max_bytes)
+
+    def decode(self, values: Sequence[Any]) -> Decoded:
+        raw, errors = self._parser.parse(values)
+        given_ids = ids = raw[self._keys.id]
+        if set(map(type, ids)) != {str} or not all(ids):
+            ids = _read_each(self._keys.id, given_ids, _read_id, errors)
+            given_ids = [None if text is None else given for given, text in zip(given_ids, ids, strict=True)]
+        labels = raw[self._keys.label]
+        if not set(map(type, labels)) <= {str, NoneType, UnsetType}:
+            labels = _read_each(self._keys.label, labels, _read_label, errors)
+        times = None
+        if self._keys.time:
+            times = _read_each(self._keys.time, raw[self._keys.time], _read_time, errors)
+        has_fields, columns = self._read_fields(raw, errors)
+        return Decoded(given_ids, ids, labels, times, has_fields, columns, errors)
+
+    def _read_fields(
+        self, raw: dict[str, list[Any]], errors: Errors
+    ) -> tuple[list[bool], dict[str, list[Any]]]:
+        rows = len(raw[self._keys.id])
+        has_fields = [False] * rows
+        columns = {}
+        for name, field in self._fields.items():
+            column = raw[name]
+            if UnsetType in set(map(type, column)):
+                has_fields = [
+                    had or value is not UNSET for had, value in zip(has_fields, column, strict=True)
+                ]
+                column = [None if value is UNSET else value for value in column]
+            else:
+                has_fields = [True] * rows
+            columns[name], bad = read_column(name, field.type, column, self._classes)
+            for row, error in bad.items():
+                errors.setdefault(row, error)
+        return has_fields, columns
+
+
+def no_fields_error(message: bytes, fields: list[str]) -> BadMessageError:
+    """Names the keys on both sides, since the usual cause is a misspelt one."""
+    keys = list(msgspec.json.decode(message, type=dict[str, msgspec.Raw]))
+    detail = f"the message has none of the fields {some_names(fields)}; its keys are {some_names(keys)}"
+    return BadMessageError("no_fields", detail)
+
+
+def _read_time(value: object) -> float | None:
+    if value is None or value is UNSET or value == "":
+        return None
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise wrong_type(value, "ISO 8601 or epoch seconds")
+    return read_time(value)
+
+
+def _read_id(value: object) -> str | None:
+    if value is None or value is UNSET:
+        return None
+    value = _as_integer_if_whole(value)
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise wrong_type(value, "a string or an integer")
+    return str(value) or None
+
+
+def _read_label(value: object) -> str | UnsetType | None:
+    if value is None or value is UNSET:
+        return value
+    value = _as_integer_if_whole(value)
+    if not isinstance(value, str | int):
+        raise wrong_type(value, "a string, an integer or a boolean")
+    return label_text(value)
+
+
+def _as_integer_if_whole(value: object) -> object:
+    """pandas writes 1.0 for 1 in a column that has gaps. From 2**53 on, a float has lost its last digits."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _read_each(name: str, column: list[Any], read: Callable[[object], Any], errors: Errors) -> list[Any]:
+    clean: list[Any] = [None] * len(column)
+    for row, value in enumerate(column):
+        try:
+            clean[row] = read(value)
+        except BadMessageError as error:
+            errors.setdefault(row, BadMessageError(error.reason, f"`{name}` {error.detail}"))
+    return clean

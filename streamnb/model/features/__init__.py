@@ -1,0 +1,1 @@
+"""From field values to bags of hashed tokens."""

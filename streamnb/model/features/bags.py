@@ -1,0 +1,105 @@
+"""Bags: the distinct tokens of one feature of one event, as hashes, with their amounts.
+
+Hashes are stored with the model, so the way they are computed can never change.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamnb.model.jit import inlined, kernel, subroutine
+from streamnb.model.steps import Floats, Integers
+
+Hashes = NDArray[np.uint64]
+Codes = NDArray[np.uint32]
+
+HASH_BITS = 48
+HASH_START = np.uint64(0xCBF29CE484222325)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_SCRAMBLER = np.uint64(0xD6E8FEB86659FD93)
+
+MISSING = -1  # the start of the span of a field that is missing, and the length of such a string
+
+
+class Bags(NamedTuple):
+    spans: Integers  # steps × features × (start, end) in `hashes` and `amounts`
+    hashes: Hashes
+    amounts: Floats
+
+
+class Strings(NamedTuple):
+    codes: Codes  # the code points of all of them
+    lengths: Integers
+
+
+def pack_strings(strings: list[str | None]) -> Strings:
+    try:
+        joined = "".join(strings)  # type: ignore[arg-type]
+        lengths = np.fromiter(map(len, strings), np.int64, len(strings))  # type: ignore[arg-type]
+    except TypeError:
+        joined = "".join(filter(None, strings))
+        lengths = np.array([MISSING if text is None else len(text) for text in strings], np.int64)
+    return Strings(np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32), lengths)
+
+
+def scratch_for(most_tokens: int) -> NDArray[np.int32]:
+    """Room for `merge_repeats`."""
+    return np.empty(8 * most_tokens + 16, np.int32)
+
+
+@inlined
+def extend_hash(state: np.uint64, value: np.uint64) -> np.uint64:
+    return (state ^ value) * MULTIPLIER
+
+
+@inlined
+def finish_hash(state: np.uint64) -> np.uint64:
+    state = (state ^ (state >> np.uint64(32))) * _SCRAMBLER
+    return (state ^ (state >> np.uint64(29))) * MULTIPLIER >> np.uint64(64 - HASH_BITS)
+
+
+@subroutine
+def merge_repeats(bags: Bags, start: int, end: int, repeat_amount: float, seen: NDArray[np.int32]) -> int:
+    """Keep the first of each hash in `start:end`, and return the new end."""
+    size = 16
+    while size < 4 * (end - start):
+        size *= 2
+    for slot in range(size):
+        seen[slot] = -1
+    hashes, amounts, mask = bags.hashes[start:end], bags.amounts[start:end], np.uint64(size - 1)
+    kept = np.uint64(0)
+    for token in hashes:
+        place = token & mask
+        while seen[place] >= 0 and hashes[np.uint32(seen[place])] != token:
+            place = (place + np.uint64(1)) & mask
+        if seen[place] >= 0:
+            amounts[np.uint32(seen[place])] += repeat_amount
+        else:
+            seen[place], hashes[kept], amounts[kept] = kept, token, 1.0
+            kept += np.uint64(1)
+    return start + int(np.int64(kept))
+
+
+@kernel
+def bag_strings(
+    strings: Strings, sizes: Integers, features: Integers, bags: Bags, end: int, seen: NDArray[np.int32]
+) -> int:
+    """Bag whole strings, `sizes[feature, step]` of them at a time, from `end` on. Returns the new end."""
+    string = position = 0
+    for row in range(len(features)):
+        for step in range(sizes.shape[1]):
+            start, size = end, sizes[row, step]
+            for _ in range(size):
+                state = HASH_START
+                for _ in range(strings.lengths[string]):
+                    state = extend_hash(state, np.uint64(strings.codes[position]))
+                    position += 1
+                bags.hashes[end], bags.amounts[end] = finish_hash(state), 1.0
+                string += 1
+                end += 1
+            if size > 1 and len(seen):
+                end = merge_repeats(bags, start, end, 1.0, seen)
+            bags.spans[step, features[row], 0] = MISSING if size == MISSING else start
+            bags.spans[step, features[row], 1] = end
+    return end

@@ -1,0 +1,139 @@
+"""Preparing text for the tokeniser."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import regex
+
+from streamnb.config import Field
+from streamnb.model.features.bags import Strings, pack_strings
+from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
+
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
+
+# Keyboards choose these, not writers.
+_CURLY_QUOTES = (("’", "'"), ("‘", "'"), ("ʼ", "'"), ("“", '"'), ("”", '"'))
+
+# Scripts written without spaces give a token for each character; pairs and n-grams find their words.
+_CHARACTER_KINDS = regex.compile(
+    r"([\s\p{Z}\p{Cc}])|(\p{M})"
+    r"|([\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]|[^\p{L}\p{N}])|(.)",
+    regex.DOTALL,
+)
+_KIND_OF_GROUP = (UNCLASSIFIED, SPACE, MARK, SINGLE, LETTER)
+_BLOCK = 256
+
+# Each alternative also ends at the end of the text, so that broken markup is read in linear time.
+_MARKUP = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1\s*>|\Z)|</?([a-z!?][a-z0-9]*)[^>]*(?:>|\Z)|&#\d{9,};?",
+    re.DOTALL | re.IGNORECASE,
+)
+_INLINE_TAGS = frozenset({"b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "wbr"})
+
+# Negations are left in: they turn a sentence's meaning round.
+_ENGLISH_STOP_WORDS = """
+    a about after again all also am an and any are as at be because been before being between both but by
+    can could d did do does doing during each for from had has have having he her here hers him his how i
+    if in into is it its just ll m me my of on once or other our ours re s she should so some such than
+    that the their theirs them then there these they this those through to until us ve was we were what
+    when where which while who whom why will with would you your yours
+"""
+
+# Filled a block at a time, since classifying all of Unicode would take longer than the rest of a start.
+KINDS = np.full(0x110000, UNCLASSIFIED, np.uint8)
+
+
+def _classify(blocks: Iterable[int]) -> None:
+    for block in blocks:
+        codes = range(block * _BLOCK, (block + 1) * _BLOCK)
+        matches = _CHARACTER_KINDS.finditer("".join(map(chr, codes)))
+        KINDS[codes.start : codes.stop] = [_KIND_OF_GROUP[match.lastindex or 0] for match in matches]
+
+
+_classify([0])
+
+
+def fold(text: str) -> str:
+    """
+    >>> fold("Ｓtra\u200bße")
+    'strasse'
+    >>> fold("Don’t") == "don't"
+    True
+    """
+    visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    folded = unicodedata.normalize("NFKC", visible.casefold())
+    for curly, straight in _CURLY_QUOTES:
+        folded = folded.replace(curly, straight)
+    return folded
+
+
+def strip_html(text: str) -> str:
+    """
+    >>> strip_html("<p>fr<b>e</b>e &amp; easy</p><script>x</script>").strip()
+    'free & easy'
+    """
+    return html.unescape(_MARKUP.sub(_replace_markup, text))
+
+
+def _replace_markup(match: re.Match[str]) -> str:
+    """Markup inside a word, a spammer's trick, leaves the word whole."""
+    return "" if match[0].startswith("<!--") or (match[2] or "").lower() in _INLINE_TAGS else " "
+
+
+def pack_texts(texts: Iterable[str | None]) -> Strings:
+    """Folded, but for ASCII capitals, which the kernels fold; and with every character in `KINDS`."""
+    strings = pack_strings([text if text is None or text.isascii() else fold(text) for text in texts])
+    rare = strings.codes[strings.codes >= _BLOCK]
+    if len(rare) and not (kinds := KINDS[rare]).all():
+        _classify(set((rare[kinds == UNCLASSIFIED] // _BLOCK).tolist()))
+    return strings
+
+
+def split_words(text: str) -> list[str]:
+    """The tokens that the word sensors count.
+
+    >>> split_words("Win £5, 好吃!")
+    ['win', '£', '5', ',', '好', '吃', '!']
+    """
+    codes = pack_texts([text.lower() if text.isascii() else text]).codes
+    folded = codes.tobytes().decode("utf-32-le", "surrogatepass")
+    bounds = np.empty((len(codes), 2), np.int64)
+    count = find_words(codes, KINDS, bounds)
+    return [folded[start:end] for start, end in bounds[:count].tolist()]
+
+
+class TextOptions:
+    """The options of a text field that rewrite the text before it is tokenised."""
+
+    def __init__(self, field: Field) -> None:
+        self._field = field
+        listed = _ENGLISH_STOP_WORDS if field.stop_words == "english" else " ".join(field.stop_words or ())
+        self._stop_words = frozenset(split_words(listed)) if listed else frozenset()
+        self._stemmer = None
+        if field.stemming:
+            import Stemmer
+
+            self._stemmer = Stemmer.Stemmer(field.stemming)
+        self.rewrites = bool(field.strip_html or field.stop_words or field.stemming)
+
+    def words(self, text: str) -> list[tuple[str, str]]:
+        """Each word that is kept, as written and as counted."""
+        words = self._kept_words(text)
+        return list(zip(words, self._stems(words), strict=True))
+
+    def rewrite(self, text: str) -> str:
+        if self._stop_words or self._stemmer:
+            return " ".join(self._stems(self._kept_words(text)))
+        return strip_html(text)
+
+    def _kept_words(self, text: str) -> list[str]:
+        words = split_words(strip_html(text) if self._field.strip_html else text)
+        return [word for word in words if word not in self._stop_words]
+
+    def _stems(self, words: list[str]) -> list[str]:
+        if self._stemmer is None:
+            return words
+        return [self._stemmer.stemWord(word) if word[0].isalpha() else word for word in words]

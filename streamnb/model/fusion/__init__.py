@@ -1,0 +1,1 @@
+"""From the sensors' log-likelihoods to one calibrated probability."""

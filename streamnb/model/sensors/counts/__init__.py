@@ -1,0 +1,1 @@
+"""Sensors that count tokens, in one hash table."""

@@ -1,0 +1,1 @@
+"""Sensors that model a number as a normal distribution in each class."""

@@ -1,0 +1,1 @@
+"""The HTTP server: metrics, probes, predictions and the status page."""

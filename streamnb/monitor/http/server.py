@@ -1,0 +1,103 @@
+"""The HTTP server's socket and thread. aiohttp is slow to import, so that waits for the first client."""
+
+import logging
+import os
+import selectors
+import socket
+import threading
+from pathlib import Path
+
+from streamnb.config import Config
+from streamnb.errors import StreamnbError, UsageError
+from streamnb.monitor.observer import Monitor
+
+log = logging.getLogger(__name__)
+
+STOP_WITHIN_SECONDS = 3.0
+
+
+class ListenError(StreamnbError):
+    """The address cannot be listened on."""
+
+
+class HttpServer:
+    def __init__(self, monitor: Monitor, config: Config, host: str, port: int) -> None:
+        self._monitor, self._config = monitor, config
+        self._host, self._port = host, port
+        self._token = _read_token(config)
+        self._running: tuple[threading.Thread, socket.socket] | None = None
+
+    def start(self) -> int:
+        """Listen, and return the port: a free one, if 0 was asked for."""
+        listener = self._listen()
+        port: int = listener.getsockname()[1]
+        stop_sender, stop_signal = socket.socketpair()
+        thread = threading.Thread(target=self._serve, args=(listener, stop_signal), name="http", daemon=True)
+        thread.start()
+        self._running = thread, stop_sender
+        log.info("status page and metrics at %s", page_url(self._host, port))
+        return port
+
+    def stop(self) -> None:
+        if self._running:
+            (thread, stop_sender), self._running = self._running, None
+            stop_sender.close()
+            thread.join(STOP_WITHIN_SECONDS)
+
+    def _listen(self) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        where = f"{self._host}:{self._port}"
+        try:
+            address = socket.getaddrinfo(self._host, self._port, family, socket.SOCK_STREAM)[0][4]
+        except (socket.gaierror, UnicodeError):
+            raise UsageError(f"cannot serve HTTP on {where}: the host is unknown") from None
+        try:
+            return socket.create_server(address, family=family)
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+            raise ListenError(f"cannot serve HTTP on {where}: {cause}; choose another with --http") from None
+
+    def _serve(self, listener: socket.socket, stop_signal: socket.socket) -> None:
+        with listener, stop_signal:
+            if not _wait_for_client(listener, stop_signal):
+                return
+            try:
+                from streamnb.monitor.http.event_loop import serve_until_stopped
+
+                serve_until_stopped(self._monitor, self._config, self._token, listener, stop_signal)
+            except Exception:
+                log.exception("the HTTP server has failed; the stream goes on")
+
+
+def page_url(host: str, port: int) -> str:
+    """Where a browser finds the status page.
+
+    >>> page_url("::1", 9464)
+    'http://[::1]:9464/'
+    """
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def _wait_for_client(listener: socket.socket, stop_signal: socket.socket) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(listener, selectors.EVENT_READ)
+        selector.register(stop_signal, selectors.EVENT_READ)
+        return all(key.fileobj is listener for key, _ in selector.select())
+
+
+def _read_token(config: Config) -> str | None:
+    token, path = config.http.token, config.http.token_file
+    if path is not None:
+        if token is not None:
+            raise UsageError("config: give `http.token` or `http.token_file`, not both")
+        try:
+            token = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise UsageError(f"cannot read `http.token_file` {path}: {error.strerror}") from None
+    if token is None:
+        return None
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        setting = "`http.token`" if path is None else f"`http.token_file` {path}"
+        raise UsageError(f"{setting} must hold one line of ASCII text, to fit in a header")
+    return token

@@ -1,0 +1,1 @@
+"""From committed batches to Prometheus samples and warnings in the log."""

@@ -1,0 +1,100 @@
+"""The rows of a CSV or TSV file as JSON messages."""
+
+import logging
+
+import msgspec
+
+from streamnb.config import Config
+from streamnb.engine.records import Unreadable
+from streamnb.errors import UsageError
+from streamnb.transport.files.lines import Records
+from streamnb.transport.files.options import FileOptions
+from streamnb.transport.files.tables.columns import AmbiguousNumberError, match_columns, plain_columns
+from streamnb.transport.files.tables.layout import Layout
+from streamnb.transport.files.tables.numbers import read_number
+from streamnb.transport.files.tables.rows import Row
+
+_TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
+
+log = logging.getLogger(__name__)
+
+
+class Table:
+    """What is odd about a row is said once, or is the row's dead letter."""
+
+    def __init__(
+        self, name: str, layout: Layout, config: Config | None, options: FileOptions, is_labels: bool
+    ) -> None:
+        self._name = name
+        self._header = layout.header
+        self._first_line = layout.first_data_line
+        self._delimiter = layout.dialect.delimiter
+        self._named_width = layout.named_width
+        self._columns = (
+            plain_columns(layout)
+            if config is None
+            else match_columns(name, layout, config, options.decimal, is_labels)
+        )
+        self._label = None if config is None else config.input.label
+        self._fields = set(() if config is None else config.fields)
+        self._holds_events = not is_labels and any(column.key in self._fields for column in self._columns)
+        self._said: set[str] | None = None if config is None else set()  # a mere sample says nothing
+        if layout.titles and config is not None:
+            log.info("%s: skipping what is above the header, on line %d", name, layout.first_data_line - 1)
+
+    def records(self, rows: list[Row]) -> Records:
+        values, numbers = [], []
+        for row in rows:
+            is_data = row.number >= self._first_line and row.cells != self._header  # joined files repeat it
+            if is_data and (value := self._message(row)) is not None:
+                values.append(value)
+                numbers.append(row.number)
+        return Records(values, numbers)
+
+    def _message(self, row: Row) -> bytes | Unreadable | None:
+        if fault := self._fault(row):
+            return Unreadable("".join(row.lines).removesuffix("\n").encode(), "bad_row", fault)
+        self._note_oddities(row)
+        cells = row.cells + [""] * (len(self._header) - len(row.cells))
+        try:
+            message = {key: read(cells[position]) for key, position, read in self._columns}
+        except AmbiguousNumberError as error:
+            raise UsageError(f"{self._name}:{row.number}: {error}") from None
+        if self._label is not None and not self._holds_events:
+            if message[self._label] is None:  # an empty cell is no withdrawal
+                return None
+            if all(message.get(key) is None for key in self._fields):
+                message = {key: value for key, value in message.items() if key not in self._fields}
+        return msgspec.json.encode(message)
+
+    def _fault(self, row: Row) -> str | None:
+        cells, width = row.cells, len(self._header)
+        if row.unclosed:
+            return "a quote is opened on this line and not closed"
+        is_short = len(cells) < self._named_width
+        is_note = len(cells) == 1 and self._named_width > 2
+        if any(cells[width:]) or is_note or (is_short and row.stray_quote):
+            return f"the table has {width} columns, and this row has {len(cells)}"
+        if cells[0].casefold().rstrip(":") in _TOTALS and _are_sums(cells[1:]):
+            return "this is a row of totals"
+        return None
+
+    def _note_oddities(self, row: Row) -> None:
+        cells, width = row.cells, len(self._header)
+        if len(cells) < self._named_width:
+            self._say_once(row, "has fewer cells than the header: the last are taken to be empty")
+        elif any(cells[self._named_width :]):
+            self._say_once(row, "has cells in columns with no name: they are ignored")
+        if len(row.lines) > 1 and all(line.count(self._delimiter) == width - 1 > 0 for line in row.lines):
+            self._say_once(row, "has quotes that join lines which look like rows: they are read as one")
+
+    def _say_once(self, row: Row, oddity: str) -> None:
+        if self._said is not None and oddity not in self._said:
+            self._said.add(oddity)
+            log.warning("%s:%d %s, here and in any later such row", self._name, row.number, oddity)
+
+
+def _are_sums(cells: list[str]) -> bool:
+    """With a gap, since a labelled row may well be the word "total" and numbers."""
+    filled = list(filter(None, cells))
+    return 0 < len(filled) < len(cells) and all(read_number(cell) is not None for cell in filled)

@@ -1,0 +1,1 @@
+"""A replica in its consumer group: assignment, restore and transactions."""

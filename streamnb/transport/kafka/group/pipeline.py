@@ -1,0 +1,193 @@
+"""The pipeline for Kafka input: a replica in a consumer group, whose state lives in Kafka."""
+
+import logging
+import math
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import ExitStack
+
+from streamnb.config import Config
+from streamnb.engine import Engine
+from streamnb.engine.records import Batch, Outcome
+from streamnb.errors import StreamnbError
+from streamnb.transport.addresses import Address
+from streamnb.transport.kafka.background import in_background
+from streamnb.transport.kafka.clients import connect
+from streamnb.transport.kafka.clients.failures import ClientError
+from streamnb.transport.kafka.clients.protocol import Assignment
+from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
+from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
+from streamnb.transport.kafka.group.context import Context, MakeEngine
+from streamnb.transport.kafka.group.restore import CrowdedError, Restore
+from streamnb.transport.kafka.io.labels_file import LabelsFile
+from streamnb.transport.kafka.io.outputs import Outputs
+from streamnb.transport.kafka.layout import GroupOptions, local_topics, prepare_topics
+from streamnb.transport.kafka.outage import Watchdog
+from streamnb.transport.kafka.topics import InternalTopics, check_name
+from streamnb.transport.protocol import PipelineListener, Sink, Source
+
+__all__ = ["GroupOptions", "GroupPipeline"]
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+JOIN_SECONDS = 1.0
+GROUP_EVERY_SECONDS = 0.25  # how often the group is attended to, and the lag reported
+RETRY_SECONDS = 1.0  # between restores that fail
+
+
+class GroupPipeline:
+    keeps_state = True
+
+    def __init__(
+        self,
+        config: Config,
+        make_engine: MakeEngine,
+        options: GroupOptions,
+        open_sink: Callable[[Address], Sink],
+        labels_source: Source | None,
+        events: PipelineListener,
+    ) -> None:
+        topics = InternalTopics.of(options.group)
+        name = options.instance or uuid.uuid4().hex  # two replicas on one host must not fence each other
+        check_name("--instance", name)
+        self._labels = None if labels_source is None else LabelsFile(labels_source)
+        with ExitStack() as self._resources:
+            if self._labels is not None:
+                self._resources.callback(self._labels.close)
+            client = connect(options.input.servers, config.kafka)
+            self._resources.callback(client.close)
+            outputs = Outputs(client.admin, options, local_topics(options, config.kafka), open_sink)
+            self._resources.callback(outputs.close)
+            prepare_topics(client.admin, options)
+            self._member = client.member(
+                options.group, options.instance, [each.topic for each in options.sources]
+            )
+            self._resources.callback(self._member.close)
+            self._resources = self._resources.pop_all()
+        transactional_id = f"{options.group}.streamnb.{name}"
+        self._context = Context(
+            config, options, client, topics, outputs, transactional_id, make_engine, events
+        )
+        self._patience = self._context.new_patience()
+        self._watchdog = Watchdog(config.kafka.outage_seconds)
+        self._assignment: Assignment | None = None
+        self._restore: Restore | None = None
+        self._tenure: ActiveAssignment | None = None
+        self._letting_go = in_background(lambda: None)
+        self._attended_at = -math.inf
+        self._changed_at = time.monotonic()  # when the assignment last did
+        self._has_served = False
+
+    @property
+    def engine(self) -> Engine | None:
+        return None if self._tenure is None else self._tenure.engine
+
+    def poll(self) -> Batch:
+        with self._watchdog.watching("reading from Kafka"):
+            try:
+                batch = self._poll()
+            except (ClientError, CrowdedError) as error:
+                if isinstance(error, CrowdedError) and not self._has_served:
+                    raise  # the newcomer leaves, and the daemon that was there first waits for that
+                self._start_over(error)
+                time.sleep(RETRY_SECONDS)
+                batch = None
+            self._patience.check()
+        return batch or Batch(now=time.time())
+
+    def commit(self, batch: Batch, outcome: Outcome) -> bool:
+        assert self._tenure is not None
+        with self._watchdog.watching("a commit"):
+            try:
+                self._tenure.commit(batch, outcome)
+            except ClientError as error:
+                self._start_over(error)
+                return False
+        if self._labels is not None:
+            self._labels.committed(batch)
+        return True
+
+    def caught_up(self) -> bool:
+        has_labels_left = self._labels is not None and not self._labels.is_drained
+        return self._tenure is not None and not has_labels_left and self._tenure.feed.confirm_caught_up()
+
+    def close(self, clean: bool) -> None:
+        with self._resources, self._watchdog.watching("stopping"):
+            self._resources.callback(self._watchdog.close)
+            if clean and self._tenure is not None:
+                self._finish(self._tenure)
+            self._let_go()
+            wait([self._letting_go], 2 * CLOSE_SECONDS)
+
+    def _poll(self) -> Batch | None:
+        if self._tenure is None or time.monotonic() - self._attended_at > GROUP_EVERY_SECONDS:
+            self._attend_to_group()
+        if self._tenure is None:
+            self._await_restore()
+            return None
+        # A file's labels are dated on arrival, and would move the clock past a backlog of events.
+        if self._labels is not None and self._tenure.feed.caught_up() and (batch := self._labels.read()):
+            return batch
+        return self._tenure.poll(POLL_SECONDS)
+
+    def _attend_to_group(self) -> None:
+        assignment = self._member.poll(JOIN_SECONDS)
+        self._attended_at = time.monotonic()
+        if assignment is not self._assignment:
+            self._let_go()
+            self._assignment, self._changed_at = assignment, self._attended_at
+            if assignment is not None:
+                log.info(
+                    "assigned %s",
+                    ", ".join(map(str, sorted(assignment.partitions))) or "nothing: standing by",
+                )
+                self._context.events.rebalanced()
+        if self._tenure is not None:
+            self._context.events.lag(self._tenure.feed.lag())
+
+    def _await_restore(self) -> None:
+        if self._assignment is None:
+            settings = self._context.config.kafka  # a join may have to wait out a dead member's session
+            if (
+                time.monotonic() - self._changed_at
+                > settings.session_timeout_seconds + settings.connect_seconds
+            ):
+                self._patience.failed("cannot join the group: no answer")
+            return
+        if self._restore is None:
+            has_labels_file = self._labels is not None
+            self._restore = Restore(
+                self._context, self._assignment, self._patience, has_labels_file, self._letting_go
+            )
+        self._tenure = self._restore.result(GROUP_EVERY_SECONDS)
+        if self._tenure is not None:
+            seconds = time.monotonic() - self._restore.begun_at
+            self._restore, self._has_served = None, True
+            self._patience.moved()
+            log.info("restored %s examples in %.1f s", f"{self._tenure.engine.model.learned:,}", seconds)
+            self._context.events.restored(seconds)
+            self._context.events.lag(self._tenure.feed.lag())
+
+    def _start_over(self, error: StreamnbError) -> None:
+        self._let_go()
+        self._patience.failed(str(error))
+
+    def _let_go(self) -> None:
+        """Drop the producer and all memory. Closing may be slow, and the group must not wait for it."""
+        if self._restore is not None:
+            self._letting_go = self._restore.abandon()
+        elif self._tenure is not None:
+            self._letting_go = in_background(self._tenure.close)
+            self._context.events.lag({})
+        self._restore = self._tenure = None
+
+    def _finish(self, tenure: ActiveAssignment) -> None:
+        try:
+            tenure.finish()
+        except StreamnbError as error:
+            log.warning("stopping without a last snapshot, which loses nothing: %s", error)
+        model = tenure.engine.model
+        log.info("stopping with %s examples learned; counts %s", f"{model.learned:,}", model.counts_digest())

@@ -1,0 +1,68 @@
+"""A topic as a sink or a source outside any group or transaction."""
+
+from contextlib import ExitStack, closing
+
+from streamnb.config import Config
+from streamnb.engine.records import Batch
+from streamnb.transport.addresses import KafkaAddress
+from streamnb.transport.kafka.clients import connect
+from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
+from streamnb.transport.kafka.group.start_position import start_offsets
+from streamnb.transport.kafka.io.feed import Feed
+from streamnb.transport.kafka.io.outputs import pick_rows
+from streamnb.transport.kafka.layout import Start
+from streamnb.transport.kafka.outage import OutageDeadline
+from streamnb.transport.kafka.topics import (
+    RECORD_OVERHEAD_BYTES,
+    message_limit_bytes,
+    partitions_of,
+    require_topic,
+)
+from streamnb.transport.protocol import Messages
+
+
+class KafkaSink:
+    """A message goes to its key's partition. Those without a key all go to the first, to keep their order."""
+
+    def __init__(self, address: KafkaAddress, config: Config) -> None:
+        self._topic = address.topic
+        with closing(connect(address.servers, config.kafka)) as client:
+            require_topic(client.admin, address)
+            limit_bytes = message_limit_bytes(client.admin, address.topic)
+            self.max_message_bytes: int | None = limit_bytes - RECORD_OVERHEAD_BYTES
+            self._producer = client.producer([self._topic], SizeLimits(limit_bytes, limit_bytes), None)
+
+    def write(self, messages: Messages) -> None:
+        keys = messages.keys or [None] * len(messages.values)
+        writes = []
+        for partition, has_key in ((None, True), (0, False)):
+            if rows := [row for row, key in enumerate(keys) if (key is not None) == has_key]:
+                writes.append(Write(self._topic, partition, *pick_rows(messages, rows)))
+        self._producer.deliver(writes)
+
+    def close(self) -> None:
+        self._producer.close()
+
+
+class KafkaSource:
+    """Every partition of a topic, from `start` on. It has no end, and no offsets are kept."""
+
+    def __init__(self, address: KafkaAddress, config: Config, start: Start, is_labels: bool) -> None:
+        self._patience = OutageDeadline(config.kafka.outage_seconds, address.servers)
+        with ExitStack() as stack:
+            client = stack.enter_context(closing(connect(address.servers, config.kafka)))
+            partitions = partitions_of(address.topic, require_topic(client.admin, address))
+            offsets = start_offsets(client.admin, partitions, start)
+            feed = Feed(client, offsets, address.topic if is_labels else None, config.kafka, self._patience)
+            self._feed = stack.enter_context(closing(feed))
+            self._resources = stack.pop_all()
+
+    def read(self, timeout_seconds: float) -> Batch:
+        batch = self._feed.read(timeout_seconds)
+        if batch.values:
+            self._patience.all_is_well()
+        self._patience.check()
+        return batch
+
+    def close(self) -> None:
+        self._resources.close()

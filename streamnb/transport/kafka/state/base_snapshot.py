@@ -1,0 +1,50 @@
+"""Choosing the snapshot that a model is rebuilt from."""
+
+import logging
+from typing import NamedTuple
+
+from streamnb.errors import StateError
+from streamnb.state.framing import LaterFormatError
+from streamnb.state.snapshot import Snapshot
+from streamnb.transport.kafka.clients.protocol import Client
+from streamnb.transport.kafka.io.reading import Progress
+from streamnb.transport.kafka.state.snapshot_topic import Listed, SnapshotTopic
+from streamnb.transport.kafka.topics import InternalTopics
+
+log = logging.getLogger(__name__)
+
+_REMEDY = "Choose a model to go on with: `streamnb model rollback` or `streamnb model import`"
+
+
+class BaseSnapshot(NamedTuple):
+    listed: Listed
+    snapshot: Snapshot
+    is_fallback: bool  # a newer one was damaged
+
+
+def find_base_snapshot(client: Client, topics: InternalTopics, progress: Progress) -> BaseSnapshot | None:
+    """The newest sound snapshot whose journal is whole; None for a group that has never stored anything."""
+    shelf, journal = SnapshotTopic(client, topics), topics.lessons
+    # Asked first: another replica may be starting the group just now, and its snapshot precedes its entries.
+    has_entries = client.admin.offsets([journal], "latest")[journal] > 0
+    catalogue = shelf.catalogue(progress)
+    if catalogue.era is None and not has_entries:
+        return None
+    earliest, end = (client.admin.offsets([journal], place)[journal] for place in ("earliest", "latest"))
+    problems: list[str] = []
+    for listed in catalogue.current:
+        offset = listed.manifest.journal_offset
+        if not earliest <= offset <= end:
+            problems.append(
+                f"{listed.name} needs {journal.topic} from offset {offset}, and it holds {earliest} to {end}"
+            )
+            break
+        try:
+            return BaseSnapshot(listed, shelf.read(listed, progress), is_fallback=bool(problems))
+        except LaterFormatError:
+            raise
+        except StateError as error:
+            problems.append(f"{listed.name}: {error}")
+            log.warning("passing over the snapshot %s", problems[-1])
+    found = "; ".join(problems) or "there is none"
+    raise StateError(f"no snapshot in {topics.snapshots} can be restored ({found}). {_REMEDY}")
