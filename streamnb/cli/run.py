@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING
 
 from streamnb.cli.options import (
     add_file_options,
@@ -17,36 +17,22 @@ from streamnb.cli.options import (
     host_and_port,
     seconds,
 )
+from streamnb.cli.run_options import RunOptions
 from streamnb.errors import BadMessageError, StreamnbError
 
 if TYPE_CHECKING:
     from streamnb.config import Config
     from streamnb.monitor.observer import Monitor
-    from streamnb.transport.files import FileOptions
+    from streamnb.transport.protocol import Start
+
+__all__ = ["DEFAULT_HTTP", "RunOptions", "add_arguments", "run", "serve"]
 
 DEFAULT_HTTP = ("127.0.0.1", 9464)
 # Imports, restores and batches make many objects and few cycles, so the usual pace only costs time.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
-Start = Literal["earliest", "latest"] | float
 
 log = logging.getLogger(__name__)
-
-
-class RunOptions(NamedTuple):
-    input: str
-    output: str
-    labels: str | None = None
-    dead_letter: str | None = None
-    group: str | None = None
-    instance: str | None = None
-    start: Start = "earliest"
-    until_idle: float | None = None
-    state: str | None = None
-    no_learn: bool = False
-    http: tuple[str, int] | None = None
-    files: "FileOptions | None" = None
-    config: str | None = None  # the file that it was read from, which no sink may be
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -160,7 +146,7 @@ def _stopping_on_signals(stop: threading.Event) -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def _start(text: str) -> Start:
+def _start(text: str) -> "Start":
     if text == "earliest":
         return "earliest"
     if text == "latest":

@@ -6,10 +6,11 @@ import stat
 import sys
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from streamnb.cli.run_options import RunOptions
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.errors import UsageError
@@ -18,9 +19,6 @@ from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, par
 from streamnb.transport.files import FileOptions, open_file_sink, open_file_source
 from streamnb.transport.local import LocalPipeline
 from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
-
-if TYPE_CHECKING:
-    from streamnb.cli.run import RunOptions
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ class Addresses(NamedTuple):
         return {"--" + name.replace("_", "-"): address for name, address in named if address is not None}
 
 
-def read_addresses(options: "RunOptions") -> Addresses:
+def read_addresses(options: RunOptions) -> Addresses:
     """Refuses what cannot work together, before anything is opened."""
     addresses = Addresses(
         parse_address(options.input),
@@ -60,7 +58,7 @@ def read_addresses(options: "RunOptions") -> Addresses:
 
 
 def open_pipeline(
-    config: Config, options: "RunOptions", addresses: Addresses, events: PipelineListener
+    config: Config, options: RunOptions, addresses: Addresses, events: PipelineListener
 ) -> Pipeline:
     files = options.files or FileOptions()
     if "-" in (options.output, options.dead_letter) and sys.stdout.isatty():

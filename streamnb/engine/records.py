@@ -72,7 +72,7 @@ class Links(NamedTuple):
     """Which prediction each judgement is of, by numbers that the engine gives to events."""
 
     scored: Integers  # for each prediction, its event; -1 for a repeated id, which is never judged
-    judged: Integers  # for each judgement, its event
+    labelled: Integers  # for each judgement, its event
     after: Integers  # for each judgement, how many of the batch's predictions came before it
 
 

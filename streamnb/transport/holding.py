@@ -11,7 +11,7 @@ _BYTES_PER_LABEL = 500  # beside its message
 _WITNESSES = 3  # so that one label far out of order does not overtake all the others
 
 
-class Record(NamedTuple):
+class MergeRecord(NamedTuple):
     value: bytes | Unreadable | None
     origin: Origin
     offset: int
@@ -22,7 +22,7 @@ class Record(NamedTuple):
 
 class _Held(NamedTuple):
     number: int  # in the order of the file
-    labels: list[Record]
+    labels: list[MergeRecord]
 
 
 class HeldLabels:
@@ -56,7 +56,7 @@ class HeldLabels:
             if len(self._read) > self._most_remembered:
                 self._read.remove(self._read_in_order.popleft())
 
-    def hold(self, event_id: str, label: Record) -> bool:
+    def hold(self, event_id: str, label: MergeRecord) -> bool:
         """False if its event has been read, so that it need not wait."""
         if event_id in self._read:
             return False
@@ -65,14 +65,14 @@ class HeldLabels:
         self._free_bytes -= _size_bytes(label)
         return True
 
-    def meet(self, event_id: str) -> list[Record]:
+    def meet(self, event_id: str) -> list[MergeRecord]:
         """The labels that waited for this event."""
         if event_id not in self._held:
             return []
         self._last_met.append(self._held[event_id].number)
         return self.release(event_id)
 
-    def make_room(self) -> list[Record]:
+    def make_room(self) -> list[MergeRecord]:
         """Once it is full, the oldest go if later labels have met their events: theirs may never come."""
         labels = []
         while not self.has_room:
@@ -82,14 +82,14 @@ class HeldLabels:
             labels += self.release(event_id)
         return labels
 
-    def release_all(self) -> list[Record]:
+    def release_all(self) -> list[MergeRecord]:
         return [label for event_id in list(self._held) for label in self.release(event_id)]
 
-    def release(self, event_id: str) -> list[Record]:
+    def release(self, event_id: str) -> list[MergeRecord]:
         labels = self._held.pop(event_id).labels if event_id in self._held else []
         self._free_bytes += sum(map(_size_bytes, labels))
         return labels
 
 
-def _size_bytes(label: Record) -> int:
+def _size_bytes(label: MergeRecord) -> int:
     return _BYTES_PER_LABEL + (len(label.value) if isinstance(label.value, bytes) else 0)

@@ -8,20 +8,18 @@ from pathlib import Path
 
 from streamnb.config import Config
 from streamnb.engine import Engine
-from streamnb.engine.join.store import fixed_entry_bytes
+from streamnb.engine.join.store import fixed_record_bytes
 from streamnb.engine.records import Batch, Outcome
-from streamnb.model.model import Model
 from streamnb.state.folder import StateFolder
 from streamnb.state.snapshot import restore_model
 from streamnb.transport import outgoing
 from streamnb.transport.files import FileSink, FileSource
 from streamnb.transport.holding import HeldLabels
 from streamnb.transport.merging import MergedFiles, MergedStreams
-from streamnb.transport.protocol import Messages, PipelineListener, Sink, Source
+from streamnb.transport.protocol import MakeEngine, Messages, PipelineListener, Sink, Source
 
 POLL_SECONDS = 0.25
 
-MakeEngine = Callable[[Model | None, bool], Engine]
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +129,7 @@ def _reading(events: Source, labels: Source | None, engine: Engine) -> Callable[
     if labels is None:
         return events.read
     if all(isinstance(source, FileSource) and source.is_regular for source in (events, labels)):
-        most_remembered = engine.config.limits.remembered_bytes // fixed_entry_bytes(0)
+        most_remembered = engine.config.limits.remembered_bytes // fixed_record_bytes(0)
         held = HeldLabels(engine.remembered_ids(), most_remembered)
         return MergedFiles(events, labels, engine.decode, held).read
     return MergedStreams(events, labels, labels_end=isinstance(labels, FileSource)).read

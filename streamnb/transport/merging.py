@@ -7,7 +7,7 @@ from typing import Any
 
 from streamnb.engine.codec.decoding import Decoded
 from streamnb.engine.records import Batch
-from streamnb.transport.holding import HeldLabels, Record
+from streamnb.transport.holding import HeldLabels, MergeRecord
 from streamnb.transport.protocol import Source
 
 LABEL_POLL_SECONDS = 0.1  # the longest that a label waits while the input is quiet
@@ -17,7 +17,7 @@ Decode = Callable[[Sequence[Any]], Decoded]
 
 class _Side:
     def __init__(self, source: Source, decode: Decode) -> None:
-        self.records: deque[Record] = deque()
+        self.records: deque[MergeRecord] = deque()
         self.has_ended = False
         self._source = source
         self._decode = decode
@@ -35,7 +35,7 @@ class _Side:
         times = decoded.times or [None] * len(batch.values)
         ids = [None if row in decoded.errors else each for row, each in enumerate(decoded.ids)]
         self.records.extend(
-            map(Record, batch.values, batch.origins, batch.offsets, times, ids, decoded.has_fields)
+            map(MergeRecord, batch.values, batch.origins, batch.offsets, times, ids, decoded.has_fields)
         )
 
 
@@ -78,7 +78,7 @@ class MergedFiles:
             return self._is_labels_turn
         return label_time < event_time
 
-    def _take_event(self) -> list[Record]:
+    def _take_event(self) -> list[MergeRecord]:
         event = self._events.records.popleft()
         self._is_labels_turn = True
         if event.id is None or not event.has_fields:
@@ -87,7 +87,7 @@ class MergedFiles:
             self._held.note_read(event.id)
         return [event, *self._held.meet(event.id)]
 
-    def _take_label(self) -> list[Record]:
+    def _take_label(self) -> list[MergeRecord]:
         label = self._labels.records.popleft()
         if label.id is None:
             self._is_labels_turn = False
@@ -100,7 +100,7 @@ class MergedFiles:
         return [*self._held.release(label.id), label]  # an event's labels keep their order
 
 
-def _follows_its_event(label: Record) -> bool:
+def _follows_its_event(label: MergeRecord) -> bool:
     return label.own_time is None and not label.has_fields
 
 

@@ -1,10 +1,16 @@
 """What the daemon needs of a transport, and what a transport may report."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Headers, Outcome
+from streamnb.model.model import Model
+
+# Builds an engine from a stored model (None for a new one) and whether it must track its changes.
+MakeEngine = Callable[[Model | None, bool], Engine]
+# Where to begin reading a topic that has no committed offsets. A number is epoch seconds.
+Start = Literal["earliest", "latest"] | float
 
 
 class Messages(NamedTuple):
@@ -59,9 +65,6 @@ class Pipeline(Protocol):
 
 class PipelineListener(Protocol):
     """What a pipeline tells the monitor."""
-
-    def alive(self) -> None:
-        """Work goes on, though `poll` has not returned: during a long restore, for one."""
 
     def lag(self, records: Mapping[tuple[str, int], int]) -> None:
         """The backlog of every partition now owned, by topic and partition."""

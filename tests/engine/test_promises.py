@@ -135,7 +135,7 @@ def test_a_batch_of_new_events_is_joined_as_its_records_would_be(config, new_eve
     assert in_columns.call_count == 1
     assert results(together) == results(singly)
     assert list(together.engine.dump_remembered()) == list(singly.engine.dump_remembered())
-    assert together.engine.partition_progress([0, 1]) == singly.engine.progress([0, 1])
+    assert together.engine.partition_progress([0, 1]) == singly.engine.partition_progress([0, 1])
 
 
 def test_a_file_without_ids_is_joined_as_its_records_would_be():

@@ -1,6 +1,6 @@
 import pytest
 
-from streamnb.engine.join.store import BYTES_PER_CLASS, ENTRY_OVERHEAD_BYTES
+from streamnb.engine.join.store import BYTES_PER_CLASS, RECORD_OVERHEAD_BYTES
 from streamnb.engine.records import Batch
 from tests.engine.harness import Harness, digest_of, event, label
 from tests.support import batch_of, shared_rows
@@ -61,7 +61,7 @@ def test_a_rejected_record_does_not_move_the_clock():
 
 
 def test_the_cap_forgets_the_oldest_and_reports_the_window_that_is_left():
-    entry_bytes = ENTRY_OVERHEAD_BYTES + 2 * BYTES_PER_CLASS + len(b'{"id": "0", "text": "win cash"}') + 1
+    entry_bytes = RECORD_OVERHEAD_BYTES + 2 * BYTES_PER_CLASS + len(b'{"id": "0", "text": "win cash"}') + 1
     limits = {"remembered_bytes": 3 * entry_bytes}
     harness = Harness({**WINDOW, "limits": limits, "model": {"classes": ["ham", "spam"]}})
     assert harness.engine.sizes().window_seconds == 100
@@ -103,7 +103,7 @@ def test_idle_time_passes_without_jumping_to_the_present():
 
 
 def test_an_event_pushed_out_by_the_cap_is_assumed_first():
-    harness = Harness({**ASSUME, "limits": {"remembered_bytes": ENTRY_OVERHEAD_BYTES + 100}})
+    harness = Harness({**ASSUME, "limits": {"remembered_bytes": RECORD_OVERHEAD_BYTES + 100}})
     harness.send(event("a"), event("b"), event("c"))
     assert harness.counts == {"ham": 2}
 

@@ -81,7 +81,7 @@ def _gather(reading: Reading) -> tuple[Intake, list[str], list[_Example]]:
             if number >= 0 and isinstance(value := batch.values[row], bytes):
                 pending.put(number, value)
         for number, label in zip(
-            outcome.links.judged.tolist(), outcome.labelled_predictions.labels.tolist(), strict=True
+            outcome.links.labelled.tolist(), outcome.labelled_predictions.labels.tolist(), strict=True
         ):
             if message := pending.take(number):
                 sample.offer(_Example(message, label), len(message))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from streamnb.analysis.data.reading import MAX_BATCH_ROWS
 from streamnb.config import Config
 from streamnb.engine.codec.decoding import Decoder
-from streamnb.engine.join.store import BYTES_PER_CLASS, ENTRY_OVERHEAD_BYTES
+from streamnb.engine.join.store import BYTES_PER_CLASS, RECORD_OVERHEAD_BYTES
 from streamnb.engine.records import Batch, Origin, Unreadable
 
 _NEVER_SECONDS = 1e18
@@ -28,7 +28,7 @@ class _Record(NamedTuple):
 def config_for_delay(config: Config, delay_rows: int, first: Batch) -> Config:
     """The config with a window and a cap that no event leaves before its label is due."""
     row_bytes = fmean(len(value) if isinstance(value, bytes) else 0 for value in first.values or [b""])
-    entry_bytes = row_bytes + ENTRY_OVERHEAD_BYTES + BYTES_PER_CLASS * config.limits.classes
+    entry_bytes = row_bytes + RECORD_OVERHEAD_BYTES + BYTES_PER_CLASS * config.limits.classes
     cap_bytes = config.limits.remembered_bytes + delay_rows * int(_ROOM_FACTOR * entry_bytes)
     labels = replace(config.labels, window_seconds=_NEVER_SECONDS, inline=False)
     if labels.assume is not None:

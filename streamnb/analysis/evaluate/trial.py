@@ -48,8 +48,8 @@ class Trial:
         self._last_label = int(history[-1])
         self.label_changes += int(np.count_nonzero(np.diff(history)))
         self._keep_answers(outcome.scores, outcome.links, history)
-        if len(outcome.links.judged):
-            self._judge(outcome, outcome.links.judged)
+        if len(outcome.links.labelled):
+            self._judge(outcome, outcome.links.labelled)
         return outcome
 
     def scores(self) -> Quality:

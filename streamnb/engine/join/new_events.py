@@ -17,7 +17,7 @@ from msgspec import UNSET
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.decoding import Decoded
 from streamnb.engine.join.plan import Plan
-from streamnb.engine.join.store import LABELLED, OPEN, JoinRecord, JoinStore, fixed_entry_bytes
+from streamnb.engine.join.store import LABELLED, OPEN, JoinRecord, JoinStore, fixed_record_bytes
 from streamnb.engine.join.window import Window
 from streamnb.engine.records import Batch
 from streamnb.model.steps import LEARN, PROMPT, SCORE, Floats, Integers, Steps
@@ -87,7 +87,7 @@ class FreshJoin:
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
         if ids[0] is not None:
             sizes += np.fromiter(map(len, ids), np.int64, len(ids))
-        return sizes + fixed_entry_bytes(len(self._classes.names))
+        return sizes + fixed_record_bytes(len(self._classes.names))
 
     def _entries(
         self, batch: Batch, decoded: Decoded, clocks: Floats, labels: Integers, sizes: Integers

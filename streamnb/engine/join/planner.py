@@ -9,7 +9,7 @@ from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.decoding import Decoded, no_fields_error
 from streamnb.engine.join.new_events import FreshJoin
 from streamnb.engine.join.plan import Plan
-from streamnb.engine.join.store import WAITING, JoinRecord, JoinStore, fixed_entry_bytes
+from streamnb.engine.join.store import WAITING, JoinRecord, JoinStore, fixed_record_bytes
 from streamnb.engine.join.upsert import Labeller
 from streamnb.engine.join.window import MAX_CLOCK_SKEW_SECONDS, Window
 from streamnb.engine.records import Batch, DeadLetter, Origin, Unreadable
@@ -156,7 +156,7 @@ class Join:
 
     def _new_entry(self, plan: Plan, batch: Batch, row: int, event_id: str | None) -> JoinRecord:
         message = plan.messages[row]
-        size_bytes = fixed_entry_bytes(len(self._classes.names)) + len(message) + len(event_id or "")
+        size_bytes = fixed_record_bytes(len(self._classes.names)) + len(message) + len(event_id or "")
         shard = batch.origins[row].partition or 0
         self._memory.next_number += 1
         return JoinRecord(

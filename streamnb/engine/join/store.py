@@ -14,7 +14,7 @@ from streamnb.engine.records import PartitionProgress, Remembered
 from streamnb.errors import StateError
 
 # What Python's objects for one entry take, besides the message, its id and its probabilities.
-ENTRY_OVERHEAD_BYTES = 440
+RECORD_OVERHEAD_BYTES = 440
 BYTES_PER_CLASS = 8
 ENTRIES_PER_PART = 4096
 
@@ -48,8 +48,8 @@ class JoinRecord(Struct, array_like=True, gc=False):
 _decode_part = msgspec.msgpack.Decoder(list[JoinRecord]).decode
 
 
-def fixed_entry_bytes(classes: int) -> int:
-    return ENTRY_OVERHEAD_BYTES + BYTES_PER_CLASS * classes
+def fixed_record_bytes(classes: int) -> int:
+    return RECORD_OVERHEAD_BYTES + BYTES_PER_CLASS * classes
 
 
 class JoinStore:
@@ -105,8 +105,13 @@ class JoinStore:
     def cancel(self, waiting: JoinRecord) -> None:
         """Empty a waiting label. Its shell keeps its place and its fixed cost until it reaches the front."""
         self.by_id.pop(waiting.id, None)
-        self.size_bytes -= waiting.size_bytes - ENTRY_OVERHEAD_BYTES
-        waiting.state, waiting.id, waiting.message, waiting.size_bytes = GONE, None, b"", ENTRY_OVERHEAD_BYTES
+        self.size_bytes -= waiting.size_bytes - RECORD_OVERHEAD_BYTES
+        waiting.state, waiting.id, waiting.message, waiting.size_bytes = (
+            GONE,
+            None,
+            b"",
+            RECORD_OVERHEAD_BYTES,
+        )
         self.waiting_labels -= 1
         self._shells += 1
         self.changed.append(waiting)

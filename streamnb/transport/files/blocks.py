@@ -30,7 +30,7 @@ Blocks = Iterator[bytes]
 Nothing = TypeVar("Nothing")
 
 
-class Reader:
+class InputFile:
     """An open file, pipe or terminal."""
 
     def __init__(self, address: FileAddress) -> None:

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from streamnb.config import Config
 from streamnb.errors import UsageError
-from streamnb.transport.files.blocks import SAMPLE_BYTES, Blocks, Reader, peek
+from streamnb.transport.files.blocks import SAMPLE_BYTES, Blocks, InputFile, peek
 from streamnb.transport.files.json_lines import check_spelling, json_records, refuse_other_json
-from streamnb.transport.files.lines import NO_RECORDS, Records, split_lines
+from streamnb.transport.files.lines import NO_RECORDS, FileRecords, split_lines
 from streamnb.transport.files.names import config_keys, plain_name
 from streamnb.transport.files.options import FileOptions
 from streamnb.transport.files.tables.layout import check_layout, find_layout
 from streamnb.transport.files.tables.rows import MAX_ROW_BYTES, read_rows, text_lines
-from streamnb.transport.files.tables.table import Table
+from streamnb.transport.files.tables.table import TableConverter
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -39,8 +39,8 @@ log = logging.getLogger(__name__)
 
 
 def read_records(
-    reader: Reader, options: FileOptions, config: Config | None, is_labels: bool = False
-) -> Iterator[Records]:
+    reader: InputFile, options: FileOptions, config: Config | None, is_labels: bool = False
+) -> Iterator[FileRecords]:
     """Without a config, a table's rows come out under its own header."""
     head, blocks = yield from peek(
         reader.blocks(), lambda head: not reader.is_regular and bool(_WHOLE_LINE.search(head)), NO_RECORDS
@@ -64,8 +64,8 @@ def read_records(
 
 
 def _read_table(
-    reader: Reader, blocks: Blocks, options: FileOptions, config: Config | None, is_labels: bool
-) -> Iterator[Records]:
+    reader: InputFile, blocks: Blocks, options: FileOptions, config: Config | None, is_labels: bool
+) -> Iterator[FileRecords]:
     head, blocks = yield from peek(blocks, lambda _: reader.was_quiet, NO_RECORDS)
     if len(head) >= SAMPLE_BYTES or not reader.is_regular:
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
@@ -76,7 +76,7 @@ def _read_table(
     if not layout.header:
         return
     check_layout(reader.name, layout, config_keys(settings), options.columns)
-    table = Table(reader.name, layout, config, options, is_labels)
+    table = TableConverter(reader.name, layout, config, options, is_labels)
     max_bytes = max(MAX_ROW_BYTES, settings.limits.message_bytes)
     lines = split_lines(reader.name, blocks, encoding, max_bytes)
     yield from map(table.records, read_rows(reader.name, lines, layout.dialect, max_bytes))
@@ -93,7 +93,7 @@ def _table_encoding(sample: bytes, name: str) -> str:
     return "utf-8" if encoding is None or encoding == "ascii" else encoding  # accents may yet come
 
 
-def _is_table(text: str, reader: Reader, options: FileOptions, config: Config) -> bool:
+def _is_table(text: str, reader: InputFile, options: FileOptions, config: Config) -> bool:
     if reader.suffix in _JSON_SUFFIXES or _JSON_OBJECT.match(text.lstrip()):
         return False
     if reader.suffix in _TABLE_SUFFIXES or options.columns:

@@ -12,8 +12,8 @@ import msgspec
 from streamnb.config import Config
 from streamnb.engine.records import Unreadable
 from streamnb.errors import UsageError
-from streamnb.transport.files.blocks import Reader
-from streamnb.transport.files.lines import Lines, Records
+from streamnb.transport.files.blocks import InputFile
+from streamnb.transport.files.lines import FileRecords, Lines
 from streamnb.transport.files.names import config_keys, plain_name
 
 CHECKED_LINES = 1000  # for keys that are spelt otherwise than in the config
@@ -25,7 +25,7 @@ _FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
 log = logging.getLogger(__name__)
 
 
-def refuse_other_json(text: str, reader: Reader) -> None:
+def refuse_other_json(text: str, reader: InputFile) -> None:
     """Read line by line, these would give nothing but dead letters."""
     if _PRETTY_PRINTED.match(text):
         raise UsageError(
@@ -42,7 +42,7 @@ def refuse_other_json(text: str, reader: Reader) -> None:
             )
 
 
-def check_spelling(text: str, config: Config, reader: Reader) -> None:
+def check_spelling(text: str, config: Config, reader: InputFile) -> None:
     """JSON keys are exact, so `Label` for `label` would make a run that silently learns nothing."""
     found = {
         key for message in objects(re.split(r"[\r\n]+", text, maxsplit=CHECKED_LINES)) for key in message
@@ -70,14 +70,14 @@ def objects(values: Iterable[str | bytes | Unreadable]) -> Iterator[dict[str, An
                 yield msgspec.json.decode(value, type=dict)
 
 
-def json_records(lines: Lines, max_bytes: int) -> Records:
+def json_records(lines: Lines, max_bytes: int) -> FileRecords:
     values, numbers = lines
     # The usual case, checked in C: every line begins with "{", and the one that may have been cut is short.
     if not values or (min(values) >= b"{" and max(values) < b"|" and len(values[0]) <= max_bytes):
-        return Records(values, numbers)
+        return FileRecords(values, numbers)
     values = [value.removeprefix(codecs.BOM_UTF8) if len(value) <= max_bytes else value for value in values]
     kept = [row for row, value in enumerate(values) if value.strip() or len(value) > max_bytes]
-    return Records([_within(values[row], max_bytes) for row in kept], [numbers[row] for row in kept])
+    return FileRecords([_within(values[row], max_bytes) for row in kept], [numbers[row] for row in kept])
 
 
 def _within(value: bytes, max_bytes: int) -> bytes | Unreadable:

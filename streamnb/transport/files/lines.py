@@ -14,14 +14,14 @@ class Lines(NamedTuple):
     numbers: range
 
 
-class Records(NamedTuple):
+class FileRecords(NamedTuple):
     """Messages, and the line on which each begins."""
 
     values: Sequence[bytes | Unreadable]
     numbers: Sequence[int]
 
 
-NO_RECORDS = Records((), ())
+NO_RECORDS = FileRecords((), ())
 
 
 def split_lines(name: str, blocks: Blocks, encoding: str | None, max_bytes: int) -> Iterator[Lines]:

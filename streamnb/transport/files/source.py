@@ -11,17 +11,19 @@ from typing import Any
 from streamnb.config import Config
 from streamnb.engine.records import Batch, Origin
 from streamnb.transport.addresses import FileAddress
-from streamnb.transport.files.blocks import Reader
+from streamnb.transport.files.blocks import InputFile
 from streamnb.transport.files.forms import read_records
 from streamnb.transport.files.json_lines import objects
-from streamnb.transport.files.lines import Records
+from streamnb.transport.files.lines import FileRecords
 from streamnb.transport.files.options import FileOptions
 
 _STANDARD_ERROR = 2
 
 
 class FileSource:
-    def __init__(self, reader: Reader, records: Iterator[Records], is_labels: bool, progress: bool) -> None:
+    def __init__(
+        self, reader: InputFile, records: Iterator[FileRecords], is_labels: bool, progress: bool
+    ) -> None:
         self.is_regular = reader.is_regular  # all of it is there, so no read waits
         self._reader = reader
         self._records = records
@@ -63,7 +65,7 @@ def open_file_source(
     address: FileAddress, config: Config, options: FileOptions, is_labels: bool = False
 ) -> FileSource:
     """A regular file is read as far as its first records, so that a wrong header is reported at once."""
-    reader = Reader(address)
+    reader = InputFile(address)
     records = read_records(reader, options, config, is_labels)
     if reader.is_regular:
         try:
@@ -76,7 +78,7 @@ def open_file_source(
 
 def iter_rows(path: str | Path, options: FileOptions) -> Iterator[dict[str, Any]]:
     """The rows that can be read, with no config. A table's cells are strings, or None where empty."""
-    with closing(Reader(FileAddress(str(path)))) as reader:
+    with closing(InputFile(FileAddress(str(path)))) as reader:
         for records in read_records(reader, options, None):
             reader.deadline = time.monotonic() + 1.0
             yield from objects(records.values)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Hashable, Iterable
 from contextlib import closing
 from itertools import combinations
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from streamnb.config.kafka import KafkaSettings
 from streamnb.errors import UsageError
@@ -12,10 +12,9 @@ from streamnb.transport.addresses import Address, KafkaAddress
 from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.protocol import Admin, Partition
 from streamnb.transport.kafka.topics import InternalTopics, partitions_of, require_topic
+from streamnb.transport.protocol import Start
 
 log = logging.getLogger(__name__)
-
-Start = Literal["earliest", "latest"] | float
 
 
 class GroupOptions(NamedTuple):

@@ -7,7 +7,7 @@ import msgspec
 from streamnb.config import Config
 from streamnb.engine.records import Unreadable
 from streamnb.errors import UsageError
-from streamnb.transport.files.lines import Records
+from streamnb.transport.files.lines import FileRecords
 from streamnb.transport.files.options import FileOptions
 from streamnb.transport.files.tables.columns import AmbiguousNumberError, match_columns, plain_columns
 from streamnb.transport.files.tables.layout import Layout
@@ -19,7 +19,7 @@ _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 log = logging.getLogger(__name__)
 
 
-class Table:
+class TableConverter:
     """What is odd about a row is said once, or is the row's dead letter."""
 
     def __init__(
@@ -42,14 +42,14 @@ class Table:
         if layout.titles and config is not None:
             log.info("%s: skipping what is above the header, on line %d", name, layout.first_data_line - 1)
 
-    def records(self, rows: list[Row]) -> Records:
+    def records(self, rows: list[Row]) -> FileRecords:
         values, numbers = [], []
         for row in rows:
             is_data = row.number >= self._first_line and row.cells != self._header  # joined files repeat it
             if is_data and (value := self._message(row)) is not None:
                 values.append(value)
                 numbers.append(row.number)
-        return Records(values, numbers)
+        return FileRecords(values, numbers)
 
     def _message(self, row: Row) -> bytes | Unreadable | None:
         if fault := self._fault(row):

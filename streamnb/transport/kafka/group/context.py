@@ -1,19 +1,14 @@
 """What lasts as long as the daemon does, through every restore."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from streamnb.config import Config
-from streamnb.engine import Engine
-from streamnb.model.model import Model
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.layout import GroupOptions
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.topics import InternalTopics
-from streamnb.transport.protocol import PipelineListener
-
-MakeEngine = Callable[[Model | None, bool], Engine]
+from streamnb.transport.protocol import MakeEngine, PipelineListener
 
 
 class Context(NamedTuple):

@@ -19,14 +19,14 @@ from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
-from streamnb.transport.kafka.group.context import Context, MakeEngine
+from streamnb.transport.kafka.group.context import Context
 from streamnb.transport.kafka.group.restore import CrowdedError, Restore
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.layout import GroupOptions, local_topics, prepare_topics
 from streamnb.transport.kafka.outage import Watchdog
 from streamnb.transport.kafka.topics import InternalTopics, check_name
-from streamnb.transport.protocol import PipelineListener, Sink, Source
+from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink, Source
 
 __all__ = ["GroupOptions", "GroupPipeline"]
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from streamnb.errors import StateError
 from streamnb.transport.kafka.clients.protocol import Admin, Client, Partition, Position, Tick
-from streamnb.transport.kafka.layout import GroupOptions, Start
+from streamnb.transport.kafka.layout import GroupOptions
 from streamnb.transport.kafka.state.formats import Checkpoint, from_note
 from streamnb.transport.kafka.topics import InternalTopics
+from streamnb.transport.protocol import Start
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,6 @@ from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
 from streamnb.transport.kafka.group.start_position import start_offsets
 from streamnb.transport.kafka.io.feed import Feed
 from streamnb.transport.kafka.io.outputs import pick_rows
-from streamnb.transport.kafka.layout import Start
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.topics import (
     RECORD_OVERHEAD_BYTES,
@@ -18,7 +17,7 @@ from streamnb.transport.kafka.topics import (
     partitions_of,
     require_topic,
 )
-from streamnb.transport.protocol import Messages
+from streamnb.transport.protocol import Messages, Start
 
 
 class KafkaSink:
