@@ -1,4 +1,4 @@
-# Any base will do that has glibc and a `python3` of 3.11 to 3.13 with its venv module.
+# Any base will do that has glibc and a `python3` of 3.11 to 3.14 with its venv module.
 ARG BASE_IMAGE=docker.io/library/python:3.13-slim
 
 FROM ${BASE_IMAGE} AS build
