@@ -1,0 +1,1 @@
+"""The deployment files, and the code that builds the Grafana dashboard."""

@@ -34,6 +34,8 @@ _PERMUTATIONS_PER_COPULA = 3
 
 
 class Bounds(NamedTuple):
+    """A lower and an upper bound."""
+
     least: float
     most: float
 

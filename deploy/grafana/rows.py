@@ -156,9 +156,9 @@ def quality() -> Iterator[Panel]:
 
 
 def calibration() -> Iterator[Panel]:
-    judged = count(Metric.CALIBRATION_JUDGED, "bin")
-    claimed = labelled(ratio(count(Metric.CALIBRATION_PROBABILITY, "bin"), judged), "kind", "claimed")
-    right = labelled(ratio(count(Metric.CALIBRATION_CORRECT, "bin"), judged), "kind", "right")
+    in_bin = count(Metric.CALIBRATION_JUDGED, "bin")
+    claimed = labelled(ratio(count(Metric.CALIBRATION_PROBABILITY, "bin"), in_bin), "kind", "claimed")
+    right = labelled(ratio(count(Metric.CALIBRATION_CORRECT, "bin"), in_bin), "kind", "right")
     yield bars(
         "Reliability",
         "By bin of the top probability, in this time range. A pair should be level.",

@@ -1,1 +1,1 @@
-"""What a file of examples says about the model: evaluation, the audit and their reports."""
+"""The offline commands on a file of examples: `init`, `evaluate` and `audit`, and their reports."""

@@ -1,4 +1,4 @@
-"""What a command has to say, in a form that the terminal, JSON and the reports all take."""
+"""A command's findings, and their printing as text or JSON."""
 
 import io
 import json
@@ -14,17 +14,19 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from streamnb.analysis.wording import Table, one_line
+from streamnb.analysis.wording import TextTable, one_line
 
-# Off a terminal nothing is folded, so that each sentence and each row can be found with grep.
+# Off a terminal no line is wrapped, so that each sentence and each row can be found with grep.
 _PIPED_WIDTH = 10_000
 
 
 class Findings(Struct):
+    """What `evaluate` or `audit` tells the user, in the form that the terminal and the reports share."""
+
     headline: str
     notes: list[str]  # how the figures came about
     warnings: list[str]
-    tables: list[Table]
+    tables: list[TextTable]
     advice: list[str]
 
 
@@ -46,7 +48,7 @@ def print_findings(findings: Findings) -> None:
 
 
 def print_json(document: dict[str, Any], findings: Findings) -> None:
-    """NaN and infinity become null, and all else ASCII. The notes also go to standard error."""
+    """Print ASCII JSON, with null for NaN and infinity. Notes and warnings also go to standard error."""
     said = {"notes": findings.notes, "warnings": findings.warnings, "advice": findings.advice}
     for line in (*findings.notes, *(f"Warning: {warning}" for warning in findings.warnings)):
         print(one_line(line), file=sys.stderr)
@@ -63,8 +65,8 @@ def _print_lines(console: Console, lines: Iterable[str], style: str) -> None:
         console.print(Text(one_line(line), style))
 
 
-def _draw(table: Table) -> RichTable:
-    """Every cell is a `Text`, in which markup means nothing."""
+def _draw(table: TextTable) -> RichTable:
+    """Build a rich table. Every cell is a `Text`, so that markup in the data is not interpreted."""
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(table.headers):
         is_text = index < table.text_columns

@@ -8,7 +8,10 @@ Item = TypeVar("Item")
 
 
 class Reservoir(Generic[Item]):
-    """Each item draws a lot, and the highest lots stay. A stream within the limits is kept whole."""
+    """A reservoir sample, bounded in items and in bytes.
+
+    Each item gets a random priority, and the highest stay. A stream within the limits is kept whole.
+    """
 
     def __init__(self, most_items: int, most_bytes: int) -> None:
         self.offered = 0
@@ -16,17 +19,17 @@ class Reservoir(Generic[Item]):
         self._spare_bytes = most_bytes
         self._random = random.Random(0)
         self._heap: list[tuple[float, int, int, Item]] = []
-        self._lowest_lot = 0.0
+        self._lowest_priority = 0.0
 
     def offer(self, item: Item, size_bytes: int) -> None:
         self.offered += 1
-        lot = self._random.random()
-        if lot < self._lowest_lot:
+        priority = self._random.random()
+        if priority < self._lowest_priority:
             return
-        heapq.heappush(self._heap, (lot, self.offered, size_bytes, item))
+        heapq.heappush(self._heap, (priority, self.offered, size_bytes, item))
         self._spare_bytes -= size_bytes
         while len(self._heap) > self._most_items or (self._spare_bytes < 0 and len(self._heap) > 1):
-            self._lowest_lot, _, freed_bytes, _ = heapq.heappop(self._heap)
+            self._lowest_priority, _, freed_bytes, _ = heapq.heappop(self._heap)
             self._spare_bytes += freed_bytes
 
     def in_order(self) -> list[Item]:

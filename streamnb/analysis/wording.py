@@ -1,4 +1,4 @@
-"""Figures and names as the terminal and the reports both spell them."""
+"""Formatting of figures, names and tables, shared by the terminal and the reports."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from streamnb.monitor.logs import printable
 
 
-class Table(NamedTuple):
-    """Cells of plain text. The first `text_columns` are set to the left, and the others are figures."""
+class TextTable(NamedTuple):
+    """A table of plain text. The first `text_columns` are aligned left, and the others are figures."""
 
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -41,21 +41,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from streamnb.demo.show import Show
+    from streamnb.demo.runner import DemoRunner
     from streamnb.monitor.http.server import ListenError, page_url
 
     if args.log_level == "info":  # the screen tells the same
         logging.getLogger("streamnb").setLevel(logging.WARNING)
     dataset = DATASETS[args.dataset]()
-    config, show = _config_for(dataset), Show(dataset, args.rate, args.stay)
+    config, demo = _config_for(dataset), DemoRunner(dataset, args.rate, args.stay)
     host, port = args.http or DEFAULT_HTTP
-    options = RunOptions(show.player.input_path, show.player.output_path, http=(host, port))
+    options = RunOptions(demo.feeder.input_path, demo.feeder.output_path, http=(host, port))
     running: list[Future[None]] = []
 
     def watch(monitor: "Monitor", bound_port: int | None) -> None:
-        running.append(thread.submit(show.run, monitor, page_url(host, bound_port or port)))
+        running.append(thread.submit(demo.run, monitor, page_url(host, bound_port or port)))
 
-    show.introduce()
+    demo.introduce()
     with ThreadPoolExecutor(max_workers=1) as thread:
         try:
             serve(config, options, watch)
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
                 raise
             serve(config, options._replace(http=(host, 0)), watch)
         finally:
-            show.player.hang_up()
+            demo.feeder.close_daemon_ends()
     for future in running:
         future.result()
 

@@ -1,1 +1,1 @@
-"""What `streamnb demo` feeds the daemon, and how it shows the answers."""
+"""`streamnb demo`: its data sets, the feeder that sends them to the daemon, and the terminal display."""

@@ -1,4 +1,4 @@
-"""The streams that the demo can play."""
+"""The data sets that the demo can run on."""
 
 import json
 import socket
@@ -16,6 +16,8 @@ Event = dict[str, Any]
 
 
 class Dataset(NamedTuple):
+    """Labelled events, with their field types, their classes and the credit for their source."""
+
     credit: str
     fields: dict[str, str]
     classes: tuple[str, str]
@@ -23,7 +25,7 @@ class Dataset(NamedTuple):
 
 
 def bundled_messages() -> list[Event]:
-    """Model-written and model-labelled: to show the product, never to measure it."""
+    """Load the bundled messages. They are model-written and model-labelled, so never measure on them."""
     lines = files(__package__).joinpath("model_written_messages.jsonl").read_bytes().splitlines()
     return [json.loads(line) for line in lines]
 

@@ -17,7 +17,7 @@ Example = Mapping[Any, Any]
 
 
 def plain(value: Any) -> Any:
-    """A value in Python's own types. NaN is how tables spell a missing one."""
+    """Convert a value to Python's own types. NaN, a table's missing value, becomes None."""
     if isinstance(value, (np.generic, np.ndarray)):
         value = value.tolist()
     elif type(value) is Decimal:
@@ -26,7 +26,7 @@ def plain(value: Any) -> Any:
 
 
 def checked(name: object, kind: str, value: Any, classes: Sequence[str] = ()) -> Any:
-    """As the daemon reads a field of this kind. Raises a `ValueError` that names the feature."""
+    """Read a value as the daemon reads a field of this kind. Raises a `ValueError` that names the feature."""
     (clean,), errors = read_column(str(name), kind, [value], classes)
     if errors:
         raise errors[0]
@@ -34,11 +34,13 @@ def checked(name: object, kind: str, value: Any, classes: Sequence[str] = ()) ->
 
 
 class Classifier(MiniBatchClassifier):
+    """The base of streamnb's river classifiers: learning, unlearning and predicting through a `Learner`."""
+
     _learner: Learner
 
     @abc.abstractmethod
     def _rows(self, examples: Sequence[Example], to_learn: bool = False) -> list[Row]:
-        """Raises, having changed nothing, if any example is bad."""
+        """Convert examples to the model's rows. Raises, having changed nothing, if any is bad."""
 
     def _examples(self, X: Any) -> list[Example]:
         frame = dataframe.into_frame(X)
@@ -106,11 +108,11 @@ class Classifier(MiniBatchClassifier):
     def _score_frame(self, X: Any) -> tuple[list[Hashable], Any]:
         with self._learner.lock:
             probabilities = self._learner.score(self._checked_rows(self._examples(X))).probabilities
-            playing = np.flatnonzero(~np.isnan(probabilities).any(axis=0))
-            return [self._learner.labels[index] for index in playing], probabilities[:, playing]
+            active = np.flatnonzero(~np.isnan(probabilities).any(axis=0))
+            return [self._learner.labels[index] for index in active], probabilities[:, active]
 
     def _by_label(self, shares: Iterable[float]) -> dict[Any, float]:
-        """A class whose examples have all been unlearned is NaN, and is left out."""
+        """Key the shares by label. A class whose examples have all been unlearned is NaN, and is left out."""
         return {
             label: share for label, share in zip(self._learner.labels, shares, strict=True) if share == share
         }

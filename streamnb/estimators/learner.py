@@ -14,13 +14,14 @@ from streamnb.model.steps import LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
 # An event's checked values, in the order of the config's fields.
 Row = Sequence[Any]
 
-MAX_WAITING_LESSONS = 256
+MAX_QUEUED_UPDATES = 256
 
 
 class Learner:
-    """A call into the model costs more than an example does, so lessons wait for the next question.
+    """A model behind a queue of updates, with a mapping from Python labels to its classes.
 
-    With `by_name`, labels match as the daemon's do, whatever their case; otherwise as Python's keys do.
+    A call into the model costs more than an example does, so updates wait for the next prediction. With
+    `by_name`, labels match as the daemon's do, whatever their case; otherwise as Python's keys do.
     """
 
     def __init__(self, config: Config, declared: Iterable[Hashable] = (), by_name: bool = False) -> None:
@@ -31,11 +32,11 @@ class Learner:
         self._by_name = by_name
         self._model = Model(config)
         self._rows: list[Row] = []
-        self._lessons: list[tuple[int, int]] = []  # action and class
+        self._updates: list[tuple[int, int]] = []  # action and class
 
     @property
     def model(self) -> Model:
-        """With every lesson carried out."""
+        """The model, with every queued update applied."""
         if self._rows:
             self.score([])
         return self._model
@@ -62,17 +63,17 @@ class Learner:
         self._queue(row, UNLEARN, index)
 
     def score(self, rows: Sequence[Row], explain: bool = False) -> Scores:
-        lessons = [*self._lessons, *[(SCORE, -1)] * len(rows)]
+        actions = [*self._updates, *[(SCORE, -1)] * len(rows)]
         columns = dict(zip(self.config.fields, zip(*self._rows, *rows, strict=True), strict=False))
-        self._rows, self._lessons = [], []
+        self._rows, self._updates = [], []
         epoch = self._model.epoch
-        steps = np.array([(row, *lesson, epoch) for row, lesson in enumerate(lessons)], np.int64)
+        steps = np.array([(row, *action, epoch) for row, action in enumerate(actions)], np.int64)
         return self._model.run(columns, Steps(*steps.reshape(-1, 4).T), opinions=explain, tokens=explain)
 
     def _queue(self, row: Row, action: int, index: int) -> None:
         self._rows.append(row)
-        self._lessons.append((action, index))
-        if len(self._rows) >= MAX_WAITING_LESSONS:
+        self._updates.append((action, index))
+        if len(self._rows) >= MAX_QUEUED_UPDATES:
             self.score([])
 
     def _admit(self, labels: Iterable[Any]) -> dict[Hashable, tuple[int, str]]:
@@ -80,20 +81,22 @@ class Learner:
         unfamiliar = [label for label in dict.fromkeys(labels) if label not in self._indexes]
         if not unfamiliar:
             return {}
-        book, admitted = ClassIndex(self.config, self._model.classes), {}
+        classes, admitted = ClassIndex(self.config, self._model.classes), {}
         for label in unfamiliar:
             if label is None or label != label:
                 raise ValueError(f"{label} is not a label: leave an unlabelled example out")
-            name = label_text(label) if self._by_name else str(len(book.names))
-            book.check(name)
-            admitted[label] = book.index(name), name
+            name = label_text(label) if self._by_name else str(len(classes.names))
+            classes.check(name)
+            admitted[label] = classes.index(name), name
         return admitted
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model's arrays are views of one another, which a copy of each would tear apart."""
+        """Pickle the model as its dump: its arrays are views of one another, which copies would not be."""
         with self.lock:
             dump = self.model.dump()
             return vars(self) | {"_model": dump, "lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_lessons" in state:  # its name in the pickles of version 0.1.0
+            state["_updates"] = state.pop("_lessons")
         vars(self).update(state, _model=Model.load(state["config"], state["_model"]), lock=threading.RLock())

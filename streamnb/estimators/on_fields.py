@@ -14,7 +14,7 @@ from streamnb.model.plan import MAX_SENSORS
 
 
 class _OnFields(Classifier):
-    """A feature gets its field from the first example that is learned with it."""
+    """The base of classifiers with a field for each feature, added when it is first learned."""
 
     def __init__(self, field: dict[str, Any], half_life_examples: int | None) -> None:
         self._learner = plain_learner(field, half_life_examples)
@@ -22,7 +22,7 @@ class _OnFields(Classifier):
 
     @abc.abstractmethod
     def _value(self, name: Hashable, value: Any) -> Any:
-        """As the field's sensor reads it, or None if it is missing."""
+        """Convert a value to what the field's sensor reads, or None if it is missing."""
 
     def _rows(self, examples: Sequence[Example], to_learn: bool = False) -> list[Row]:
         read = [{name: self._value(name, value) for name, value in example.items()} for example in examples]

@@ -12,8 +12,10 @@ from streamnb.model.values import MAX_TOKEN_COUNT
 
 
 class _OnTokens(Classifier):
+    """The base of classifiers that treat an example's features as the tokens of one field."""
+
     def _examples(self, X: Any) -> list[Example]:
-        """A sparse table, such as `BagOfWords` gives, is read without visiting its zeros."""
+        """Convert a table to examples. A sparse one, as from `BagOfWords`, is read without its zeros."""
         if not hasattr(getattr(X, "sparse", None), "to_coo") or X.empty:  # "sparse" may name a column
             return super()._examples(X)
         names, cells = list(X.columns), X.sparse.to_coo()

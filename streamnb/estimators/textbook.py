@@ -21,7 +21,7 @@ def smoothing_options(alpha: float, smoothing: str, m: float | None, p: float | 
 
 
 def plain_learner(field: dict[str, Any], half_life_examples: int | None) -> Learner:
-    """With one field, named by its place."""
+    """Make a learner with plain fusion and one field, named "0"."""
     model = {"fusion": "plain", "half_life_examples": plain(half_life_examples)}
     try:
         return Learner(

@@ -15,7 +15,9 @@ LABEL_DELAY_BUCKETS_SECONDS = (
 # fmt: on
 
 
-class Declaration(NamedTuple):
+class MetricDeclaration(NamedTuple):
+    """A metric's name, type, labels and help text, and its section in the docs."""
+
     section: str
     name: str
     type: Literal["counter", "gauge", "histogram", "summary"]
@@ -25,12 +27,13 @@ class Declaration(NamedTuple):
 
 def _declare(
     section: str, name: str, kind: Literal["counter", "gauge", "histogram", "summary"], labels: str, text: str
-) -> Declaration:
-    return Declaration(section, f"streamnb_{name}", kind, tuple(labels.split()), text)
+) -> MetricDeclaration:
+    return MetricDeclaration(section, f"streamnb_{name}", kind, tuple(labels.split()), text)
 
 
 # fmt: off
 class Metric(Enum):
+    """Every metric that the daemon exposes."""
     RECORDS = _declare("Flow", "records_total", "counter", "",
         "Records read and committed: events, labels and rejects.")
     PREDICTIONS = _declare("Flow", "predictions_total", "counter", "prediction status",

@@ -14,7 +14,10 @@ _STANDARD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 def configure_logging(format: Literal["text", "json"], level: str) -> None:
-    """`level` is for streamnb's own lines. Libraries stay at warnings: below that they log their settings."""
+    """Send logs to standard error.
+
+    `level` is for streamnb's own lines. Libraries stay at warnings: below that they log their settings.
+    """
     handler = _StandardErrorHandler(level.upper())
     handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
@@ -32,12 +35,15 @@ def printable(text: str) -> str:
 
 
 def _timestamp(record: logging.LogRecord) -> str:
-    moment = datetime.fromtimestamp(record.created, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    created = datetime.fromtimestamp(record.created, UTC)
+    return created.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class _StandardErrorHandler(logging.Handler):
-    """Looks `sys.stderr` up for each line, since a progress bar replaces it while it is shown."""
+    """A log handler that writes to standard error, with the credentials in URLs masked.
+
+    It looks `sys.stderr` up for each line, since a progress bar replaces it while it is shown.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -48,6 +54,8 @@ class _StandardErrorHandler(logging.Handler):
 
 
 class _TextFormatter(logging.Formatter):
+    """The text log format: time, level and message, with control characters escaped."""
+
     def format(self, record: logging.LogRecord) -> str:
         # Further lines are indented, so that text from a message cannot pass for a log line.
         text = printable(super().format(record)).replace("\n", "\n    ")
@@ -55,6 +63,8 @@ class _TextFormatter(logging.Formatter):
 
 
 class _JsonFormatter(logging.Formatter):
+    """The JSON log format: one object a line, with the record's extra attributes as keys."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": _timestamp(record),

@@ -1,4 +1,4 @@
-"""The one object that the daemon and its transports report to, and that HTTP reads from."""
+"""The monitor: the daemon and its transports report to it, and HTTP reads from it."""
 
 import heapq
 import logging
@@ -14,24 +14,27 @@ from streamnb.engine import Engine
 from streamnb.engine.records import Batch, EngineSizes, Outcome
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.metrics.accumulator import MetricsAccumulator
-from streamnb.monitor.metrics.notices import Notices, RejectLog
+from streamnb.monitor.metrics.notices import RejectLog, WarningLog
 from streamnb.monitor.metrics.quality import RECENT_LABELS
 from streamnb.monitor.metrics.samples import Distribution, Sample, samples_by_label, shortened
 from streamnb.monitor.metrics.sensors import SensorLosses, limit_samples, size_samples
-from streamnb.monitor.summary import History, Moment, Summary
+from streamnb.monitor.summary import History, HistoryPoint, Summary
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 STALLED_AFTER_SECONDS = 60.0
-FIRST_TURN_WITHIN_SECONDS = 600.0  # kernels may have to be compiled first
+FIRST_ITERATION_WITHIN_SECONDS = 600.0  # kernels may have to be compiled first
 BUSY_FOR_SECONDS = 1.0
 MAX_SUMMARY_WEIGHTS = 12
 STAGES = ("poll", "process", "commit")
 
 
 class Monitor:
-    """Thread-safe. Readers never wait for the engine: its sizes are copied out on the loop's own thread."""
+    """The process's metrics, health and live summary.
+
+    It is thread-safe. Readers never wait for the engine: its sizes are copied out on the loop's own thread.
+    """
 
     def __init__(
         self,
@@ -44,13 +47,13 @@ class Monitor:
         self._config = config
         self._clock, self._steady_clock = clock, steady_clock
         self._lock = threading.Lock()
-        self._notices = Notices(config, steady_clock)
-        self._ledger = MetricsAccumulator(config, self._notices, clock)
+        self._warnings = WarningLog(config, steady_clock)
+        self._accumulator = MetricsAccumulator(config, self._warnings, clock)
         self._rejects = RejectLog(steady_clock) if log_rejects else None
         self._sensor_losses = SensorLosses()
         self._history = History()
         self._started_at = steady_clock()
-        self._turned_at: float | None = None
+        self._alive_at: float | None = None
         self._ticked_at = self._worked_at = -math.inf
         self._records = self._commits = self._aborts = self._rebalances = 0
         self._stage_seconds = dict.fromkeys(STAGES, 0.0)
@@ -64,7 +67,7 @@ class Monitor:
 
     def committed(self, batch: Batch, outcome: Outcome, stage_seconds: Mapping[str, float]) -> None:
         with self._lock:
-            self._ledger.add(batch, outcome)
+            self._accumulator.add(batch, outcome)
             for scores in outcome.scores:
                 self._sensor_losses.add(scores)
             if outcome.dead_letters and self._rejects:
@@ -81,18 +84,18 @@ class Monitor:
 
     def engine_changed(self, engine: Engine | None) -> None:
         if engine is None:
-            self._tick()  # the last look at the old one
+            self._tick()  # record the old engine's final sizes
         else:
             sizes = engine.sizes()
             with self._lock:
                 self._sizes = sizes
-                self._ledger.use_classes(engine.model.classes)
+                self._accumulator.use_classes(engine.model.classes)
                 if engine.model.sensor_names != self._sensor_losses.names:
                     self._sensor_losses = SensorLosses(engine.model.sensor_names)
         self.engine = engine
 
     def alive(self) -> None:
-        self._turned_at = now = self._steady_clock()
+        self._alive_at = now = self._steady_clock()
         if now - self._ticked_at >= TICK_SECONDS:
             self._ticked_at = now
             self._tick()
@@ -110,7 +113,7 @@ class Monitor:
         self._snapshot = (taken_at, size_bytes)
 
     def close(self) -> None:
-        """Log the count of rejects that is still owed, and what the run has done."""
+        """Log the number of rejects not yet logged, and a summary of the run."""
         if self._rejects:
             self._rejects.flush()
         log.info("%s", self.summary().describe())
@@ -119,29 +122,29 @@ class Monitor:
         engine = self.engine
         sizes = engine.sizes() if engine else None
         with self._lock:
-            self._ledger.fold()
-            self._history.moments.append(self._moment())
-            self._notices.check_partitions(crossed=False)
+            self._accumulator.flush()
+            self._history.points.append(self._history_point())
+            self._warnings.check_partitions(crossed=False)
             if sizes:
                 self._sizes = sizes
-                self._notices.check_window(sizes)
+                self._warnings.check_window(sizes)
             if self._rejects:
                 self._rejects.tick()
 
     # What HTTP and the demo read.
 
     def is_healthy(self) -> bool:
-        if self._turned_at is None:
-            return self._steady_clock() - self._started_at < FIRST_TURN_WITHIN_SECONDS
-        return self._steady_clock() - self._turned_at < STALLED_AFTER_SECONDS
+        if self._alive_at is None:
+            return self._steady_clock() - self._started_at < FIRST_ITERATION_WITHIN_SECONDS
+        return self._steady_clock() - self._alive_at < STALLED_AFTER_SECONDS
 
     def is_busy(self) -> bool:
         return self._steady_clock() - self._worked_at < BUSY_FOR_SECONDS
 
     def samples(self) -> list[Sample]:
         with self._lock:
-            self._ledger.fold()
-            samples = [*self._ledger.samples(), *self._notices.samples(), *self._loop_samples()]
+            self._accumulator.flush()
+            samples = [*self._accumulator.samples(), *self._warnings.samples(), *self._loop_samples()]
             samples += self._sensor_losses.samples()
         return [*samples, *limit_samples(self._config), *(size_samples(self._sizes) if self._sizes else ())]
 
@@ -149,19 +152,19 @@ class Monitor:
         weights = self._sizes.model.weights if self._sizes else {}
         heaviest = heapq.nlargest(MAX_SUMMARY_WEIGHTS, weights, key=lambda name: abs(weights[name]))
         with self._lock:
-            ledger = self._ledger
-            ledger.fold()
-            now, latencies = self._moment(), ledger.recent_latencies_seconds
+            accumulator = self._accumulator
+            accumulator.flush()
+            now, latencies = self._history_point(), accumulator.recent_latencies_seconds
             p50, p99 = np.percentile(latencies, (50, 99)).tolist() if len(latencies) else (None, None)
             return Summary(
                 healthy=self.is_healthy(),
                 ready=self.engine is not None,
                 uptime_seconds=now.uptime_seconds,
                 predictions=now.predictions,
-                learned=ledger.totals.learned.total(),
-                accuracy_labels=min(ledger.quality.judged, RECENT_LABELS),
-                rejected=ledger.totals.rejected.total(),
-                drifts=ledger.drifts,
+                learned=accumulator.totals.learned.total(),
+                accuracy_labels=min(accumulator.quality.labelled, RECENT_LABELS),
+                rejected=accumulator.totals.rejected.total(),
+                drifts=accumulator.drifts,
                 accuracy=now.accuracy,
                 baselines=now.baselines,
                 events_per_second=self._history.events_per_second(now),
@@ -170,19 +173,19 @@ class Monitor:
                 lag_records=sum(self._lag.values()) if self._lag else None,
                 sensors=len(weights),
                 weights=[(shortened(name), weights[name]) for name in heaviest],
-                warnings=list(self._notices.standing.values()),
-                history=list(self._history.moments),
+                warnings=list(self._warnings.active.values()),
+                history=list(self._history.points),
             )
 
-    def _moment(self) -> Moment:
-        predictions = self._ledger.totals.predictions.total()
+    def _history_point(self) -> HistoryPoint:
+        predictions = self._accumulator.totals.predictions.total()
         uptime_seconds = self._steady_clock() - self._started_at
-        return Moment(uptime_seconds, predictions, *self._ledger.quality.recent_accuracies())
+        return HistoryPoint(uptime_seconds, predictions, *self._accumulator.quality.recent_accuracies())
 
     def _loop_samples(self) -> Iterator[Sample]:
         yield Sample(Metric.READY, self.engine is not None)
-        turned_at = self._started_at if self._turned_at is None else self._turned_at
-        yield Sample(Metric.LAST_TURN, self._clock() - (self._steady_clock() - turned_at))
+        alive_at = self._started_at if self._alive_at is None else self._alive_at
+        yield Sample(Metric.LAST_TURN, self._clock() - (self._steady_clock() - alive_at))
         yield Sample(Metric.RECORDS, self._records)
         yield Sample(Metric.COMMITS, self._commits)
         yield Sample(Metric.ABORTS, self._aborts)

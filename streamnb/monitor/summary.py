@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-HISTORY_MOMENTS = 120
+HISTORY_POINTS = 120
 RATE_OVER_SECONDS = 5.0
 
 
-class Moment(Struct, frozen=True):
+class HistoryPoint(Struct, frozen=True):
+    """The prediction count and the accuracies at one time: a point of the status page's charts."""
+
     uptime_seconds: float
     predictions: int
     accuracy: float | None = None
@@ -17,7 +19,10 @@ class Moment(Struct, frozen=True):
 
 
 class Summary(Struct, frozen=True):
-    """Counts are since the process started. Accuracies and latencies are over the latest thousand."""
+    """The live figures that `/summary.json` serves and the demo shows.
+
+    Counts are since the process started. Accuracies and latencies are over the latest thousand.
+    """
 
     healthy: bool
     ready: bool
@@ -36,7 +41,7 @@ class Summary(Struct, frozen=True):
     sensors: int
     weights: list[tuple[str, float]]  # the heaviest sensors first
     warnings: list[str]
-    history: Sequence[Moment]
+    history: Sequence[HistoryPoint]
 
     def describe(self) -> str:
         counts = f"scored {self.predictions:,}, learned {self.learned:,}, rejected {self.rejected:,}"
@@ -52,14 +57,14 @@ class Summary(Struct, frozen=True):
 
 
 class History:
-    """A moment about every second."""
+    """The latest `HISTORY_POINTS` points, about one a second."""
 
     def __init__(self) -> None:
-        self.moments: deque[Moment] = deque([Moment(0.0, 0)], maxlen=HISTORY_MOMENTS)
+        self.points: deque[HistoryPoint] = deque([HistoryPoint(0.0, 0)], maxlen=HISTORY_POINTS)
 
-    def events_per_second(self, now: Moment) -> float:
+    def events_per_second(self, now: HistoryPoint) -> float:
         since = now.uptime_seconds - RATE_OVER_SECONDS
-        earlier = (moment for moment in reversed(self.moments) if moment.uptime_seconds <= since)
-        start = next(earlier, self.moments[0])
+        earlier = (point for point in reversed(self.points) if point.uptime_seconds <= since)
+        start = next(earlier, self.points[0])
         seconds = now.uptime_seconds - start.uptime_seconds
         return (now.predictions - start.predictions) / seconds if seconds > 0 else 0.0

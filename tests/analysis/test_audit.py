@@ -96,7 +96,7 @@ def test_the_worked_example_from_a_file(audited):
     (pair,) = audited(rows_of(labels, w1=first, w2=second))["pairs"]
     assert (pair["decisions_changed"], pair["redundant"]) == (0, False)
     assert pair["distance_bound"] == pytest.approx(0.115, abs=0.002)
-    # The rarer class is audited, and both words speak for it: so the ratios are turned over.
+    # The rarer class is audited, and both words favour it: so the ratios are inverted.
     ratios = 1 / np.array(pair["classes"]["c0"]["ratio"])
     assert ratios == pytest.approx(np.array([[0.964, 1.040], [0.991, 1.110]]), abs=0.05)
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from streamnb.analysis.audit.binning import Labels, prepare_sensor
+from streamnb.analysis.audit.binning import ClassPermutations, prepare_sensor
 from streamnb.analysis.audit.dependence import measure
 from tests.analysis.support import normal_pairs
 
 
 def measured(classes, first, second, significance=1e-3):
-    labels = Labels(classes)
+    labels = ClassPermutations(classes)
     sensors = (prepare_sensor(np.asarray(scores, float), labels, 1) for scores in (first, second))
     return measure(*sensors, labels, 1, significance)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from streamnb.analysis.data import intake
-from streamnb.analysis.evaluate.scores import Curve
+from streamnb.analysis.data import row_counts
+from streamnb.analysis.evaluate.scores import LearningCurve
 from streamnb.errors import UsageError
 from tests.analysis.support import (
     command,
@@ -231,7 +231,7 @@ def test_a_hundred_classes_fit_the_terminal(tmp_path):
 
 
 def test_labels_later_than_memory_allows_still_count_for_the_main_measures(evaluated, monkeypatch):
-    monkeypatch.setattr(intake, "MAX_PENDING_BYTES", 1)
+    monkeypatch.setattr(row_counts, "MAX_AWAITING_BYTES", 1)
     rows = messages(1500)
     result = evaluated(rows[:100] + late(rows[100:], 1500))
     assert result["examples"] == 1500
@@ -260,7 +260,7 @@ def test_the_sms_set_as_published(name, args, rows):
 
 
 def test_the_learning_curve_keeps_few_points_and_loses_no_example():
-    hits, curve = np.random.default_rng(0).random((10_007, 1)) < 0.7, Curve(1)
+    hits, curve = np.random.default_rng(0).random((10_007, 1)) < 0.7, LearningCurve(1)
     for part in np.array_split(hits, 31):
         curve.add(part)
     ends, accuracies = curve.points()

@@ -38,8 +38,8 @@ def examples(count, labels=("ham", "spam"), seed=0):
     return made
 
 
-def taught(model, lessons):
-    for x, y in lessons:
+def trained(model, pairs):
+    for x, y in pairs:
         model.learn_one(x, y)
     return model
 
@@ -66,7 +66,7 @@ def test_before_any_example_there_is_no_answer(kind):
     "labels", [(False, True), (7, -1), ("1", "b"), (0.5, (1, 2)), tuple(Colour), (np.int64(1), np.int64(2))]
 )
 def test_labels_come_back_as_given(kind, labels):
-    model = taught(kind(), examples(20, labels))
+    model = trained(kind(), examples(20, labels))
     assert [(type(label), label) for label in model.classes_] == [(type(label), label) for label in labels]
     assert model.class_counts == dict.fromkeys(labels, 10)
     assert model.predict_one({"a": 3, "b": 0}) in labels
@@ -75,7 +75,7 @@ def test_labels_come_back_as_given(kind, labels):
 @pytest.mark.parametrize("kind", TEXTBOOK)
 def test_labels_that_differ_in_python_are_different_classes(kind):
     labels = ["a", "A", " a", "", 1, "1"]
-    assert taught(kind(), examples(12, labels)).classes_ == labels
+    assert trained(kind(), examples(12, labels)).classes_ == labels
 
 
 @every_kind
@@ -88,17 +88,17 @@ def test_labels_that_differ_in_python_are_different_classes(kind):
     ],
 )
 def test_a_copy_goes_on_as_the_original_does(kind, duplicate):
-    original = taught(kind(), examples(30))
+    original = trained(kind(), examples(30))
     twin, before = duplicate(original), answers(original)
     later = examples(30, ("ham", "spam", "eggs"), seed=2)
-    taught(twin, later)
+    trained(twin, later)
     assert answers(original) == before
-    assert answers(twin) == answers(taught(original, later)) != before
+    assert answers(twin) == answers(trained(original, later)) != before
 
 
 @every_kind
 def test_scoring_changes_nothing(kind):
-    model = taught(kind(), examples(30))
+    model = trained(kind(), examples(30))
     before = pickle.dumps(model)
     answers(model)
     model.predict_one({"a": 9, "new": 4})
@@ -107,14 +107,12 @@ def test_scoring_changes_nothing(kind):
 
 @every_kind
 def test_a_table_is_learned_as_its_rows_would_be(kind):
-    lessons = examples(300) + examples(300, ("ham", "spam", "eggs"))
-    for x, _ in lessons[::7]:
+    pairs = examples(300) + examples(300, ("ham", "spam", "eggs"))
+    for x, _ in pairs[::7]:
         del x["b"]
     many, one = kind(), kind()
-    many.learn_many(
-        pd.DataFrame([x for x, _ in lessons]).convert_dtypes(), pd.Series([y for _, y in lessons])
-    )
-    for x, y in lessons:
+    many.learn_many(pd.DataFrame([x for x, _ in pairs]).convert_dtypes(), pd.Series([y for _, y in pairs]))
+    for x, y in pairs:
         one.predict_one(x)
         one.learn_one(x, y)
     assert answers(many) == [pytest.approx(answer, abs=1e-12) for answer in answers(one)]
@@ -123,10 +121,10 @@ def test_a_table_is_learned_as_its_rows_would_be(kind):
 @pytest.mark.parametrize("kind", [*TEXTBOOK, partial(FusedClassifier, FIELDS, fusion="plain")])
 def test_what_is_unlearned_leaves_no_trace(kind):
     mistakes = [({"a": 50, "b": 9, "new": 3}, "spam"), ({"a": 1, "c": 1e6}, "eggs")]
-    model = taught(kind(), examples(15) + mistakes + examples(15, seed=2))
+    model = trained(kind(), examples(15) + mistakes + examples(15, seed=2))
     for x, y in mistakes:
         model.unlearn_one(x, y)
-    clean = taught(kind(), examples(15) + examples(15, seed=2))
+    clean = trained(kind(), examples(15) + examples(15, seed=2))
     assert answers(model) == [pytest.approx(answer, abs=1e-9) for answer in answers(clean)]
     with pytest.raises(ValueError, match="never learned"):
         model.unlearn_one({"a": 1}, "toast")
@@ -135,14 +133,14 @@ def test_what_is_unlearned_leaves_no_trace(kind):
 @every_kind
 @pytest.mark.parametrize("two", [2.0, np.int8(2), np.float32(2), Decimal(2), "2"], ids=repr)
 def test_a_number_is_the_same_in_any_type(kind, two):
-    model = taught(kind(), examples(30))
+    model = trained(kind(), examples(30))
     assert model.predict_proba_one({"a": two, "b": two}) == model.predict_proba_one({"a": 2, "b": 2})
 
 
 @every_kind
 @pytest.mark.parametrize("missing", [None, math.nan, np.float32("nan")])
 def test_none_and_nan_are_missing_values(kind, missing):
-    model = taught(kind(), examples(30))
+    model = trained(kind(), examples(30))
     assert model.predict_proba_one({"a": 2, "b": missing}) == model.predict_proba_one({"a": 2})
 
 
@@ -158,7 +156,7 @@ def test_none_and_nan_are_missing_values(kind, missing):
     ],
 )
 def test_a_bad_example_is_named_and_changes_nothing(kind, x, y, message):
-    model = taught(kind(), examples(30))
+    model = trained(kind(), examples(30))
     before = answers(model)
     with pytest.raises((ValueError, TypeError), match=message):
         model.learn_one(x, y)
@@ -199,7 +197,7 @@ def test_a_bad_option_is_named(kind, options, message):
     ],
 )
 def test_smoothing_options_reach_the_estimates(options, red, blue):
-    model = taught(CategoricalNB(**options), [({"c": "r"}, "red")] * 2 + [({"c": "b"}, "blue")])
+    model = trained(CategoricalNB(**options), [({"c": "r"}, "red")] * 2 + [({"c": "b"}, "blue")])
     assert model.predict_proba_one({"c": "r"})["red"] == pytest.approx(2 * red / (2 * red + blue))
 
 
@@ -226,16 +224,16 @@ def test_the_answers_are_scikit_learn_s(ours, theirs):
 def test_features_that_appear_one_by_one_are_counted_from_their_first_example(kind):
     draw = random.Random(0)
     names = ["label", "id", "a.b", "", ("x", 1), *range(30)]
-    lessons = [({name: draw.randint(0, 3) for name in names[: 1 + n // 2]}, n % 2) for n in range(90)]
-    known_beforehand = [(dict.fromkeys(names) | x, y) for x, y in lessons]
+    pairs = [({name: draw.randint(0, 3) for name in names[: 1 + n // 2]}, n % 2) for n in range(90)]
+    known_beforehand = [(dict.fromkeys(names) | x, y) for x, y in pairs]
     question = dict.fromkeys(names, 1)
-    found, wanted = (taught(kind(), each).predict_proba_one(question) for each in (lessons, known_beforehand))
+    found, wanted = (trained(kind(), each).predict_proba_one(question) for each in (pairs, known_beforehand))
     assert found == pytest.approx(wanted, rel=1e-9) and found[0] != 0.5
 
 
 @every_kind
 def test_a_half_life_forgets(kind):
-    model = taught(kind(half_life_examples=16), examples(100, ["old"]) + examples(160, ["new"]))
+    model = trained(kind(half_life_examples=16), examples(100, ["old"]) + examples(160, ["new"]))
     assert model.class_counts["old"] < model.class_counts["new"] / 500
 
 

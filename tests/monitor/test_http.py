@@ -12,7 +12,7 @@ from streamnb.errors import StreamnbError, UsageError
 from streamnb.monitor.http import pacing, routes
 from streamnb.monitor.http.event_loop import MAX_CONNECTIONS
 from streamnb.monitor.http.server import HttpServer
-from streamnb.monitor.observer import FIRST_TURN_WITHIN_SECONDS, STALLED_AFTER_SECONDS
+from streamnb.monitor.observer import FIRST_ITERATION_WITHIN_SECONDS, STALLED_AFTER_SECONDS
 from tests.monitor.support import SPAM_AND_HAM, Rig, Scrape, labelled_events, request, serving
 
 PREDICT = "/v1/predict"
@@ -95,7 +95,7 @@ def test_readiness_follows_the_engine(rig, port):
 
 
 def test_health_follows_the_loop(rig, port):
-    rig.now += FIRST_TURN_WITHIN_SECONDS - 1
+    rig.now += FIRST_ITERATION_WITHIN_SECONDS - 1
     assert request(port, "/healthz").status == 200
     rig.monitor.alive()
     rig.now += STALLED_AFTER_SECONDS
@@ -195,7 +195,7 @@ def test_a_flood_is_held_to_its_share_while_the_stream_has_work(busy, share):
     for _ in range(requests):
         now += cost_seconds
         budget.spend(cost_seconds)
-        now += budget.rest_seconds()
+        now += budget.wait_seconds()
     assert requests * cost_seconds / now == pytest.approx(share, rel=0.02)
 
 
@@ -210,7 +210,7 @@ def test_slow_imports_wait_for_the_first_client():
     program = """
 import sys
 from streamnb.config import Config
-from streamnb.monitor.http import HttpServer, Monitor
+from streamnb.monitor.http.server import HttpServer, Monitor
 server = HttpServer(Monitor(Config()), Config(), "127.0.0.1", 0)
 server.start()
 server.stop()

@@ -30,7 +30,7 @@ def rig():
 
 
 @pytest.fixture(scope="module")
-def judged(rig):
+def labelled(rig):
     return [(event["label"], answer) for event, answer in zip(EVENTS, rig.predictions, strict=True)]
 
 
@@ -52,36 +52,36 @@ def test_promtool_finds_nothing_wrong(rig):
     assert (check.returncode, check.stdout + check.stderr) == (0, "")
 
 
-def test_counts_agree_with_a_recount_of_the_output(rig, judged):
+def test_counts_agree_with_a_recount_of_the_output(rig, labelled):
     scrape = rig.scrape()
-    published = Counter((answer["prediction"], answer["status"]) for _, answer in judged)
+    published = Counter((answer["prediction"], answer["status"]) for _, answer in labelled)
     for (prediction, status), count in published.items():
         assert scrape("predictions_total", prediction=prediction, status=status) == count
     for (label, prediction), count in Counter(
-        (label, answer["prediction"]) for label, answer in judged
+        (label, answer["prediction"]) for label, answer in labelled
     ).items():
         assert scrape("confusion_total", label=label, prediction=prediction) == count
     for name in ("predictions_total", "confusion_total", "judged_total", "learned_total", "records_total"):
         assert scrape(name) == len(EVENTS)
-    hits = [label == answer["prediction"] for label, answer in judged]
+    hits = [label == answer["prediction"] for label, answer in labelled]
     assert scrape("correct_total") == sum(hits)
     assert scrape("accuracy_ratio") == pytest.approx(np.mean(hits[-1000:]))
     assert scrape("commits_total") == 16
     assert scrape("stage_seconds_total", stage="process") == 8
 
 
-def test_losses_and_calibration_agree_with_a_recount(rig, judged):
+def test_losses_and_calibration_agree_with_a_recount(rig, labelled):
     scrape = rig.scrape()
-    loss = sum(-math.log(answer["probabilities"][label]) for label, answer in judged)
+    loss = sum(-math.log(answer["probabilities"][label]) for label, answer in labelled)
     brier = sum(
         (chance - (name == label)) ** 2
-        for label, answer in judged
+        for label, answer in labelled
         for name, chance in answer["probabilities"].items()
     )
     assert scrape("log_loss_sum") == pytest.approx(loss)
     assert scrape("brier_score_sum") == pytest.approx(brier)
     assert scrape("log_loss_count") == scrape("calibration_judged_total") == len(EVENTS)
-    sure = [(label, answer) for label, answer in judged if answer["probability"] >= 0.9]
+    sure = [(label, answer) for label, answer in labelled if answer["probability"] >= 0.9]
     assert scrape("calibration_judged_total", bin="1.0") == len(sure) > 0
     assert scrape("calibration_correct_total", bin="1.0") == sum(
         label == answer["prediction"] for label, answer in sure

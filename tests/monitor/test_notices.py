@@ -1,11 +1,11 @@
 import pytest
 
 from streamnb.engine.records import Origin
-from streamnb.monitor.metrics.notices import CROSS_PARTITION_STANDS_SECONDS, REJECTS_LOGGED_IN_PERIOD
+from streamnb.monitor.metrics.notices import CROSS_PARTITION_ACTIVE_SECONDS, REJECTS_LOGGED_IN_PERIOD
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events
 
 
-def standing(rig):
+def active(rig):
     return {sample.labels["warning"] for sample in rig.scrape().series("warning_active") if sample.value}
 
 
@@ -25,14 +25,14 @@ def test_a_healthy_stream_gets_no_warning(caplog):
     rig = Rig()
     rig.feed(labelled_events(5000))
     rig.wait(1)
-    assert not standing(rig)
+    assert not active(rig)
     assert not caplog.records
 
 
 def test_spam_reports_alone_are_one_sided_even_where_the_shares_agree(caplog):
     rig = Rig({})
     rig.feed(list(spam_reports(labelled_events(3000))))
-    assert standing(rig) == {"one_sided"}
+    assert active(rig) == {"one_sided"}
     assert rig.scrape()("class_share_gap_ratio") == 0
     assert rig.scrape()("accuracy_ratio") > 0.99
     (line,) = caplog.messages
@@ -43,9 +43,9 @@ def test_spam_reports_alone_are_one_sided_even_where_the_shares_agree(caplog):
 def test_the_warning_ends_when_other_labels_come():
     rig = Rig()
     rig.feed(list(spam_reports(labelled_events(1000))))
-    assert "one_sided" in standing(rig)
+    assert "one_sided" in active(rig)
     rig.feed(labelled_events(6000, first_id=1000))
-    assert not standing(rig)
+    assert not active(rig)
 
 
 def test_assumed_labels_are_the_other_side():
@@ -54,13 +54,13 @@ def test_assumed_labels_are_the_other_side():
     for start in range(0, len(messages), 100):
         rig.feed(messages[start : start + 100])
         rig.wait(1)
-    assert not standing(rig)
+    assert not active(rig)
 
 
 def test_one_class_is_not_one_sided_where_every_event_is_labelled():
     rig = Rig()
     rig.feed(labelled_events(1000, spam_share=0))
-    assert not standing(rig)
+    assert not active(rig)
 
 
 def test_shares_that_part_ways(caplog):
@@ -68,7 +68,7 @@ def test_shares_that_part_ways(caplog):
     events = labelled_events(8000, noise=0)
     rig.feed(events[:1000])
     rig.feed([e if e["label"] == "spam" or e["id"] % 10 == 0 else without_label(e) for e in events[1000:]])
-    assert standing(rig) == {"share_gap"}
+    assert active(rig) == {"share_gap"}
     assert rig.scrape()("class_share_gap_ratio") > 0.3
     assert "of the predictions" in caplog.text
 
@@ -79,12 +79,12 @@ def test_labels_from_another_partition(caplog):
         rig.feed([{"id": number, "text": "win"}], origin=Origin("events", 0))
         rig.feed([{"id": number, "label": "spam"}], origin=Origin("events", 1))
         rig.wait(1)
-    assert standing(rig) == {"cross_partition"}
+    assert active(rig) == {"cross_partition"}
     assert rig.scrape()("cross_partition_labels_total") == rig.scrape()("labels_total") == 3
     (line,) = caplog.messages
     assert "murmur2_random" in line
-    rig.wait(CROSS_PARTITION_STANDS_SECONDS)
-    assert not standing(rig)
+    rig.wait(CROSS_PARTITION_ACTIVE_SECONDS)
+    assert not active(rig)
 
 
 def test_a_cap_that_shortens_the_window(caplog):
@@ -93,7 +93,7 @@ def test_a_cap_that_shortens_the_window(caplog):
         rig.feed(list(map(without_label, labelled_events(20, first_id=20 * second))))
         rig.wait(1)
     scrape = rig.scrape()
-    assert standing(rig) == {"short_window"}
+    assert active(rig) == {"short_window"}
     assert scrape("label_window_seconds") < 20 < scrape("label_window_limit_seconds")
     assert scrape("forgotten_events_total", cause="cap") > 0
     (line,) = caplog.messages

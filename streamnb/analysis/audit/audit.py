@@ -1,7 +1,7 @@
-"""The independence audit of a file: what each sensor says of events that it has not learned.
+"""The independence audit of a file, from each sensor's outputs on held-out events.
 
 A model that is still learning moves all its sensors at once, which would pass for dependence. So the sensors
-learn from a random half of the events, and are then frozen and heard on the other half.
+learn from a random half of the events, and are then frozen and scored on the other half.
 """
 
 from collections import Counter
@@ -12,10 +12,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamnb.analysis.audit.binning import Labels
-from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, Pair, View, measure_pairs
-from streamnb.analysis.data.intake import Intake, Pending
-from streamnb.analysis.data.reading import MAX_BATCH_ROWS, Reading
+from streamnb.analysis.audit.binning import ClassPermutations
+from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, OneVsRest, Pair, measure_pairs
+from streamnb.analysis.data.input_file import MAX_BATCH_ROWS, InputFile
+from streamnb.analysis.data.row_counts import AwaitingLabels, RowCounts
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.analysis.wording import count
 from streamnb.config import Config
@@ -31,10 +31,12 @@ MAX_CLASSES = 6  # each is audited against the rest
 
 
 class Audit(Struct):
+    """The result of an audit: the pairs of sensors, and the events that they were measured on."""
+
     config: Config
-    intake: Intake
+    row_counts: RowCounts
     learned: int
-    heard: int
+    held_out: int
     classes: list[str]
     audited_classes: list[str]
     sensors: list[str]  # all of them, audited or not
@@ -42,61 +44,78 @@ class Audit(Struct):
 
 
 class _Example(NamedTuple):
+    """An event's message, and the index of its label's class."""
+
     message: bytes
     label: int
 
 
-def audit(reading: Reading) -> Audit:
+def audit(input_file: InputFile) -> Audit:
+    """Learn from half of a sample of the file, and measure each pair of sensors on the other half."""
     # The events are shuffled, so whatever follows their order has no part in this.
-    timeless = replace(reading.config.model, half_life_examples=None, recent_labels=False)
-    config = replace(reading.config, model=timeless)
-    intake, names, examples = _gather(reading)
-    learned, heard = _halve(examples)
-    labels = Labels(np.array([example.label for example in heard], np.int64))
-    positives = _classes_to_audit(labels.classes, intake.examples)
+    unordered = replace(input_file.config.model, half_life_examples=None, recent_labels=False)
+    config = replace(input_file.config, model=unordered)
+    row_counts, names, examples = _sample_examples(input_file)
+    learned, held_out = _halve(examples)
+    labels = ClassPermutations(np.array([example.label for example in held_out], np.int64))
+    positives = _classes_to_audit(labels.classes, row_counts.examples)
     model = Model(config)
     for name in names[len(model.classes) :]:
         model.add_class(name)
     for _ in _run(model, config, learned, LEARN):
         pass
-    log_odds = np.concatenate([_log_odds(scores, positives) for scores in _run(model, config, heard, SCORE)])
+    log_odds = np.concatenate(
+        [_log_odds(scores, positives) for scores in _run(model, config, held_out, SCORE)]
+    )
     views = {
-        names[positive]: View(positive, log_odds[:, :, at], labels) for at, positive in enumerate(positives)
+        names[positive]: OneVsRest(positive, log_odds[:, :, at], labels)
+        for at, positive in enumerate(positives)
     }
     pairs = measure_pairs(model.sensor_names, views, labels)
     return Audit(
-        reading.config, intake, len(learned), len(heard), names, list(views), model.sensor_names, pairs
+        input_file.config,
+        row_counts,
+        len(learned),
+        len(held_out),
+        names,
+        list(views),
+        model.sensor_names,
+        pairs,
     )
 
 
-def _gather(reading: Reading) -> tuple[Intake, list[str], list[_Example]]:
+def _sample_examples(input_file: InputFile) -> tuple[RowCounts, list[str], list[_Example]]:
     """A shuffled sample of the events with their first labels, as the engine's own join pairs them."""
-    engine, intake, pending = Engine(reading.config, learn=False, detail=True), Intake(), Pending()
+    engine, row_counts, awaiting = (
+        Engine(input_file.config, learn=False, detail=True),
+        RowCounts(),
+        AwaitingLabels(),
+    )
     sample: Reservoir[_Example] = Reservoir(MAX_EVENTS, MAX_EVENT_BYTES)
-    for batch in reading.batches:
+    for batch in input_file.batches:
         outcome = engine.process(batch)
         assert outcome.links is not None
-        intake.add(outcome)
+        row_counts.add(outcome)
         for number, row in zip(outcome.links.scored.tolist(), outcome.rows, strict=True):
             if number >= 0 and isinstance(value := batch.values[row], bytes):
-                pending.put(number, value)
+                awaiting.put(number, value)
         for number, label in zip(
             outcome.links.labelled.tolist(), outcome.labelled_predictions.labels.tolist(), strict=True
         ):
-            if message := pending.take(number):
+            if message := awaiting.take(number):
                 sample.offer(_Example(message, label), len(message))
-    intake.add(last := engine.finish())
-    intake.require_examples(reading.config)
-    return intake, last.classes, sample.shuffled()
+    row_counts.add(last := engine.finish())
+    row_counts.require_examples(input_file.config)
+    return row_counts, last.classes, sample.shuffled()
 
 
 def _halve(examples: list[_Example]) -> tuple[list[_Example], list[_Example]]:
-    """Each class is dealt to the halves in turn, so the model knows every class that it is heard on."""
+    """Split each class evenly, so that the model has learned every class of the held-out half."""
     halves: tuple[list[_Example], list[_Example]] = ([], [])
-    dealt: Counter[int] = Counter()
+    seen: Counter[int] = Counter()
     for example in examples:
-        halves[dealt[example.label] % 2].append(example)
-        dealt[example.label] += 1
+        halves[seen[example.label] % 2].append(example)
+        seen[example.label] += 1
     return halves
 
 
@@ -122,7 +141,7 @@ def _run(model: Model, config: Config, examples: list[_Example], action: int) ->
 
 
 def _log_odds(scores: Scores, positives: list[int]) -> Floats:
-    """Events × sensors × audited classes. Unlike a probability near 1, odds keep their order."""
+    """Log-odds as events × sensors × audited classes. Unlike probabilities near 1, they keep their order."""
     assert scores.raw is not None
     sensors = scores.raw.sensors[:, :MAX_SENSORS]
     inside = sensors[:, :, positives]

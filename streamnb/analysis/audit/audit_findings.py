@@ -6,9 +6,9 @@ from typing import Any
 
 from streamnb.analysis.audit.audit import Audit
 from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_PAIRS, MAX_SENSORS, Pair
-from streamnb.analysis.data.reading import Reading
+from streamnb.analysis.data.input_file import InputFile
 from streamnb.analysis.findings import Findings
-from streamnb.analysis.wording import Table, count, field_of, figure, percent, shorten, some
+from streamnb.analysis.wording import TextTable, count, field_of, figure, percent, shorten, some
 
 MAX_TERMINAL_PAIRS = 8
 MAX_PAIRS_ADVISED = 3
@@ -24,10 +24,10 @@ _PAIR_LEGEND = (
 
 def audit_json(result: Audit) -> dict[str, Any]:
     return {
-        "examples": result.intake.examples,
+        "examples": result.row_counts.examples,
         "learned": result.learned,
-        "heard": result.heard,
-        "rejected": result.intake.rejected,
+        "heard": result.held_out,
+        "rejected": result.row_counts.rejected,
         "sensors": result.sensors,
         "pairs": [_pair_json(pair) for pair in result.pairs],
     }
@@ -48,12 +48,12 @@ def _pair_json(pair: Pair) -> dict[str, Any]:
     }
 
 
-def audit_findings(result: Audit, reading: Reading) -> Findings:
+def audit_findings(result: Audit, input_file: InputFile) -> Findings:
     return Findings(
-        headline=f"{count(len(result.pairs), 'pair')} of sensors, heard on {result.heard:,} events "
+        headline=f"{count(len(result.pairs), 'pair')} of sensors, heard on {result.held_out:,} events "
         f"after learning {result.learned:,} others.",
-        notes=[*reading.notes, *_notes(result)],
-        warnings=[*reading.warnings, *result.intake.warnings()],
+        notes=[*input_file.notes, *_notes(result)],
+        warnings=[*input_file.warnings, *result.row_counts.warnings()],
         tables=[pair_table(result, MAX_TERMINAL_PAIRS)] if result.pairs else [],
         advice=list(_advice(result)),
     )
@@ -63,7 +63,7 @@ def verdict(pair: Pair) -> str:
     return "redundant" if pair.redundant else pair.dependence
 
 
-def pair_table(result: Audit, most: int) -> Table:
+def pair_table(result: Audit, most: int) -> TextTable:
     shown = headline_pairs(result)[:most]
     rows = [
         [
@@ -80,11 +80,14 @@ def pair_table(result: Audit, most: int) -> Table:
     part = (
         f" ({len(shown)} of {len(result.pairs):,}; --json has all)" if len(shown) < len(result.pairs) else ""
     )
-    return Table(headers, rows, f"The pairs that matter most{part}", text_columns=2, legend=_PAIR_LEGEND)
+    return TextTable(headers, rows, f"The pairs that matter most{part}", text_columns=2, legend=_PAIR_LEGEND)
 
 
 def headline_pairs(result: Audit) -> list[Pair]:
-    """Each two dependent fields' worst pair first: a field's other sensors mostly tell the same story."""
+    """The pairs in the order shown: first the worst one for each two dependent fields.
+
+    The other pairs of the same two fields mostly repeat its finding.
+    """
     leaders = {id(pair) for pair in _by_fields(result) if verdict(pair) != "none"}
     return sorted(
         result.pairs,
@@ -105,8 +108,8 @@ def _fields(pair: Pair) -> frozenset[str]:
 
 
 def _notes(result: Audit) -> Iterator[str]:
-    if result.learned + result.heard < result.intake.examples:
-        yield f"These are a random sample of the file's {result.intake.examples:,} labelled events."
+    if result.learned + result.held_out < result.row_counts.examples:
+        yield f"These are a random sample of the file's {result.row_counts.examples:,} labelled events."
     if len(result.classes) > 2:
         which = (
             "Each class"

@@ -16,14 +16,14 @@ EVENTS_PER_CELL = 30
 SHUFFLES = 24
 
 
-class Sensor(NamedTuple):
+class BinnedSensor(NamedTuple):
     """One sensor's outputs for one class against the rest, event by event."""
 
-    bins: Integers  # -1 where it had nothing to say
-    ranks: Floats  # inside the event's own class, centred; 0 where it had nothing to say
+    bins: Integers  # -1 where it gave no output
+    ranks: Floats  # inside the event's own class, centred; 0 where it gave no output
 
 
-class Labels:
+class ClassPermutations:
     """The events' classes, and seeded orders that shuffle the events inside each class."""
 
     def __init__(self, classes: Integers) -> None:
@@ -32,19 +32,22 @@ class Labels:
         self.orders = [np.argsort(classes + random.random(len(classes))) for _ in range(SHUFFLES + 1)]
 
 
-def prepare_sensor(scores: Floats, labels: Labels, positive: int) -> Sensor:
-    """From any rising function of the sensor's probability for the class, NaN where there is none."""
-    heard = ~np.isnan(scores)
+def prepare_sensor(scores: Floats, labels: ClassPermutations, positive: int) -> BinnedSensor:
+    """Bin and rank one sensor's scores.
+
+    `scores` is any rising function of its probability for the class, and NaN where it gave none.
+    """
+    present = ~np.isnan(scores)
     bins, ranks = np.full(len(scores), -1), np.zeros(len(scores))
-    if heard.any():
-        _, levels = np.unique(scores[heard], return_inverse=True)
-        classes = labels.classes[heard]
-        bins[heard] = _cut(levels, classes == positive)[levels]
-        ranks[heard] = _ranks_inside_classes(levels, classes)
-    return Sensor(bins, ranks)
+    if present.any():
+        _, levels = np.unique(scores[present], return_inverse=True)
+        classes = labels.classes[present]
+        bins[present] = _cut(levels, classes == positive)[levels]
+        ranks[present] = _ranks_inside_classes(levels, classes)
+    return BinnedSensor(bins, ranks)
 
 
-def heard_by_both(first: Sensor, second: Sensor) -> Flags:
+def scored_by_both(first: BinnedSensor, second: BinnedSensor) -> Flags:
     return (first.bins >= 0) & (second.bins >= 0)
 
 

@@ -1,4 +1,4 @@
-"""Counts of events by class × one sensor's bin × another's, and what simpler models expect of them."""
+"""Contingency tables (class × one sensor's bin × another's), and the counts that simpler models expect."""
 
 import math
 
@@ -49,12 +49,15 @@ def divide(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
 
 
 def fit_strength(observed: Floats, guess: Floats) -> tuple[float, float]:
-    """What the guessed class shares are worth in events, as a beta prior, and the p-value that they hold."""
+    """Fit a beta prior around the guessed class shares.
+
+    Returns its strength in events, and the p-value of the hypothesis that the guess is exact.
+    """
     doubtful = (guess > 1e-12) & (guess < 1 - 1e-12)
     counts, shares = observed[:, doubtful], np.stack([guess[doubtful], 1 - guess[doubtful]])
     inside, outside = shares[:, None, :] * _PRIOR_STRENGTHS[:, None]
     fits = (special.betaln(inside + counts[0], outside + counts[1]) - special.betaln(inside, outside)).sum(
         axis=1
     )
-    gain = max(float(fits.max() - np.sum(counts * np.log(shares))), 0.0)
-    return float(_PRIOR_STRENGTHS[fits.argmax()]), float(special.ndtr(-math.sqrt(2 * gain)))
+    log_likelihood_ratio = max(float(fits.max() - np.sum(counts * np.log(shares))), 0.0)
+    return float(_PRIOR_STRENGTHS[fits.argmax()]), float(special.ndtr(-math.sqrt(2 * log_likelihood_ratio)))

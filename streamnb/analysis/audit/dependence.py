@@ -11,7 +11,13 @@ import numpy as np
 from msgspec import Struct
 from scipy import special
 
-from streamnb.analysis.audit.binning import Flags, Labels, Sensor, heard_by_both, rank_correlation
+from streamnb.analysis.audit.binning import (
+    BinnedSensor,
+    ClassPermutations,
+    Flags,
+    rank_correlation,
+    scored_by_both,
+)
 from streamnb.analysis.audit.contingency import (
     against_rest,
     class_share,
@@ -27,7 +33,7 @@ from streamnb.theory import distance_bounds
 
 Kind = Literal["none", "equal", "unequal"]
 
-# Mutual information below this is not worth a word, however many events prove it.
+# Mutual information below this is not reported, however significant it is.
 LEAST_INFORMATION_NATS = 0.001
 # Dependence is unequal when this share of it cannot be put down to a pattern common to the classes,
 UNEQUAL_SHARE = 0.2
@@ -46,7 +52,10 @@ class Copula(Struct):
 
 
 class Dependence(Struct):
-    """Of two sensors, for one class against the rest. Grids are first sensor × second, low to high."""
+    """The measured dependence of two sensors, for one class against the rest.
+
+    Grids are first sensor × second, low to high.
+    """
 
     examples: int
     prior: float
@@ -67,9 +76,14 @@ class Dependence(Struct):
     joint_gain: float  # in accuracy, of the corrected posterior over the better sensor alone
 
 
-def measure(first: Sensor, second: Sensor, labels: Labels, positive: int, significance: float) -> Dependence:
-    """Over the events on which both spoke, of which some must be inside the class and some outside."""
-    both = heard_by_both(first, second)
+def measure(
+    first: BinnedSensor, second: BinnedSensor, labels: ClassPermutations, positive: int, significance: float
+) -> Dependence:
+    """Measure two sensors' dependence on the events that both scored.
+
+    Some of those must be inside the class, and some outside.
+    """
+    both = scored_by_both(first, second)
     classes = labels.classes[both]
     table = tabulate(classes, first.bins[both], second.bins[both])
     # Independence holds inside each class, not inside "the rest", which is a mixture of them.
@@ -111,10 +125,10 @@ def measure(first: Sensor, second: Sensor, labels: Labels, positive: int, signif
 
 
 def _correlations(
-    first: Sensor, second: Sensor, is_inside: Flags, significance: float
+    first: BinnedSensor, second: BinnedSensor, is_inside: Flags, significance: float
 ) -> tuple[tuple[float, float], bool]:
-    """Inside the class and outside it, and whether they are far apart."""
-    sides = [heard_by_both(first, second) & side for side in (is_inside, ~is_inside)]
+    """The rank correlations inside the class and outside it, and whether they are far apart."""
+    sides = [scored_by_both(first, second) & side for side in (is_inside, ~is_inside)]
     inside, outside = (rank_correlation(first.ranks[side], second.ranks[side]) for side in sides)
     noise = math.sqrt(sum(1 / side.sum() for side in sides)) * -special.ndtri(significance / 2)
     return (inside, outside), abs(inside - outside) > max(UNEQUAL_CORRELATION, noise)
@@ -126,13 +140,18 @@ def _copula(observed: Floats, expected: Floats) -> Copula:
 
 
 def _test_independence(
-    first: Sensor, second: Sensor, labels: Labels, positive: int, observed: Floats, expected: Floats
+    first: BinnedSensor,
+    second: BinnedSensor,
+    labels: ClassPermutations,
+    positive: int,
+    observed: Floats,
+    expected: Floats,
 ) -> tuple[float, float]:
     """The deviance beyond what chance gives, and its p-value.
 
     Sparse tables do not follow χ², so its scale and degrees of freedom come from shuffles inside the classes.
     """
-    both = heard_by_both(first, second)
+    both = scored_by_both(first, second)
     fixed, *shuffles = (order[both[order]] for order in labels.orders)
     outside, rows = (labels.classes[fixed] != positive).astype(int), first.bins[fixed]
     by_chance = [deviance(tabulate(outside, rows, second.bins[order]), expected) for order in shuffles]

@@ -1,4 +1,4 @@
-"""Which pairs of sensors the audit measures, and its verdict on each."""
+"""The choice of the pairs of sensors to measure, and the summary of each pair over the classes."""
 
 import math
 from itertools import combinations
@@ -6,13 +6,19 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
-from streamnb.analysis.audit.binning import Labels, Sensor, heard_by_both, prepare_sensor, rank_correlation
+from streamnb.analysis.audit.binning import (
+    BinnedSensor,
+    ClassPermutations,
+    prepare_sensor,
+    rank_correlation,
+    scored_by_both,
+)
 from streamnb.analysis.audit.dependence import Dependence, Kind, measure
 from streamnb.model.steps import Floats
 
 MAX_SENSORS = 256
 MAX_PAIRS = 600
-LEAST_EVENTS = 15  # heard in a class, and outside it
+LEAST_EVENTS = 15  # scored by both sensors in a class, and outside it
 # The chance that sensors which are all independent give any finding at all.
 FALSE_ALARM_RATE = 0.002
 # Two sensors are redundant when their ranks go together this closely, unless the gap between them tells the
@@ -24,6 +30,8 @@ _SEVERITY: tuple[Kind, ...] = ("none", "equal", "unequal")
 
 
 class Pair(Struct):
+    """Two sensors, with their dependence for each audited class and overall."""
+
     sensors: tuple[str, str]
     redundant: bool
     dependence: Kind
@@ -36,27 +44,27 @@ class Pair(Struct):
         return self.classes[self.worst_class]
 
 
-class View:
-    """The sensors as they speak of one class against the rest."""
+class OneVsRest:
+    """Every sensor's binned outputs for one class against the rest."""
 
-    def __init__(self, positive: int, log_odds: Floats, labels: Labels) -> None:
+    def __init__(self, positive: int, log_odds: Floats, labels: ClassPermutations) -> None:
         self.positive = positive
-        self.sensors: list[Sensor] = [prepare_sensor(column, labels, positive) for column in log_odds.T]
+        self.sensors: list[BinnedSensor] = [prepare_sensor(column, labels, positive) for column in log_odds.T]
         self._inside = labels.classes == positive
 
     def has_enough(self, first: int, second: int) -> bool:
-        inside = self._inside[heard_by_both(self.sensors[first], self.sensors[second])]
+        inside = self._inside[scored_by_both(self.sensors[first], self.sensors[second])]
         return min(int(inside.sum()), int((~inside).sum())) >= LEAST_EVENTS
 
     def correlation(self, first: int, second: int) -> float:
-        both = heard_by_both(self.sensors[first], self.sensors[second])
+        both = scored_by_both(self.sensors[first], self.sensors[second])
         found = rank_correlation(self.sensors[first].ranks[both], self.sensors[second].ranks[both])
         if math.isnan(found) and np.ptp(bins := self.sensors[first].bins[both]):
             # A sensor that never errs is constant inside the classes, yet another may still repeat it.
             return 1.0 if np.array_equal(bins, self.sensors[second].bins[both]) else found
         return found
 
-    def likeness(self) -> Floats:
+    def similarity(self) -> Floats:
         """Sensors × sensors: the stronger of the rank correlations inside the class and outside it."""
         ranks = np.array([sensor.ranks for sensor in self.sensors])
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -65,12 +73,12 @@ class View:
         return strongest
 
 
-def measure_pairs(names: list[str], views: dict[str, View], labels: Labels) -> list[Pair]:
-    """`views` are by class. The pairs that matter most come first."""
+def measure_pairs(names: list[str], views: dict[str, OneVsRest], labels: ClassPermutations) -> list[Pair]:
+    """Measure the pairs of sensors, and return the most harmful first. `views` are by class."""
     candidates = list(combinations(range(min(len(names), MAX_SENSORS)), 2))
     significance = FALSE_ALARM_RATE / max(1, len(candidates) * len(views))
     pairs = []
-    for first, second in _most_alike(candidates, views):
+    for first, second in _most_correlated(candidates, views):
         usable = {name: view for name, view in views.items() if view.has_enough(first, second)}
         found = {
             name: measure(view.sensors[first], view.sensors[second], labels, view.positive, significance)
@@ -78,11 +86,13 @@ def measure_pairs(names: list[str], views: dict[str, View], labels: Labels) -> l
         }
         if found:
             correlations = [view.correlation(first, second) for view in usable.values()]
-            pairs.append(_judge((names[first], names[second]), found, correlations))
+            pairs.append(_summarise_pair((names[first], names[second]), found, correlations))
     return sorted(pairs, key=lambda pair: (*_harm(pair.worst), np.nan_to_num(pair.correlation)), reverse=True)
 
 
-def _judge(sensors: tuple[str, str], found: dict[str, Dependence], correlations: list[float]) -> Pair:
+def _summarise_pair(
+    sensors: tuple[str, str], found: dict[str, Dependence], correlations: list[float]
+) -> Pair:
     correlation = float(np.mean([each for each in correlations if not math.isnan(each)] or math.nan))
     return Pair(
         sensors=sensors,
@@ -102,9 +112,9 @@ def _harm(found: Dependence) -> tuple[float, float, int]:
     return found.decisions_changed, found.distance, _SEVERITY.index(found.kind)
 
 
-def _most_alike(candidates: list[tuple[int, int]], views: dict[str, View]) -> list[tuple[int, int]]:
-    """Over the limit, the pairs whose ranks go together most."""
+def _most_correlated(candidates: list[tuple[int, int]], views: dict[str, OneVsRest]) -> list[tuple[int, int]]:
+    """The candidates, or the `MAX_PAIRS` most correlated if there are more."""
     if len(candidates) <= MAX_PAIRS:
         return candidates
-    likeness = np.max([view.likeness() for view in views.values()], axis=0)
-    return sorted(candidates, key=lambda pair: -likeness[pair])[:MAX_PAIRS]
+    similarity = np.max([view.similarity() for view in views.values()], axis=0)
+    return sorted(candidates, key=lambda pair: -similarity[pair])[:MAX_PAIRS]

@@ -1,1 +1,1 @@
-"""A user's file as batches for the engine."""
+"""The reading of a user's file for `evaluate` and `audit`: batches, delayed labels and row counts."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from streamnb.analysis.data.reading import MAX_BATCH_ROWS
+from streamnb.analysis.data.input_file import MAX_BATCH_ROWS
 from streamnb.config import Config
 from streamnb.engine.codec.decoding import Decoder
 from streamnb.engine.join.store import BYTES_PER_CLASS, RECORD_OVERHEAD_BYTES
@@ -16,10 +16,12 @@ from streamnb.engine.records import Batch, Origin, Unreadable
 
 _NEVER_SECONDS = 1e18
 # Rows further on may be longer than those of the first batch.
-_ROOM_FACTOR = 4
+_HEADROOM_FACTOR = 4
 
 
-class _Record(NamedTuple):
+class _InputRow(NamedTuple):
+    """One row of a batch: its message, and where it came from."""
+
     value: bytes | Unreadable | None
     origin: Origin
     offset: int
@@ -29,7 +31,7 @@ def config_for_delay(config: Config, delay_rows: int, first: Batch) -> Config:
     """The config with a window and a cap that no event leaves before its label is due."""
     row_bytes = fmean(len(value) if isinstance(value, bytes) else 0 for value in first.values or [b""])
     entry_bytes = row_bytes + RECORD_OVERHEAD_BYTES + BYTES_PER_CLASS * config.limits.classes
-    cap_bytes = config.limits.remembered_bytes + delay_rows * int(_ROOM_FACTOR * entry_bytes)
+    cap_bytes = config.limits.remembered_bytes + delay_rows * int(_HEADROOM_FACTOR * entry_bytes)
     labels = replace(config.labels, window_seconds=_NEVER_SECONDS, inline=False)
     if labels.assume is not None:
         labels = replace(labels, assume_after_seconds=config.labels.assume_delay_seconds)
@@ -37,13 +39,16 @@ def config_for_delay(config: Config, delay_rows: int, first: Batch) -> Config:
 
 
 def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> Iterator[Batch]:
-    """For an engine with `separate_labels`, which ignores the label that an event still carries."""
+    """Deliver each label as a message of its own, `delay_rows` after its event.
+
+    The engine must have `separate_labels`, so that it ignores the label that the event still carries.
+    """
     decoder = Decoder(config, config.limits.message_bytes)
-    held: deque[tuple[int, _Record]] = deque()
+    held: deque[tuple[int, _InputRow]] = deque()
     number, now = 0, 0.0
     for batch in batches:
         decoded, records, now = decoder.decode(batch.values), [], batch.now
-        for row, record in enumerate(map(_Record, batch.values, batch.origins, batch.offsets)):
+        for row, record in enumerate(map(_InputRow, batch.values, batch.origins, batch.offsets)):
             number += 1
             label, event_id = decoded.labels[row], decoded.ids[row]
             late = record._replace(origin=Origin(record.origin.name, is_labels=True))
@@ -65,14 +70,14 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
         yield _batch([held.popleft()[1] for _ in range(min(len(held), MAX_BATCH_ROWS))], now)
 
 
-def _with_key(record: _Record, key: str, value: str) -> _Record:
+def _with_key(record: _InputRow, key: str, value: str) -> _InputRow:
     assert isinstance(record.value, bytes)
     message = msgspec.json.decode(record.value, type=dict[str, msgspec.Raw])
     return record._replace(value=msgspec.json.encode({**message, key: value}))
 
 
-def _batch(records: list[_Record], now: float) -> Batch:
-    """Arrival time stands still, so how fast the file is read changes nothing."""
+def _batch(records: list[_InputRow], now: float) -> Batch:
+    """Make a batch with constant record times, so that the speed of reading changes nothing."""
     values, origins, offsets = (
         (list(column) for column in zip(*records, strict=True)) if records else ([], [], [])
     )

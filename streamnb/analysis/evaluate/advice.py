@@ -6,17 +6,17 @@ from difflib import get_close_matches
 import numpy as np
 
 from streamnb.analysis.evaluate.evaluation import Evaluation
-from streamnb.analysis.evaluate.scores import Quality
-from streamnb.analysis.evaluate.trial import Rival
+from streamnb.analysis.evaluate.scores import QualityScores
+from streamnb.analysis.evaluate.trial import ReferenceScores
 from streamnb.analysis.wording import count, field_of, some
 
 # Below this, calibration error is mostly the noise of its own bins.
 ENOUGH_EXAMPLES = 500
 GOOD_CALIBRATION_ERROR = 0.025
-# A variant must cut the log-loss by this share to be worth a word.
+# A variant must cut the log-loss by this share to be recommended.
 CLEAR_GAIN = 0.05
 CLEAR_ACCURACY_GAIN = 0.01
-# A class this many times rarer than one that is spelt much like it is probably a slip.
+# A class this many times rarer than one that is spelt much like it is probably a typo.
 MISSPELLING_RARITY = 20
 
 BASELINE_NAMES = {"majority": "the commonest class", "last_label": "the last label"}
@@ -39,8 +39,8 @@ def advise(result: Evaluation) -> Iterator[str]:
             yield "`streamnb audit` shows whether the sensors repeat each other, and whether that matters."
 
 
-def misspelt_classes(scores: Quality) -> Iterator[str]:
-    """Names with digits are codes, which are meant to be alike."""
+def misspelt_classes(scores: QualityScores) -> Iterator[str]:
+    """Warn of rare classes spelt like a common one. Names with digits are codes, and are left alone."""
     sizes = {name: each.examples for name, each in scores.classes.items() if not any(map(str.isdigit, name))}
     for name, size in sizes.items():
         commoner = [other for other in sizes if sizes[other] >= MISSPELLING_RARITY * size > 0]
@@ -62,7 +62,7 @@ def _against_baselines(result: Evaluation) -> str:
     return f"{both}: {(accuracy - best.accuracy) / (1 - best.accuracy):.0%} fewer mistakes."
 
 
-def _on_calibration(scores: Quality) -> str:
+def _on_calibration(scores: QualityScores) -> str:
     if scores.examples < ENOUGH_EXAMPLES:
         return (
             f"With under {ENOUGH_EXAMPLES} examples these figures are rough, and the model is still learning."
@@ -90,15 +90,15 @@ def _on_variants(result: Evaluation) -> Iterator[str]:
         if each.scores and _beats(each.scores, scores):
             yield f'{kind.title()} alone does better here: try models = ["{kind}"] on {some(each.fields)}.'
     prior = result.baselines["majority"]
-    useful = {field_of(name) for name, rival in result.sensors.items() if _tells_something(rival, prior)}
+    useful = {field_of(name) for name, reference in result.sensors.items() if _beats_prior(reference, prior)}
     idle = [name for name in result.config.fields if name not in useful]
     if 0 < len(idle) < len(result.config.fields):
         yield f"Alone, {some(idle)} did no better than guessing. Try a config that leaves such fields out."
 
 
-def _beats(other: Quality, scores: Quality) -> bool:
+def _beats(other: QualityScores, scores: QualityScores) -> bool:
     return other.log_loss < (1 - CLEAR_GAIN) * scores.log_loss and other.accuracy >= scores.accuracy
 
 
-def _tells_something(rival: Rival, prior: Rival) -> bool:
-    return rival.log_loss < 0.995 * prior.log_loss or rival.accuracy > prior.accuracy + 0.005
+def _beats_prior(reference: ReferenceScores, prior: ReferenceScores) -> bool:
+    return reference.log_loss < 0.995 * prior.log_loss or reference.accuracy > prior.accuracy + 0.005

@@ -1,4 +1,4 @@
-"""Test, then train: a file through the engine, beside the baselines and the other ways of running it."""
+"""Prequential (test, then train) evaluation of a file, beside the baselines and variants of the config."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamnb.analysis.data.delay import config_for_delay, delay_labels
-from streamnb.analysis.data.intake import Intake
-from streamnb.analysis.data.reading import Reading
-from streamnb.analysis.evaluate.scores import Quality, ThresholdRow
-from streamnb.analysis.evaluate.trial import Rival, Trial
+from streamnb.analysis.data.input_file import InputFile
+from streamnb.analysis.data.row_counts import RowCounts
+from streamnb.analysis.evaluate.scores import QualityScores, ThresholdRow
+from streamnb.analysis.evaluate.trial import ReferenceScores, Trial
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.config import Config
 from streamnb.config.fields import MODELS_BY_TYPE, ModelKind
@@ -29,20 +29,24 @@ Words = dict[str, dict[str, list[tuple[str, float]]]]  # by field, then class
 
 
 class Comparison(Struct):
+    """The scores of one textbook model alone, and the fields that it could read."""
+
     fields: list[str]
-    scores: Quality | None  # None where no field suits the model
+    scores: QualityScores | None  # None where no field suits the model
 
 
 class Evaluation(Struct):
+    """The result of `evaluate`: all that the terminal, the JSON and the report show."""
+
     config: Config
     label_delay: int
-    intake: Intake
-    scores: Quality
-    baselines: dict[str, Rival]
-    sensors: dict[str, Rival]
-    recalled: int  # the examples that the baselines, the sensors and ROC AUC cover
+    row_counts: RowCounts
+    scores: QualityScores
+    baselines: dict[str, ReferenceScores]
+    sensors: dict[str, ReferenceScores]
+    reference_examples: int  # the examples that the baselines, the sensors and ROC AUC cover
     label_changes: int
-    fusion: dict[str, Quality]
+    fusion: dict[str, QualityScores]
     compare: dict[str, Comparison]
     thresholds: dict[str, list[ThresholdRow]]
     curve: tuple[Integers, Floats]
@@ -50,55 +54,55 @@ class Evaluation(Struct):
 
 
 def evaluate(
-    reading: Reading, label_delay: int = 0, *, compare: bool = False, words: bool = False
+    input_file: InputFile, label_delay: int = 0, *, compare: bool = False, words: bool = False
 ) -> Evaluation:
-    """In one pass, since the file may be a pipe. Every variant has an engine of its own."""
-    config, batches = _delayed(reading, label_delay)
+    """Evaluate the config and its variants, each on its own engine, in one pass: the file may be a pipe."""
+    config, batches = _delayed(input_file, label_delay)
     main = Trial(config, label_delay, with_sensors=True)
     other_fusion = "plain" if config.model.fusion == "tempered" else "tempered"
     other = Trial(replace(config, model=replace(config.model, fusion=other_fusion)), label_delay)
     kinds: tuple[ModelKind, ...] = get_args(ModelKind) if compare else ()
     singles = {kind: Trial(single, label_delay) for kind in kinds if (single := _single_model(config, kind))}
-    intake = Intake()
+    row_counts = RowCounts()
     messages: Reservoir[bytes] = Reservoir(MAX_WORD_SAMPLE_MESSAGES, MAX_WORD_SAMPLE_BYTES)
     for batch in chain(batches, [None]):
         outcome = main.process(batch)
-        intake.add(outcome)
+        row_counts.add(outcome)
         for trial in (other, *singles.values()):
             trial.process(batch)
         if words and batch is not None:
             for message in map(batch.values.__getitem__, outcome.rows):
                 assert isinstance(message, bytes)
                 messages.offer(message, len(message))
-    intake.require_examples(config)
+    row_counts.require_examples(config)
     scores = main.scores()
     compared = {
         kind: Comparison(list(trial.engine.config.fields), trial.scores()) for kind, trial in singles.items()
     }
     return Evaluation(
-        config=reading.config,
+        config=input_file.config,
         label_delay=label_delay,
-        intake=intake,
+        row_counts=row_counts,
         scores=scores,
         baselines=main.baselines(),
         sensors=main.sensors_alone(),
-        recalled=main.recalled,
+        reference_examples=main.reference_examples,
         label_changes=main.label_changes,
         fusion={config.model.fusion: scores, other_fusion: other.scores()},
         compare={kind: compared.get(kind, Comparison([], None)) for kind in sorted(kinds)},
-        thresholds={name: main.board.thresholds(index) for index, name in enumerate(main.classes)},
+        thresholds={name: main.accumulator.thresholds(index) for index, name in enumerate(main.classes)},
         curve=main.curve.points(),
         words=_telling_words(config, main.engine.model, messages.in_order()) if words else {},
     )
 
 
-def _delayed(reading: Reading, delay_rows: int) -> tuple[Config, Iterator[Batch]]:
-    config = replace(reading.config, output=replace(reading.config.output, explain="none"))
+def _delayed(input_file: InputFile, delay_rows: int) -> tuple[Config, Iterator[Batch]]:
+    config = replace(input_file.config, output=replace(input_file.config.output, explain="none"))
     if not delay_rows:
-        return config, reading.batches
-    first = next(reading.batches, Batch())
+        return config, input_file.batches
+    first = next(input_file.batches, Batch())
     config = config_for_delay(config, delay_rows, first)
-    return config, delay_labels(chain([first], reading.batches), config, delay_rows)
+    return config, delay_labels(chain([first], input_file.batches), config, delay_rows)
 
 
 def _single_model(config: Config, kind: ModelKind) -> Config | None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from streamnb.analysis.data.reading import Reading
+from streamnb.analysis.data.input_file import InputFile
 from streamnb.analysis.evaluate.advice import BASELINE_NAMES, advise, misspelt_classes
 from streamnb.analysis.evaluate.evaluation import Evaluation
-from streamnb.analysis.evaluate.scores import Quality
+from streamnb.analysis.evaluate.scores import QualityScores
 from streamnb.analysis.findings import Findings
-from streamnb.analysis.wording import Table, count, figure, percent, shorten
+from streamnb.analysis.wording import TextTable, count, figure, percent, shorten
 
 MAX_TERMINAL_SENSORS = 6
 MAX_TERMINAL_CLASSES = 8
@@ -24,9 +24,9 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
         for kind, each in result.compare.items()
     }
     return asdict(result.scores) | {
-        "events": result.intake.events,
-        "repeated_ids": result.intake.repeated_ids,
-        "rejected": result.intake.rejected,
+        "events": result.row_counts.events,
+        "repeated_ids": result.row_counts.repeated_ids,
+        "rejected": result.row_counts.rejected,
         "label_delay": result.label_delay,
         "baselines": result.baselines,
         "sensors": result.sensors,
@@ -36,7 +36,7 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
     }
 
 
-def evaluation_findings(result: Evaluation, reading: Reading) -> Findings:
+def evaluation_findings(result: Evaluation, input_file: InputFile) -> Findings:
     scores = result.scores
     when = f"with its label {count(result.label_delay, 'row')} late" if result.label_delay else "then learned"
     tables = [
@@ -55,8 +55,8 @@ def evaluation_findings(result: Evaluation, reading: Reading) -> Findings:
     return Findings(
         headline=f"{count(scores.examples, 'example')} of {count(len(scores.classes), 'class', 'classes')}, "
         f"each scored first, {when}.",
-        notes=[*reading.notes, *_notes(result)],
-        warnings=[*reading.warnings, *result.intake.warnings(), *misspelt_classes(scores)],
+        notes=[*input_file.notes, *_notes(result)],
+        warnings=[*input_file.warnings, *result.row_counts.warnings(), *misspelt_classes(scores)],
         tables=tables,
         advice=list(advise(result)),
     )
@@ -65,16 +65,16 @@ def evaluation_findings(result: Evaluation, reading: Reading) -> Findings:
 _MEASURES = ("accuracy", "F1", "ROC AUC", "log-loss", "Brier", "calibration")
 
 
-def overview_table(result: Evaluation) -> Table:
+def overview_table(result: Evaluation) -> TextTable:
     rows = [[f"{name} fusion", *_measures(scores)] for name, scores in result.fusion.items()]
     rows += [
-        [BASELINE_NAMES[name], percent(rival.accuracy), "-", "-", figure(rival.log_loss), "-", "-"]
-        for name, rival in result.baselines.items()
+        [BASELINE_NAMES[name], percent(reference.accuracy), "-", "-", figure(reference.log_loss), "-", "-"]
+        for name, reference in result.baselines.items()
     ]
-    return Table(["", *_MEASURES], rows)
+    return TextTable(["", *_MEASURES], rows)
 
 
-def comparison_table(result: Evaluation) -> Table:
+def comparison_table(result: Evaluation) -> TextTable:
     rows = [
         [
             kind.title(),
@@ -83,12 +83,12 @@ def comparison_table(result: Evaluation) -> Table:
         ]
         for kind, each in result.compare.items()
     ]
-    return Table(
+    return TextTable(
         ["", "fields", *_MEASURES], rows, "One kind of model at a time, untempered, on the fields it can read"
     )
 
 
-def class_table(scores: Quality, most: int) -> Table:
+def class_table(scores: QualityScores, most: int) -> TextTable:
     classes = list(scores.classes.items())
     rows = [
         [
@@ -99,21 +99,21 @@ def class_table(scores: Quality, most: int) -> Table:
         for name, each in map(classes.__getitem__, commonest(scores, most))
     ]
     title = "By class" + _part(len(rows), len(classes), "commonest")
-    return Table(["label", "examples", "precision", "recall", "F1"], rows, title)
+    return TextTable(["label", "examples", "precision", "recall", "F1"], rows, title)
 
 
-def _confusion_table(scores: Quality, title: str) -> Table:
+def _confusion_table(scores: QualityScores, title: str) -> TextTable:
     names, shown = list(scores.classes), commonest(scores, MAX_TERMINAL_MATRIX_CLASSES)
     rows = [
         [shorten(names[label], 16), *(f"{scores.confusion[label][at]:,}" for at in shown)] for label in shown
     ]
     headers = ["label ↓ predicted →", *(shorten(names[at], _MATRIX_COLUMNS // len(shown)) for at in shown)]
-    return Table(
+    return TextTable(
         headers, rows, title + _part(len(shown), len(names), "commonest"), legend=unpredicted_note(scores)
     )
 
 
-def unpredicted_note(scores: Quality) -> list[str]:
+def unpredicted_note(scores: QualityScores) -> list[str]:
     """Why a confusion matrix adds up to less than the examples."""
     number = sum(scores.unpredicted)
     return [f"Not shown: {count(number, 'example')} with no prediction, as no class was known yet."] * (
@@ -121,23 +121,26 @@ def unpredicted_note(scores: Quality) -> list[str]:
     )
 
 
-def commonest(scores: Quality, most: int) -> list[int]:
+def commonest(scores: QualityScores, most: int) -> list[int]:
     sizes = [each.examples for each in scores.classes.values()]
     return sorted(range(len(sizes)), key=lambda index: -sizes[index])[:most]
 
 
-def sensor_table(result: Evaluation, most: int) -> Table:
+def sensor_table(result: Evaluation, most: int) -> TextTable:
     ranked = sorted(result.sensors.items(), key=lambda item: -item[1].accuracy)[:most]
-    rows = [[shorten(name, 48), percent(rival.accuracy), figure(rival.log_loss)] for name, rival in ranked]
+    rows = [
+        [shorten(name, 48), percent(reference.accuracy), figure(reference.log_loss)]
+        for name, reference in ranked
+    ]
     title = "Each sensor alone, untempered" + _part(len(rows), len(result.sensors), "best")
-    return Table(["sensor", "accuracy", "log-loss"], rows, title)
+    return TextTable(["sensor", "accuracy", "log-loss"], rows, title)
 
 
 def _part(shown: int, total: int, which: str) -> str:
     return f" (the {which} {shown} of {total:,}; --json has all)" if shown < total else ""
 
 
-def _measures(scores: Quality) -> list[str]:
+def _measures(scores: QualityScores) -> list[str]:
     others = (scores.f1, scores.roc_auc, scores.log_loss, scores.brier_score, scores.calibration_error)
     return [percent(scores.accuracy), *map(figure, others)]
 
@@ -150,8 +153,8 @@ def _notes(result: Evaluation) -> Iterator[str]:
         )
     if first > len(result.scores.classes):  # the labels came late
         yield "Declare [model] classes in a config to have those examples scored too."
-    if result.recalled < result.scores.examples:
+    if result.reference_examples < result.scores.examples:
         yield (
-            f"ROC AUC, the baselines and the sensors cover {result.recalled:,} examples: the other labels "
-            "came too long after their events."
+            f"ROC AUC, the baselines and the sensors cover {result.reference_examples:,} examples: "
+            "the other labels came too long after their events."
         )

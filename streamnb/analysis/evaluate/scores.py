@@ -19,6 +19,8 @@ _EDGES = np.union1d(expit(np.arange(-36, 36, 1 / 64)), THRESHOLDS)
 
 
 class ClassScores(Struct):
+    """Precision, recall and F1 of one class."""
+
     examples: int
     precision: float
     recall: float
@@ -26,13 +28,18 @@ class ClassScores(Struct):
 
 
 class CalibrationBin(Struct):
+    """The predictions whose top probability fell in one bin of the reliability diagram."""
+
     examples: int
     probability: float  # the mean of the top probabilities
     accuracy: float
 
 
-class Quality(Struct):
-    """NaN, which is null in JSON, stands for a measure that these examples do not define."""
+class QualityScores(Struct):
+    """Every measure of quality of one run over a file.
+
+    NaN, which is null in JSON, stands for a measure that these examples do not define.
+    """
 
     examples: int
     accuracy: float
@@ -51,6 +58,8 @@ class Quality(Struct):
 
 
 class ThresholdRow(Struct):
+    """The errors made by acting on a class only at or above one probability."""
+
     threshold: float
     false_positives: int
     false_positive_rate: float
@@ -58,7 +67,9 @@ class ThresholdRow(Struct):
     recall: float
 
 
-class Scoreboard:
+class ScoreAccumulator:
+    """Running sums over labelled predictions, from which `QualityScores` are computed."""
+
     def __init__(self) -> None:
         self._confusion = np.zeros((0, 1), np.int64)  # the first column is for no prediction
         self._calibration = np.zeros((3, CALIBRATION_BINS))
@@ -66,7 +77,10 @@ class Scoreboard:
         self._histograms = np.zeros((0, 2, len(_EDGES) + 1), np.int64)  # class × (others, its own) × bin
 
     def add(self, labelled_predictions: LabelledPredictions, probabilities: Floats) -> None:
-        """`probabilities` is judgements × classes, with NaN for what was not published or is not at hand."""
+        """Add a batch of labelled predictions.
+
+        `probabilities` is predictions × classes, with NaN for what was not published or is no longer kept.
+        """
         self._widen(probabilities.shape[1])
         labels = labelled_predictions.labels
         np.add.at(self._confusion, (labels, labelled_predictions.predictions + 1), 1)
@@ -80,31 +94,31 @@ class Scoreboard:
         bins = np.searchsorted(_EDGES, np.nan_to_num(probabilities[ranked]), side="right")
         np.add.at(self._histograms, (classes, (labels[ranked, None] == classes).astype(int), bins), 1)
 
-    def scores(self, names: list[str]) -> Quality:
+    def scores(self, names: list[str]) -> QualityScores:
         self._widen(len(names))
         confusion, totals = self._confusion[:, 1:], self._confusion.sum(axis=1)
-        right, called = confusion.diagonal(), confusion.sum(axis=0)
-        precision = np.nan_to_num(ratio(right, called))  # a class that is never predicted scores 0
-        recall, f1 = ratio(right, totals), ratio(2 * right, totals + called)
-        judged, correct, stated = self._calibration
+        right, predicted = confusion.diagonal(), confusion.sum(axis=0)
+        precision = np.nan_to_num(ratio(right, predicted))  # a class that is never predicted scores 0
+        recall, f1 = ratio(right, totals), ratio(2 * right, totals + predicted)
+        binned, correct, stated = self._calibration
         areas = self._roc_areas()
-        return Quality(
+        return QualityScores(
             examples=int(totals.sum()),
             accuracy=float(ratio(right.sum(), totals.sum())),
             precision=_mean(precision[totals > 0]),
             recall=_mean(recall[totals > 0]),
             f1=_mean(f1[totals > 0]),
             roc_auc=_mean(areas[~np.isnan(areas)]),
-            log_loss=float(ratio(self._log_loss_sum, judged.sum())),
-            brier_score=float(ratio(self._brier_sum, judged.sum())),
-            calibration_error=float(ratio(abs(correct - stated).sum(), judged.sum())),
-            first_examples=int(totals.sum() - judged.sum()),
+            log_loss=float(ratio(self._log_loss_sum, binned.sum())),
+            brier_score=float(ratio(self._brier_sum, binned.sum())),
+            calibration_error=float(ratio(abs(correct - stated).sum(), binned.sum())),
+            first_examples=int(totals.sum() - binned.sum()),
             classes=dict(zip(names, map(ClassScores, *_lists(totals, precision, recall, f1)), strict=True)),
             confusion=confusion.tolist(),
             unpredicted=self._confusion[:, 0].tolist(),
             calibration=list(
                 map(
-                    CalibrationBin, *_lists(judged.astype(int), ratio(stated, judged), ratio(correct, judged))
+                    CalibrationBin, *_lists(binned.astype(int), ratio(stated, binned), ratio(correct, binned))
                 )
             ),
         )
@@ -113,14 +127,14 @@ class Scoreboard:
         """What follows from acting on a class only when its probability is at least each threshold."""
         at_least = self._histograms[index, :, ::-1].cumsum(axis=1)[:, ::-1]
         wrong, right = at_least[:, np.searchsorted(_EDGES, THRESHOLDS, side="right")]
-        others, own = at_least[:, 0]
-        columns = _lists(wrong, ratio(wrong, others), ratio(right, right + wrong), ratio(right, own))
+        negatives, positives = at_least[:, 0]
+        columns = _lists(wrong, ratio(wrong, negatives), ratio(right, right + wrong), ratio(right, positives))
         return list(map(ThresholdRow, THRESHOLDS, *columns))
 
     def _roc_areas(self) -> Floats:
-        others, own = self._histograms.astype(float).transpose(1, 0, 2)
-        beaten = others.cumsum(axis=1) - others / 2
-        return ratio((own * beaten).sum(axis=1), own.sum(axis=1) * others.sum(axis=1))
+        negatives, positives = self._histograms.astype(float).transpose(1, 0, 2)
+        beaten = negatives.cumsum(axis=1) - negatives / 2
+        return ratio((positives * beaten).sum(axis=1), positives.sum(axis=1) * negatives.sum(axis=1))
 
     def _widen(self, classes: int) -> None:
         if more := classes - len(self._confusion):
@@ -128,32 +142,32 @@ class Scoreboard:
             self._histograms = np.pad(self._histograms, ((0, more), (0, 0), (0, 0)))
 
 
-class Curve:
-    """Hits along the stream, in equal stretches that double in length as it grows."""
+class LearningCurve:
+    """Accuracy along the stream, in equal buckets that double in size as the stream grows."""
 
     def __init__(self, series: int) -> None:
         self._sums = np.zeros((MAX_CURVE_POINTS, 1 + series))  # the first column counts the examples
-        self._stretch = 1
+        self._bucket_size = 1
         self._examples = 0
 
     def add(self, hits: NDArray[np.bool_]) -> None:
         positions = self._examples + np.arange(len(hits))
         self._examples += len(hits)
-        while self._examples > self._stretch * MAX_CURVE_POINTS:
+        while self._examples > self._bucket_size * MAX_CURVE_POINTS:
             halved = self._sums[::2] + self._sums[1::2]
-            self._sums, self._stretch = np.vstack([halved, np.zeros_like(halved)]), 2 * self._stretch
-        np.add.at(self._sums, positions // self._stretch, np.column_stack([np.ones(len(hits)), hits]))
+            self._sums, self._bucket_size = np.vstack([halved, np.zeros_like(halved)]), 2 * self._bucket_size
+        np.add.at(self._sums, positions // self._bucket_size, np.column_stack([np.ones(len(hits)), hits]))
 
     def points(self) -> tuple[Integers, Floats]:
-        """Where each stretch ends, and their accuracies by series. A short last one joins the one before."""
+        """Where each bucket ends, and its accuracy by series. A short last bucket joins the one before."""
         sums = self._sums[self._sums[:, 0] > 0]
-        if len(sums) > 1 and sums[-1, 0] < self._stretch:
+        if len(sums) > 1 and sums[-1, 0] < self._bucket_size:
             sums = np.vstack([sums[:-2], sums[-2:].sum(axis=0)])
         return sums[:, 0].cumsum().astype(np.int64), sums[:, 1:] / sums[:, :1]
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
-    """NaN where there is nothing to divide by."""
+    """Divide, with NaN where the divisor is not above 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.greater(bottom, 0), np.divide(top, bottom), np.nan)
 

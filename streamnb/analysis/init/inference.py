@@ -1,4 +1,4 @@
-"""What kind of field each key of a sample holds."""
+"""Inference of the field type of each key in a sample."""
 
 import re
 from collections import defaultdict
@@ -34,18 +34,20 @@ _TIMESTAMP = re.compile(
 )
 
 
-class Guess(NamedTuple):
+class TypeGuess(NamedTuple):
+    """The field type inferred for a key, with the reason that the proposed config gives for it."""
+
     type: FieldType | None  # None: not a field
     reason: str
     misfits: int = 0  # values that the type cannot read
 
 
-ID = Guess(None, "an id")
-TIMESTAMP = Guess(None, "a timestamp")
+ID = TypeGuess(None, "an id")
+TIMESTAMP = TypeGuess(None, "a timestamp")
 
 
 def columns_of(rows: Iterable[tuple[int, Mapping[str, Any]]], depth: int = 0) -> dict[str, Column]:
-    """Nested objects are opened into dotted paths, unless they are token counts or posteriors."""
+    """Group rows by key. Nested objects become dotted paths, unless they are token counts or posteriors."""
     level: dict[str, Column] = defaultdict(dict)
     for number, row in rows:
         for key, value in row.items():
@@ -66,12 +68,12 @@ def columns_of(rows: Iterable[tuple[int, Mapping[str, Any]]], depth: int = 0) ->
     return columns
 
 
-def guess_type(name: str, column: Column) -> Guess:
+def guess_type(name: str, column: Column) -> TypeGuess:
     values = list(column.values())
     if not name:
-        return Guess(None, "has no name")
+        return TypeGuess(None, "has no name")
     if not values:
-        return Guess(None, "always empty")
+        return TypeGuess(None, "always empty")
     if words_of(name)[-1] in _ID_WORDS:
         return ID
     lists = [value for value in values if isinstance(value, list)]
@@ -83,7 +85,7 @@ def guess_type(name: str, column: Column) -> Guess:
     else:
         guess = _guess_lists(lists) if usual is lists else _guess_objects(objects)
     if len(usual) < USUAL_SHARE * len(values):
-        return Guess(None, "its values are of several kinds")
+        return TypeGuess(None, "its values are of several kinds")
     return guess._replace(misfits=guess.misfits + len(values) - len(usual)) if guess.type else guess
 
 
@@ -105,7 +107,7 @@ def _usually(test: Callable[[Any], object], values: Sequence[Any]) -> bool:
     return sum(1 for value in values if test(value)) >= USUAL_SHARE * len(values)
 
 
-def _guess_scalars(name: str, values: list[Any]) -> Guess:
+def _guess_scalars(name: str, values: list[Any]) -> TypeGuess:
     texts = [value.strip() for value in values if isinstance(value, str)]
     mostly_texts = len(texts) >= USUAL_SHARE * len(values)
     if mostly_texts and _usually(_TIMESTAMP.fullmatch, texts):
@@ -118,13 +120,13 @@ def _guess_scalars(name: str, values: list[Any]) -> Guess:
         return guess._replace(misfits=stated - len(numbers)) if guess.type == "number" else guess
     distinct = len(set(values))
     if mostly_texts and _is_text(name, texts):
-        return Guess("text", f"about {fmean(map(len, texts)):,.0f} characters", len(values) - len(texts))
+        return TypeGuess("text", f"about {fmean(map(len, texts)):,.0f} characters", len(values) - len(texts))
     if texts and _are_ids(texts):
         return ID
-    return Guess("category", "always the same" if distinct == 1 else f"{distinct:,} values")
+    return TypeGuess("category", "always the same" if distinct == 1 else f"{distinct:,} values")
 
 
-def _guess_numbers(name: str, numbers: list[float]) -> Guess:
+def _guess_numbers(name: str, numbers: list[float]) -> TypeGuess:
     low, high = min(numbers), max(numbers)
     rising = len(numbers) >= ENOUGH_VALUES and all(one <= other for one, other in pairwise(numbers))
     is_epoch = any(9e8 * unit <= low <= high <= 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
@@ -136,8 +138,8 @@ def _guess_numbers(name: str, numbers: list[float]) -> Guess:
     if all_differ and all(number.is_integer() for number in numbers) and (rising or low >= 1e14):
         return ID
     if set(numbers) == {0, 1}:
-        return Guess("category", "0 or 1")
-    return Guess("number", "always the same" if low == high else f"from {low:g} to {high:g}")
+        return TypeGuess("category", "0 or 1")
+    return TypeGuess("number", "always the same" if low == high else f"from {low:g} to {high:g}")
 
 
 def _is_text(name: str, texts: list[str]) -> bool:
@@ -158,14 +160,14 @@ def _are_ids(texts: list[str]) -> bool:
     )
 
 
-def _guess_lists(lists: list[list[Any]]) -> Guess:
+def _guess_lists(lists: list[list[Any]]) -> TypeGuess:
     fitting = sum(all(isinstance(item, str) for item in items) for items in lists)
     if fitting < USUAL_SHARE * len(lists):
-        return Guess(None, "a list of something other than strings")
-    return Guess("tokens", "lists of strings", len(lists) - fitting)
+        return TypeGuess(None, "a list of something other than strings")
+    return TypeGuess("tokens", "lists of strings", len(lists) - fitting)
 
 
-def _guess_objects(objects: list[dict[str, Any]]) -> Guess:
+def _guess_objects(objects: list[dict[str, Any]]) -> TypeGuess:
     filled = [item for item in objects if item]
     counts = [
         item for item in filled if all(type(value) in (int, float) and value >= 0 for value in item.values())
@@ -176,8 +178,8 @@ def _guess_objects(objects: list[dict[str, Any]]) -> Guess:
         if has_fractions and _usually(
             lambda item: max(item.values()) <= 1 and abs(sum(item.values()) - 1) < 0.02, counts
         ):
-            return Guess("posterior", "another classifier's probabilities", misfits)
+            return TypeGuess("posterior", "another classifier's probabilities", misfits)
         # A record has much the same keys in every row; counts of tokens do not.
         if len({key for item in counts for key in item}) > 1.5 * fmean(map(len, counts)):
-            return Guess("tokens", "counts of tokens", misfits)
-    return Guess(None, "an object that no field type reads")
+            return TypeGuess("tokens", "counts of tokens", misfits)
+    return TypeGuess(None, "an object that no field type reads")

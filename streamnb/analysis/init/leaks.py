@@ -1,11 +1,11 @@
-"""Keys that give the label away, so that a model scores well on a file and badly in use."""
+"""Detection of label leakage: keys that give the label away, so that a model scores well only on a file."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from itertools import pairwise
 
-from streamnb.analysis.init.inference import ENOUGH_VALUES, Column, Guess, as_number
+from streamnb.analysis.init.inference import ENOUGH_VALUES, Column, TypeGuess, as_number
 from streamnb.config import class_key
 
 # The share of the majority guess's mistakes that one key must remove to be suspect.
@@ -14,7 +14,7 @@ SUSPECT_GAIN = 0.98
 SUSPECT_CHANCE = 1e-9
 
 
-def find_leak(column: Column, guess: Guess, labels: Mapping[int, str]) -> str | None:
+def find_leak(column: Column, guess: TypeGuess, labels: Mapping[int, str]) -> str | None:
     """How the column gives the labels away, if it does. `labels` are by row."""
     if len(labels) < ENOUGH_VALUES or not 2 <= len(set(labels.values())) <= len(labels) / 2:
         return None
@@ -32,7 +32,7 @@ def _leak_by_presence(column: Column, labels: Mapping[int, str]) -> str | None:
     return None
 
 
-def _leak_by_value(column: Column, guess: Guess, labels: Mapping[int, str]) -> str | None:
+def _leak_by_value(column: Column, guess: TypeGuess, labels: Mapping[int, str]) -> str | None:
     rows = [row for row in labels if row in column and not isinstance(column[row], list | dict)]
     if len(rows) < ENOUGH_VALUES:
         return None
@@ -58,7 +58,7 @@ def _right_by_lookup(pairs: list[tuple[Hashable, str]]) -> int:
 
 
 def _right_by_neighbour(pairs: list[tuple[float, str]]) -> int:
-    """Rows that a few thresholds sort out. Ties are interleaved, or their order in the file would count."""
+    """Count the rows that a few thresholds classify. Ties are interleaved, so file order does not count."""
     seen: Counter[tuple[float, str]] = Counter()
     totals = Counter(pairs)
     keyed = []

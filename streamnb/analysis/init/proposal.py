@@ -7,7 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from streamnb.analysis.init.inference import ID, Column, Guess, as_number, columns_of, guess_type, words_of
+from streamnb.analysis.init.inference import (
+    ID,
+    Column,
+    TypeGuess,
+    as_number,
+    columns_of,
+    guess_type,
+    words_of,
+)
 from streamnb.analysis.init.leaks import find_leak
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.analysis.wording import some
@@ -25,17 +33,19 @@ _LIKELY_LABEL_NAMES = {"category", "sentiment", "outcome", "spam", "fraud", "lab
 
 
 class Proposal(Struct):
+    """A proposed config: the label, the id and the fields of a sample, and any label leaks."""
+
     rows_scanned: int
     rows_sampled: int
     label: str | None  # None where no key is clearly it
     label_candidates: list[str]
     classes: list[str]
     id: str | None
-    guesses: dict[str, Guess]  # every key but the label and the id
+    guesses: dict[str, TypeGuess]  # every key but the label and the id
     leaks: dict[str, str]
 
     @property
-    def fields(self) -> dict[str, Guess]:
+    def fields(self) -> dict[str, TypeGuess]:
         return {name: guess for name, guess in self.guesses.items() if guess.type}
 
     def warnings(self) -> list[str]:
@@ -108,7 +118,7 @@ def _spell_labels(column: Column) -> dict[int, str]:
     }
 
 
-def _could_be_label(column: Column, guess: Guess) -> bool:
+def _could_be_label(column: Column, guess: TypeGuess) -> bool:
     if guess.type not in ("category", "number"):
         return False
     if guess.type == "number" and not all(
@@ -118,7 +128,7 @@ def _could_be_label(column: Column, guess: Guess) -> bool:
     return 2 <= len(set(_spell_labels(column).values())) <= min(Limits().classes, max(2, len(column) / 2))
 
 
-def _find_label(guesses: dict[str, Guess], candidates: list[str], asked: str | None) -> str | None:
+def _find_label(guesses: dict[str, TypeGuess], candidates: list[str], asked: str | None) -> str | None:
     named = _find_key(guesses, asked or "label")
     if asked and named is None:
         raise UsageError(f"--label-field {asked!r} is not in the file, whose keys are {some(list(guesses))}")

@@ -23,15 +23,19 @@ STRONGEST_FACTOR = 4
 
 
 class Axis(NamedTuple):
+    """A linear axis of a line chart."""
+
     title: str
     ticks: Sequence[float]  # the first and the last are the axis's ends
-    spell: Callable[[float], str]
+    format_tick: Callable[[float], str]
 
     def share(self, value: float) -> float:
         return min(max((value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 0.0), 1.0)
 
 
 class Line(NamedTuple):
+    """One series of a line chart, in the data's units."""
+
     name: str
     xs: Iterable[float]
     ys: Iterable[float]
@@ -40,19 +44,23 @@ class Line(NamedTuple):
     dots: Sequence[float] = ()  # a radius for each point
 
 
-class _Drawn(NamedTuple):
+class _PlacedLine(NamedTuple):
+    """A series with its points in the view box's units."""
+
     line: Line
     points: list[tuple[float, float]]
 
 
 class LineChart:
+    """A line chart with its ticks and points laid out, ready for the template."""
+
     width, height = WIDTH, HEIGHT
 
     def __init__(self, title: str, x: Axis, y: Axis, lines: Sequence[Line]) -> None:
         self.title, self.x, self.y = title, x, y
-        self.x_ticks = [(round(WIDTH * x.share(tick), 1), x.spell(tick)) for tick in x.ticks]
-        self.y_ticks = [(round(HEIGHT * (1 - y.share(tick)), 1), y.spell(tick)) for tick in y.ticks]
-        self.lines = [_Drawn(line, self._place(line)) for line in lines]
+        self.x_ticks = [(round(WIDTH * x.share(tick), 1), x.format_tick(tick)) for tick in x.ticks]
+        self.y_ticks = [(round(HEIGHT * (1 - y.share(tick)), 1), y.format_tick(tick)) for tick in y.ticks]
+        self.lines = [_PlacedLine(line, self._place(line)) for line in lines]
 
     def _place(self, line: Line) -> list[tuple[float, float]]:
         return [
@@ -80,6 +88,8 @@ def round_ticks(low: float, high: float, least_step: float) -> list[float]:
 
 
 class Cell(NamedTuple):
+    """One rectangle of a heat map."""
+
     x: float
     y: float
     width: float
@@ -90,6 +100,8 @@ class Cell(NamedTuple):
 
 
 class HeatMap(NamedTuple):
+    """A square heat map with its cells laid out, ready for the template."""
+
     title: str
     cells: list[Cell]
     side: int = MAP_SIDE
@@ -98,7 +110,7 @@ class HeatMap(NamedTuple):
 def heat_map(
     title: str, factors: Floats, widths: Floats, heights: Floats, marked: NDArray[np.bool_] | None = None
 ) -> HeatMap:
-    """`factors` are across × up, and 1 is neutral. The widths, like the heights, sum to 1."""
+    """Lay out a heat map. `factors` are across × up, with 1 neutral; widths and heights each sum to 1."""
     lefts, tops = np.cumsum(widths) - widths, 1 - np.cumsum(heights)
     cells = []
     for (across, up), factor in np.ndenumerate(factors):

@@ -12,7 +12,7 @@ from streamnb.analysis.audit.audit import Audit
 from streamnb.analysis.audit.pairs import Pair
 from streamnb.analysis.evaluate import evaluation_findings
 from streamnb.analysis.evaluate.evaluation import Evaluation
-from streamnb.analysis.evaluate.scores import THRESHOLDS, Quality
+from streamnb.analysis.evaluate.scores import THRESHOLDS, QualityScores
 from streamnb.analysis.findings import Findings
 from streamnb.analysis.report.charts import (
     COLOURS,
@@ -25,7 +25,7 @@ from streamnb.analysis.report.charts import (
     round_ticks,
     shade,
 )
-from streamnb.analysis.wording import Table, figure, one_line, percent, shorten
+from streamnb.analysis.wording import TextTable, figure, one_line, percent, shorten
 
 MAX_CLASS_ROWS = 100
 MAX_MATRIX_CLASSES = 12
@@ -52,7 +52,9 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-class _Matrix(NamedTuple):
+class _ConfusionMatrix(NamedTuple):
+    """A confusion matrix of the commonest classes, ready for the template."""
+
     title: str
     names: list[str]
     rows: list[list[tuple[int, float]]]  # each cell's count, and its share of the row
@@ -70,7 +72,7 @@ def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
         name=_file_name(path),
         findings=findings,
         scores=scores,
-        baseline=max(rival.accuracy for rival in result.baselines.values()),
+        baseline=max(reference.accuracy for reference in result.baselines.values()),
         overview=evaluation_findings.overview_table(result),
         classes=evaluation_findings.class_table(scores, MAX_CLASS_ROWS),
         sensors=evaluation_findings.sensor_table(result, MAX_SENSOR_ROWS),
@@ -102,7 +104,9 @@ def _learning_curve(result: Evaluation) -> LineChart:
         Line("last label", ends, last_label, COLOURS[1], dashed=True),
     ]
     x = Axis("examples", round_ticks(0, int(ends[-1]), 1), "{:,.0f}".format)
-    y = Axis("accuracy", round_ticks(float(accuracies.min()), float(accuracies.max()), 0.01), _SHARES.spell)
+    y = Axis(
+        "accuracy", round_ticks(float(accuracies.min()), float(accuracies.max()), 0.01), _SHARES.format_tick
+    )
     return LineChart("Learning curve", x, y, lines)
 
 
@@ -138,24 +142,26 @@ def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
     return LineChart("False positives against threshold", x, y, lines)
 
 
-def _threshold_table(result: Evaluation, name: str) -> Table:
+def _threshold_table(result: Evaluation, name: str) -> TextTable:
     rows = [
         [f"{row.threshold:g}", f"{row.false_positives:,}", percent(row.precision, 1), percent(row.recall, 1)]
         for row in result.thresholds[name]
     ]
-    return Table(
+    return TextTable(
         ["threshold", "false positives", "precision", "recall"], rows, f"Acting on “{shorten(name)}”"
     )
 
 
-def _matrix(title: str, scores: Quality) -> _Matrix:
+def _matrix(title: str, scores: QualityScores) -> _ConfusionMatrix:
     names, shown = list(scores.classes), evaluation_findings.commonest(scores, MAX_MATRIX_CLASSES)
     counts = (scores.confusion[label] for label in shown)
     rows = [[(row[called], row[called] / max(sum(row), 1)) for called in shown] for row in counts]
-    return _Matrix(title, [names[index] for index in shown], rows, len(names))
+    return _ConfusionMatrix(title, [names[index] for index in shown], rows, len(names))
 
 
-class _Drawing(NamedTuple):
+class _PairFigure(NamedTuple):
+    """One pair's section of the audit report: its verdict, advice and heat maps."""
+
     pair: Pair
     verdict: str
     advice: str
@@ -171,7 +177,7 @@ def audit_report(path: str, result: Audit, findings: Findings) -> str:
         pairs=result.pairs,
         table=audit_findings.pair_table(result, MAX_PAIR_ROWS),
         drawings=[
-            _Drawing(pair, audit_findings.verdict(pair), audit_findings.advise(pair), _maps(pair))
+            _PairFigure(pair, audit_findings.verdict(pair), audit_findings.advise(pair), _maps(pair))
             for pair in drawn
         ],
         scale=[

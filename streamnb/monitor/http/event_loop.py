@@ -21,18 +21,18 @@ DRAIN_REFUSED_BODY_SECONDS = 2.0
 FINISH_REQUESTS_SECONDS = 0.5
 
 
-def _is_own_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs a malformed request with a traceback and its bytes, which may hold the token."""
+def _is_server_error(record: logging.LogRecord) -> bool:
+    """Filter out clients' errors: aiohttp logs a malformed request's bytes, which may hold the token."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError))
 
 
-log.addFilter(_is_own_fault)
+log.addFilter(_is_server_error)
 
 
 def serve_until_stopped(
     monitor: Monitor, config: Config, token: str | None, listener: socket.socket, stop_signal: socket.socket
 ) -> None:
-    """Returns when `stop_signal` can be read."""
+    """Serve HTTP on `listener` until `stop_signal` can be read."""
     budget = CpuBudget(monitor.is_busy)
     application = make_application(monitor, config, token, budget)
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(PacedSelector(budget))) as runner:

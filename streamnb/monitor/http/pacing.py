@@ -1,4 +1,4 @@
-"""Keeps HTTP to a share of the interpreter, which it has in common with the stream."""
+"""A limit on the processor time of HTTP, which shares the interpreter with the stream."""
 
 import selectors
 import time
@@ -22,12 +22,15 @@ class CpuBudget:
         if self._is_busy():
             self._paid_off_at = max(self._paid_off_at, self._clock()) + cpu_seconds / SHARE_WHILE_BUSY
 
-    def rest_seconds(self) -> float:
+    def wait_seconds(self) -> float:
         return max(self._paid_off_at - self._clock() - BURST_SECONDS / SHARE_WHILE_BUSY, 0.0)
 
 
 class PacedSelector(selectors.DefaultSelector):
-    """Every turn of an event loop passes through its selector, so even a malformed request is paid for."""
+    """A selector that charges the event loop's processor time to a budget, and sleeps when it is spent.
+
+    Every iteration of the loop passes through its selector, so even a malformed request is charged.
+    """
 
     def __init__(self, budget: CpuBudget) -> None:
         super().__init__()
@@ -37,6 +40,6 @@ class PacedSelector(selectors.DefaultSelector):
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         before, self._cpu_seconds = self._cpu_seconds, time.thread_time()
         self._budget.spend(self._cpu_seconds - before)
-        if rest_seconds := self._budget.rest_seconds():
-            time.sleep(rest_seconds)
+        if wait_seconds := self._budget.wait_seconds():
+            time.sleep(wait_seconds)
         return super().select(timeout)

@@ -1,4 +1,4 @@
-"""What each HTTP path answers."""
+"""The HTTP routes and their handlers."""
 
 import asyncio
 import hmac
@@ -76,6 +76,8 @@ def _json(body: bytes, status: int = HTTPStatus.OK) -> web.Response:
 
 
 class _RefusedError(Exception):
+    """A refused request, with the JSON response that says why."""
+
     def __init__(self, status: HTTPStatus, reason: str, detail: str) -> None:
         self.response = _json(msgspec.json.encode({"reason": reason, "detail": detail}), status)
         if status == HTTPStatus.UNAUTHORIZED:
@@ -85,14 +87,17 @@ class _RefusedError(Exception):
 
 
 class _Predictor:
-    """POST /v1/predict. The engine is asked on one more thread, so that probes never wait for its lock."""
+    """The handler of POST /v1/predict.
+
+    It calls the engine on another thread, so that probes never wait for the engine's lock.
+    """
 
     def __init__(self, monitor: Monitor, config: Config, token: str | None, budget: CpuBudget) -> None:
         self._monitor, self._token, self._budget = monitor, token, budget
         self._max_body_bytes = config.limits.message_bytes
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="predict")
         # Requests wait here, where the budget paces them. The limit on connections bounds their number.
-        self._turn = asyncio.Lock()
+        self._queue = asyncio.Lock()
         self._answers = Counter(dict.fromkeys(("200", "400", "401", "408", "413", "503"), 0))
 
     async def answer(self, request: web.Request) -> web.Response:
@@ -143,7 +148,7 @@ class _Predictor:
 
     async def _predict(self, body: bytes, explain: Explain | None) -> bytes:
         try:
-            async with asyncio.timeout(ANSWER_WITHIN_SECONDS), self._turn:
+            async with asyncio.timeout(ANSWER_WITHIN_SECONDS), self._queue:
                 if (engine := self._monitor.engine) is None:
                     raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "not_ready", "state is not loaded")
                 return await asyncio.wrap_future(self._worker.submit(self._ask, engine, body, explain))

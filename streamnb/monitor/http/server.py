@@ -21,6 +21,8 @@ class ListenError(StreamnbError):
 
 
 class HttpServer:
+    """The HTTP server: a listening socket, served on a background thread."""
+
     def __init__(self, monitor: Monitor, config: Config, host: str, port: int) -> None:
         self._monitor, self._config = monitor, config
         self._host, self._port = host, port

@@ -1,1 +1,1 @@
-"""From committed batches to Prometheus samples and warnings in the log."""
+"""The computation of Prometheus samples and logged warnings from committed batches."""

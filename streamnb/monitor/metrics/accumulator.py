@@ -1,4 +1,4 @@
-"""The totals of committed work. Small batches are set aside and counted together, a column at a time."""
+"""The totals of committed work. Small batches are buffered and counted together, a column at a time."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,20 +13,22 @@ from streamnb.engine.records import LABEL_OUTCOMES, Batch, LabelledPredictions, 
 from streamnb.model.steps import STATUSES, Floats
 from streamnb.monitor.catalog import LATENCY_BUCKETS_SECONDS, Metric
 from streamnb.monitor.metrics.drift import DriftDetector
-from streamnb.monitor.metrics.feedback import Feedback
-from streamnb.monitor.metrics.notices import Notices
-from streamnb.monitor.metrics.quality import Quality, log_losses
+from streamnb.monitor.metrics.feedback import ClassShareWindow
+from streamnb.monitor.metrics.notices import WarningLog
+from streamnb.monitor.metrics.quality import QualityMetrics, log_losses
 from streamnb.monitor.metrics.samples import ClassNumbers, Histogram, Sample, samples_by_label
 
-FOLD_AT_BATCHES = 256
-FOLD_AT_RECORDS = 4096
+FLUSH_AT_BATCHES = 256
+FLUSH_AT_RECORDS = 4096
 RECENT_LATENCIES = 1000
 CROSS_PARTITION = "other_partition"
 
 Key = TypeVar("Key")
 
 
-class _Unfolded:
+class _Buffer:
+    """The results of committed batches that are not yet in the totals."""
+
     def __init__(self) -> None:
         self.tallies: list[Tally] = []
         self.labelled_predictions: list[LabelledPredictions] = []
@@ -37,95 +39,101 @@ class _Unfolded:
 
 
 class MetricsAccumulator:
-    """Not thread-safe. Call `fold` before reading anything."""
+    """The running totals behind the flow, label and quality metrics.
 
-    def __init__(self, config: Config, notices: Notices, clock: Callable[[], float]) -> None:
-        self._notices = notices
+    It is not thread-safe. Call `flush` before reading anything.
+    """
+
+    def __init__(self, config: Config, warnings: WarningLog, clock: Callable[[], float]) -> None:
+        self._warnings = warnings
         self._clock = clock
-        self._unfolded = _Unfolded()
+        self._buffer = _Buffer()
         self._classes = ClassNumbers()
         self._class_names: list[str] = []
         self._latencies = Histogram(LATENCY_BUCKETS_SECONDS)
         self._drift = DriftDetector()
-        self._feedback = Feedback()
+        self._feedback = ClassShareWindow()
         self._last_drift_at = 0.0
         self.drifts = 0
         self.totals = Tally()
-        self.quality = Quality(self._classes)
+        self.quality = QualityMetrics(self._classes)
         self.recent_latencies_seconds: Floats = np.empty(0)
         self.use_classes(config.model.class_names)
 
     def use_classes(self, names: Sequence[str]) -> None:
         """Name the classes that the indexes of the coming outcomes stand for."""
-        self.fold()
+        self.flush()
         self._class_names = list(names)
         self._class_numbers = self._classes.table(names)
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         if outcome.classes and outcome.classes != self._class_names:
             self.use_classes(outcome.classes)
-        unfolded = self._unfolded
-        unfolded.tallies.append(outcome.tally)
+        buffer = self._buffer
+        buffer.tallies.append(outcome.tally)
         if len(outcome.labelled_predictions.labels):
-            unfolded.labelled_predictions.append(outcome.labelled_predictions)
+            buffer.labelled_predictions.append(outcome.labelled_predictions)
         if rows := outcome.rows:
             times = batch.times
-            unfolded.event_times += times if len(rows) == len(times) else [times[row] for row in rows]
-            unfolded.commit_times.append(self._clock())
-            unfolded.commit_events.append(len(rows))
-        unfolded.records += len(batch.values)
-        if unfolded.records >= FOLD_AT_RECORDS or len(unfolded.tallies) >= FOLD_AT_BATCHES:
-            self.fold()
+            buffer.event_times += times if len(rows) == len(times) else [times[row] for row in rows]
+            buffer.commit_times.append(self._clock())
+            buffer.commit_events.append(len(rows))
+        buffer.records += len(batch.values)
+        if buffer.records >= FLUSH_AT_RECORDS or len(buffer.tallies) >= FLUSH_AT_BATCHES:
+            self.flush()
 
-    def fold(self) -> None:
-        if not self._unfolded.tallies:
+    def flush(self) -> None:
+        """Add the buffered batches to the totals."""
+        if not self._buffer.tallies:
             return
-        unfolded, self._unfolded = self._unfolded, _Unfolded()
-        tally = _summed(unfolded.tallies)
+        buffer, self._buffer = self._buffer, _Buffer()
+        tally = _summed(buffer.tallies)
         self.totals = _summed([self.totals, tally])
-        if unfolded.event_times:
-            self._fold_latencies(unfolded)
+        if buffer.event_times:
+            self._add_latencies(buffer)
         labelled = (
-            self._fold_judgements(unfolded.labelled_predictions)
-            if unfolded.labelled_predictions
+            self._add_labelled_predictions(buffer.labelled_predictions)
+            if buffer.labelled_predictions
             else Counter()
         )
-        self._fold_shares(labelled, tally)
+        self._add_class_shares(labelled, tally)
         if tally.labels[CROSS_PARTITION]:
-            self._notices.check_partitions(crossed=True)
+            self._warnings.check_partitions(crossed=True)
 
-    def _fold_latencies(self, unfolded: _Unfolded) -> None:
-        event_times = np.fromiter(unfolded.event_times, np.float64, len(unfolded.event_times))
-        commit_times = np.repeat(unfolded.commit_times, unfolded.commit_events)
+    def _add_latencies(self, buffer: _Buffer) -> None:
+        event_times = np.fromiter(buffer.event_times, np.float64, len(buffer.event_times))
+        commit_times = np.repeat(buffer.commit_times, buffer.commit_events)
         latencies = np.maximum(commit_times - event_times, 0.0)  # a producer's clock may be ahead
         self._latencies.observe(latencies)
         recent = np.concatenate((self.recent_latencies_seconds, latencies[-RECENT_LATENCIES:]))
         self.recent_latencies_seconds = recent[-RECENT_LATENCIES:]
 
-    def _fold_judgements(self, parts: list[LabelledPredictions]) -> Counter[str]:
-        """Returns the number of labels of each class."""
-        judged = LabelledPredictions(*map(np.concatenate, zip(*parts, strict=True)))
-        losses = log_losses(judged.label_probabilities)
+    def _add_labelled_predictions(self, parts: list[LabelledPredictions]) -> Counter[str]:
+        """Update the quality metrics and the drift detector, and return the labels' count by class."""
+        labelled = LabelledPredictions(*map(np.concatenate, zip(*parts, strict=True)))
+        losses = log_losses(labelled.label_probabilities)
         numbers = self._class_numbers
-        numbered = judged._replace(labels=numbers[judged.labels], predictions=numbers[judged.predictions])
+        numbered = labelled._replace(
+            labels=numbers[labelled.labels], predictions=numbers[labelled.predictions]
+        )
         self.quality.add(numbered, losses)
         for drift in self._drift.add(losses):
             self.drifts += 1
             self._last_drift_at = self._clock()
-            self._notices.drifted(drift)
-        return +Counter(dict(zip(self._class_names, np.bincount(judged.labels).tolist(), strict=False)))
+            self._warnings.drifted(drift)
+        return +Counter(dict(zip(self._class_names, np.bincount(labelled.labels).tolist(), strict=False)))
 
-    def _fold_shares(self, labelled: Counter[str], tally: Tally) -> None:
+    def _add_class_shares(self, labelled: Counter[str], tally: Tally) -> None:
         predicted = _regrouped((name, count) for (name, _), count in tally.predictions.items() if name)
         if self._feedback.add(labelled, predicted):
-            self._notices.check_shares(self._feedback.recent)
+            self._warnings.check_shares(self._feedback.recent)
 
     def samples(self) -> Iterator[Sample]:
         yield from self._class_samples()
         totals = self.totals
-        fates = _from_zero(LABEL_OUTCOMES, totals.labels)
-        yield Sample(Metric.CROSS_PARTITION, fates.pop(CROSS_PARTITION))
-        yield from samples_by_label(Metric.LABELS, fates)
+        outcomes = _from_zero(LABEL_OUTCOMES, totals.labels)
+        yield Sample(Metric.CROSS_PARTITION, outcomes.pop(CROSS_PARTITION))
+        yield from samples_by_label(Metric.LABELS, outcomes)
         yield from samples_by_label(Metric.REJECTED, _from_zero(REJECT_REASONS, totals.rejected))
         yield from samples_by_label(Metric.FORGOTTEN, _from_zero(("window", "cap"), totals.forgotten))
         yield Sample(Metric.LATENCY, self._latencies.value())
@@ -161,5 +169,5 @@ def _regrouped(counts: Iterable[tuple[Key, int]]) -> Counter[Key]:
 
 
 def _from_zero(known: Iterable[Key], counts: Mapping[Key, int]) -> dict[Key, int]:
-    """A series that first appears at 1 shows no increase, and an alert would miss it."""
+    """The counts, with 0 for each known key: an alert would miss a series that first appears at 1."""
     return {**dict.fromkeys(known, 0), **counts}

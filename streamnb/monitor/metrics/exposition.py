@@ -14,6 +14,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Exposition(Collector):
+    """A Prometheus collector that renders the monitor's samples for `/metrics`."""
+
     def __init__(self, samples: Callable[[], Iterable[Sample]]) -> None:
         self._samples = samples
         self._build = Sample(Metric.BUILD, 1, (version("streamnb"),))

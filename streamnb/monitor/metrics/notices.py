@@ -1,4 +1,4 @@
-"""What an operator is told in the log, each at a limited rate."""
+"""Rate-limited warnings in the log, for the operator."""
 
 import logging
 import math
@@ -8,31 +8,31 @@ from streamnb.config import Config
 from streamnb.engine.records import DeadLetter, EngineSizes
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.metrics.drift import Drift
-from streamnb.monitor.metrics.feedback import WIDE_GAP, Shares
+from streamnb.monitor.metrics.feedback import WIDE_GAP, ClassShares
 from streamnb.monitor.metrics.samples import Sample, shortened
 
 log = logging.getLogger(__name__)
 
 WARNINGS = ("one_sided", "share_gap", "cross_partition", "short_window")
 WARNING_REPEAT_SECONDS = 3600.0
-CROSS_PARTITION_STANDS_SECONDS = 900.0
+CROSS_PARTITION_ACTIVE_SECONDS = 900.0
 DRIFT_REPEAT_SECONDS = 60.0
 REJECTS_PERIOD_SECONDS = 60.0
 REJECTS_LOGGED_IN_PERIOD = 10
 MAX_DETAIL_CHARACTERS = 300
 
 
-class Notices:
-    """Warnings that stand until their cause is gone, and drift."""
+class WarningLog:
+    """The active warnings, each logged at a limited rate until its cause is gone. It also logs drift."""
 
     def __init__(self, config: Config, steady_clock: Callable[[], float]) -> None:
         self._config = config
         self._clock = steady_clock
         self._logged_at: dict[str, float] = {}
         self._crossed_at = -math.inf
-        self.standing: dict[str, str] = {}
+        self.active: dict[str, str] = {}
 
-    def check_shares(self, shares: Shares) -> None:
+    def check_shares(self, shares: ClassShares) -> None:
         self._set("one_sided", self._one_sided(shares))
         self._set("share_gap", _share_gap(shares))
 
@@ -43,7 +43,7 @@ class Notices:
             "labels are joining events of other partitions, which a second replica would break: send each "
             "label with its event's key and partitioner (on librdkafka, partitioner=murmur2_random)"
         )
-        lately = self._clock() - self._crossed_at < CROSS_PARTITION_STANDS_SECONDS
+        lately = self._clock() - self._crossed_at < CROSS_PARTITION_ACTIVE_SECONDS
         self._set("cross_partition", message if lately else None)
 
     def check_window(self, sizes: EngineSizes) -> None:
@@ -61,9 +61,9 @@ class Notices:
             )
 
     def samples(self) -> Iterator[Sample]:
-        return (Sample(Metric.WARNING, warning in self.standing, (warning,)) for warning in WARNINGS)
+        return (Sample(Metric.WARNING, warning in self.active, (warning,)) for warning in WARNINGS)
 
-    def _one_sided(self, shares: Shares) -> str | None:
+    def _one_sided(self, shares: ClassShares) -> str | None:
         if (name := shares.only_class()) is None:
             return None
         remedy = (
@@ -79,9 +79,9 @@ class Notices:
 
     def _set(self, warning: str, message: str | None) -> None:
         if message is None:
-            self.standing.pop(warning, None)
+            self.active.pop(warning, None)
             return
-        self.standing[warning] = message
+        self.active[warning] = message
         if self._is_due(warning, WARNING_REPEAT_SECONDS):
             log.warning("%s", message, extra={"warning": warning})
 
@@ -93,7 +93,7 @@ class Notices:
         return True
 
 
-def _share_gap(shares: Shares) -> str | None:
+def _share_gap(shares: ClassShares) -> str | None:
     gap = shares.widest_gap()
     if gap is None or gap.width < WIDE_GAP:
         return None
@@ -105,7 +105,7 @@ def _share_gap(shares: Shares) -> str | None:
 
 
 class RejectLog:
-    """Dead letters that have no sink: the first few of each period, then how many more there were."""
+    """The log of dead letters that have no sink: the first few of each period, then a count of the rest."""
 
     def __init__(self, steady_clock: Callable[[], float]) -> None:
         self._clock = steady_clock

@@ -1,4 +1,4 @@
-"""How good the published predictions were, as sums and counts that add up across replicas."""
+"""The quality of the published predictions, as sums and counts that add up across replicas."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ def calibration_sums(top_probabilities: Floats, correct: Booleans) -> Floats:
 
 
 class Baselines:
-    """Two rules that any model should beat. Each guesses a label before it is told."""
+    """The majority and last-label baselines. Each predicts a label before it sees it."""
 
     def __init__(self) -> None:
         self._counts = np.zeros(1, np.int64)
@@ -61,7 +61,9 @@ class Baselines:
         return leaders
 
 
-class Quality:
+class QualityMetrics:
+    """Running accuracy, losses, calibration and confusion of the predictions that got a label."""
+
     def __init__(self, classes: ClassNumbers) -> None:
         self._classes = classes
         self._baselines = Baselines()
@@ -71,13 +73,13 @@ class Quality:
         self._recent_hits = np.zeros((len(self._hits), 0), np.bool_)
         self._delays = Histogram(LABEL_DELAY_BUCKETS_SECONDS)
         self._log_loss = self._brier_score = Distribution(0.0, 0)
-        self.judged = 0
+        self.labelled = 0
 
     def add(self, labelled_predictions: LabelledPredictions, losses: Floats) -> None:
-        """`judgements` names classes by their `ClassNumbers`, and is not empty."""
+        """Add one or more labelled predictions, whose classes are given by their `ClassNumbers`."""
         correct = labelled_predictions.labels == labelled_predictions.predictions
         hits = np.stack((correct, *self._baselines.hits(labelled_predictions.labels)))
-        self.judged += len(correct)
+        self.labelled += len(correct)
         self._hits += [np.count_nonzero(row) for row in hits]
         self._recent_hits = np.hstack((self._recent_hits, hits[:, -RECENT_LABELS:]))[:, -RECENT_LABELS:]
         self._delays.observe(np.maximum(labelled_predictions.delays_seconds, 0.0))
@@ -94,14 +96,14 @@ class Quality:
         self._confusion.reshape(-1)[: len(counts)] += counts
 
     def recent_accuracies(self) -> tuple[float | None, dict[str, float]]:
-        """The model's and each baseline's."""
-        if not self.judged:
+        """The model's accuracy and each baseline's, over the latest `RECENT_LABELS`."""
+        if not self.labelled:
             return None, {}
         model, *baselines = self._recent_hits.mean(axis=1).tolist()
         return model, dict(zip(BASELINES, baselines, strict=True))
 
     def samples(self) -> Iterator[Sample]:
-        yield Sample(Metric.JUDGED, self.judged)
+        yield Sample(Metric.JUDGED, self.labelled)
         yield Sample(Metric.CORRECT, int(self._hits[0]))
         for baseline, hits in zip(BASELINES, self._hits[1:].tolist(), strict=True):
             yield Sample(Metric.BASELINE_CORRECT, hits, (baseline,))

@@ -24,6 +24,8 @@ class Distribution(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """The value of one series: a metric, with its labels' values."""
+
     metric: Metric
     value: float | Distribution
     labels: tuple[str, ...] = ()
@@ -42,6 +44,8 @@ def shortened(name: str) -> str:
 
 
 class Histogram:
+    """A cumulative histogram that observes whole arrays."""
+
     def __init__(self, edges: Sequence[float]) -> None:
         self._edges = np.array([*edges, np.inf])
         self._counts = np.zeros(len(self._edges), np.int64)

@@ -20,6 +20,8 @@ from streamnb.monitor.metrics.samples import (
 
 
 class SensorLosses:
+    """Each sensor's running log-loss."""
+
     def __init__(self, names: Sequence[str] = ()) -> None:
         self.names = list(names)
         self._sums = np.zeros(len(names))

@@ -20,6 +20,8 @@ _HINTS = {
 
 
 class Page(NamedTuple):
+    """The rendered status page, and the security headers to send with it."""
+
     html: str
     headers: dict[str, str]
 

@@ -43,10 +43,10 @@ function drawLine(selector, values, top) {
 }
 
 function drawCharts(history) {
-  const judged = history.filter((moment) => moment.accuracy != null);
-  drawLine("#accuracy-chart .model", judged.map((moment) => moment.accuracy), 1);
+  const labelled = history.filter((moment) => moment.accuracy != null);
+  drawLine("#accuracy-chart .model", labelled.map((moment) => moment.accuracy), 1);
   for (const name of ["majority", "last_label"]) {
-    drawLine(`#accuracy-chart .${name}`, judged.map((moment) => moment.baselines[name]), 1);
+    drawLine(`#accuracy-chart .${name}`, labelled.map((moment) => moment.baselines[name]), 1);
   }
   const rates = history.slice(1).map((moment, index) => {
     const before = history[index];
@@ -109,9 +109,9 @@ function readEvent() {
 }
 
 // Γ_opt adds these up: how far each sensor moves the log-odds of the winner against the runner-up.
-function evidence(answer, winner, rival) {
+function evidence(answer, winner, runnerUp) {
   const log = (probability) => Math.log(Math.max(probability, Number.MIN_VALUE));
-  const logOdds = (probabilities) => log(probabilities[winner]) - log(probabilities[rival]);
+  const logOdds = (probabilities) => log(probabilities[winner]) - log(probabilities[runnerUp]);
   const prior = logOdds(answer.prior);
   const sensors = Object.entries(answer.sensors).map(([name, opinion]) => [name, logOdds(opinion) - prior]);
   sensors.sort((one, other) => Math.abs(other[1]) - Math.abs(one[1]));
@@ -126,13 +126,13 @@ function wordChip({ token, weight }) {
 
 function showAnswer(answer) {
   const ranked = Object.entries(answer.probabilities).sort((one, other) => other[1] - one[1]);
-  const rival = ranked.find(([name]) => name !== answer.prediction)?.[0];
+  const runnerUp = ranked.find(([name]) => name !== answer.prediction)?.[0];
   const notes = [answer.probability && percent(answer.probability), STATUS_NOTES[answer.status]];
   byId("verdict").replaceChildren(element("b", "", answer.prediction ?? "no class yet"), notes.filter(Boolean).join(" · "));
   byId("words").replaceChildren(...(answer.tokens ?? []).map(wordChip));
   drawBars("probabilities", ranked.slice(0, MAX_BARS), percent, 1);
-  setText("evidence-title", rival ? `Log-odds of ${answer.prediction} against ${rival}` : "");
-  drawBars("evidence", rival ? evidence(answer, answer.prediction, rival) : [], signed);
+  setText("evidence-title", runnerUp ? `Log-odds of ${answer.prediction} against ${runnerUp}` : "");
+  drawBars("evidence", runnerUp ? evidence(answer, answer.prediction, runnerUp) : [], signed);
 }
 
 async function score(submission) {

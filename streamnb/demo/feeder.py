@@ -1,4 +1,4 @@
-"""Plays events into the daemon through a pipe, and reads its predictions from another."""
+"""The demo's feeder: it writes events to the daemon through a pipe, and reads predictions from another."""
 
 import json
 import os
@@ -14,18 +14,23 @@ from streamnb.demo.datasets import Event
 MAX_EVENTS_IN_FLIGHT = 50
 
 
-class Verdict(NamedTuple):
+class ScoredEvent(NamedTuple):
+    """An event, with the daemon's prediction for it."""
+
     event: Event
     prediction: str
     probability: float
 
     @property
-    def is_right(self) -> bool:
+    def is_correct(self) -> bool:
         return bool(self.prediction == self.event["label"])
 
 
-class Player:
-    """The daemon opens `input_path` and `output_path` as it would any file; nothing touches the disk."""
+class Feeder:
+    """The two pipes between the demo and the daemon.
+
+    The daemon opens `input_path` and `output_path` as it would any file; nothing touches the disk.
+    """
 
     def __init__(self) -> None:
         daemon_input, events = os.pipe()
@@ -36,8 +41,8 @@ class Player:
         self._predictions = os.fdopen(predictions, "rb")
         self.daemon_ended = threading.Event()
 
-    def play(self, events: Sequence[Event], per_second: float | None) -> Iterator[list[Verdict]]:
-        """The verdicts as they come, until all are in or the daemon has ended."""
+    def feed(self, events: Sequence[Event], per_second: float | None) -> Iterator[list[ScoredEvent]]:
+        """Send the events and yield them as they are scored, until all are or the daemon has ended."""
         started, sent = time.monotonic(), 0
         while sent < len(events) and not self.daemon_ended.is_set():
             due = len(events)
@@ -48,22 +53,22 @@ class Player:
                 due = max(int(min((time.monotonic() - started) * per_second, due)), sent + 1)
             chunk = events[sent : min(due, sent + MAX_EVENTS_IN_FLIGHT)]
             sent += len(chunk)
-            yield self._ask(chunk)
+            yield self._score(chunk)
 
     def end_input(self) -> None:
         with suppress(BrokenPipeError):
             self._events.close()
         self._predictions.close()
 
-    def hang_up(self) -> None:
-        """Once the daemon has ended: wakes `play`, wherever it waits."""
+    def close_daemon_ends(self) -> None:
+        """Close the daemon's ends of the pipes once it has ended, which wakes `feed` wherever it waits."""
         self.daemon_ended.set()
         for end in self._daemon_ends:
             os.close(end)
 
-    def _ask(self, events: Sequence[Event]) -> list[Verdict]:
+    def _score(self, events: Sequence[Event]) -> list[ScoredEvent]:
         with suppress(BrokenPipeError):
             self._events.write("".join(f"{json.dumps(event)}\n" for event in events).encode())
             self._events.flush()
         answers = zip(events, map(json.loads, self._predictions), strict=False)
-        return [Verdict(event, answer["prediction"], answer["probability"]) for event, answer in answers]
+        return [ScoredEvent(event, answer["prediction"], answer["probability"]) for event, answer in answers]

@@ -1,21 +1,21 @@
-"""An account of a file's rows: those that counted, those that did not, and those that await a label."""
+"""Counts of a file's rows by outcome, and a bounded store for events that await their label."""
 
 from collections import OrderedDict
 
 from msgspec import Struct, field
 
-from streamnb.analysis.data.reading import MAX_BATCH_ROWS
+from streamnb.analysis.data.input_file import MAX_BATCH_ROWS
 from streamnb.analysis.wording import count, shorten
 from streamnb.config import Config
 from streamnb.engine.records import Outcome
 from streamnb.errors import UsageError
 
-MAX_PENDING_BYTES = 256 * 2**20
-_PENDING_OVERHEAD_BYTES = 170
+MAX_AWAITING_BYTES = 256 * 2**20
+_ENTRY_OVERHEAD_BYTES = 170
 
 
-class Intake(Struct):
-    """What became of the rows."""
+class RowCounts(Struct):
+    """The numbers of events, labelled examples, repeated ids and rejected rows in a file."""
 
     events: int = 0
     examples: int = 0  # events that met a label
@@ -55,8 +55,11 @@ class Intake(Struct):
             raise UsageError(f"no labelled events to measure. {causes}{hint if self.events else ''}")
 
 
-class Pending:
-    """Bytes kept for each event, by the engine's number for it, until its label comes or room runs out."""
+class AwaitingLabels:
+    """A store of bytes for each event, by the engine's event number, until its label comes.
+
+    Over `MAX_AWAITING_BYTES`, the oldest entries are dropped.
+    """
 
     def __init__(self, least_events: int = 0) -> None:
         self._kept: OrderedDict[int, bytes] = OrderedDict()
@@ -65,12 +68,12 @@ class Pending:
 
     def put(self, number: int, data: bytes) -> None:
         self._kept[number] = data
-        self._size_bytes += len(data) + _PENDING_OVERHEAD_BYTES
-        while self._size_bytes > MAX_PENDING_BYTES and len(self._kept) > self._least_events:
+        self._size_bytes += len(data) + _ENTRY_OVERHEAD_BYTES
+        while self._size_bytes > MAX_AWAITING_BYTES and len(self._kept) > self._least_events:
             self.take(next(iter(self._kept)))
 
     def take(self, number: int) -> bytes | None:
         data = self._kept.pop(number, None)
         if data is not None:
-            self._size_bytes -= len(data) + _PENDING_OVERHEAD_BYTES
+            self._size_bytes -= len(data) + _ENTRY_OVERHEAD_BYTES
         return data

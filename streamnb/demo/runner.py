@@ -1,9 +1,9 @@
-"""The demo from its first line to its last."""
+"""The course of the demo: the introduction, the feeding of events, and the wait at the end."""
 
 from collections.abc import Iterator
 
 from streamnb.demo.datasets import Dataset
-from streamnb.demo.player import Player, Verdict
+from streamnb.demo.feeder import Feeder, ScoredEvent
 from streamnb.demo.screen import Screen
 from streamnb.monitor.observer import Monitor
 
@@ -11,14 +11,16 @@ SECONDS_ON_A_TERMINAL = 8.0
 RECHECK_SECONDS = 0.0005
 
 
-class Show:
+class DemoRunner:
+    """One run of the demo, which joins the feeder to the screen."""
+
     def __init__(self, dataset: Dataset, per_second: float | None, stay: bool) -> None:
         self._dataset, self._stay = dataset, stay
         self._screen = Screen(dataset)
         if per_second is None and self._screen.is_live:
             per_second = len(dataset.events) / SECONDS_ON_A_TERMINAL
         self._per_second = per_second
-        self.player = Player()
+        self.feeder = Feeder()
 
     def introduce(self) -> None:
         self._screen.say("streamnb starts empty. Each event is scored first, and then learned.", "bold")
@@ -28,25 +30,25 @@ class Show:
         )
 
     def run(self, monitor: Monitor, url: str) -> None:
-        """On a thread of its own. The daemon ends when this closes its input."""
+        """Feed the events and show the results, on a thread of its own. Closing the input ends the daemon."""
         try:
             self._screen.say(f"Status page: {url}")
-            self._screen.follow(self._counted_verdicts(monitor), monitor.summary, bool(self._per_second))
-            if self._stay and not self.player.daemon_ended.is_set():
+            self._screen.follow(self._counted_batches(monitor), monitor.summary, bool(self._per_second))
+            if self._stay and not self.feeder.daemon_ended.is_set():
                 self._screen.say(f"Try your own at {url} and press Ctrl-C to end.", "bold")
-                self.player.daemon_ended.wait()
+                self.feeder.daemon_ended.wait()
             elif not self._stay:
                 self._screen.say("To keep the status page up and try your own: streamnb demo --stay")
         finally:
-            self.player.end_input()
+            self.feeder.end_input()
 
-    def _counted_verdicts(self, monitor: Monitor) -> Iterator[list[Verdict]]:
-        """A prediction is published a moment before it is counted, and the screen shows both."""
+    def _counted_batches(self, monitor: Monitor) -> Iterator[list[ScoredEvent]]:
+        """Yield each batch once the monitor has counted it, so that the screen's figures agree."""
         scored = 0
-        for verdicts in self.player.play(self._dataset.events, self._per_second):
-            scored += len(verdicts)
-            while monitor.summary().predictions < scored and not self.player.daemon_ended.wait(
+        for scored_events in self.feeder.feed(self._dataset.events, self._per_second):
+            scored += len(scored_events)
+            while monitor.summary().predictions < scored and not self.feeder.daemon_ended.wait(
                 RECHECK_SECONDS
             ):
                 pass
-            yield verdicts
+            yield scored_events

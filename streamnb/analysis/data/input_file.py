@@ -25,7 +25,9 @@ MAX_BATCH_ROWS = 1024
 _MAX_FIELDS_SHOWN = 8
 
 
-class Reading(NamedTuple):
+class InputFile(NamedTuple):
+    """An open file as batches, with the config that it is read by."""
+
     config: Config
     batches: Iterator[Batch]
     notes: list[str]  # what was guessed
@@ -33,17 +35,17 @@ class Reading(NamedTuple):
 
 
 @contextmanager
-def read_by_config(path: str, options: FileOptions, config: Config) -> Iterator[Reading]:
+def read_by_config(path: str, options: FileOptions, config: Config) -> Iterator[InputFile]:
     with closing(open_file_source(FileAddress(path), config, options)) as source:
         whole = iter(lambda: source.read(timeout_seconds=1.0), None)
-        yield Reading(config, (part for batch in whole if batch for part in _split(batch)), [], [])
+        yield InputFile(config, (part for batch in whole if batch for part in _split(batch)), [], [])
 
 
 @contextmanager
 def read_by_proposal(
     path: str, options: FileOptions, label_field: str | None, load: Callable[[Path], Config]
-) -> Iterator[Reading]:
-    """Read by the very text that `init` would print, which `load` takes as it would a user's file."""
+) -> Iterator[InputFile]:
+    """Open a file with the config that `init` would print. `load` parses it as it would a user's."""
     with TemporaryDirectory(prefix="streamnb-") as folder:
         path = _readable_twice(path, Path(folder))
         notes = []
@@ -60,12 +62,12 @@ def read_by_proposal(
             raise UsageError(proposal.no_label_message())
         proposed = Path(folder, "proposed.toml")
         proposed.write_text(config_text(proposal), encoding="utf-8")
-        with read_by_config(path, options, load(proposed)) as reading:
-            yield reading._replace(notes=[*notes, _describe(proposal)], warnings=proposal.warnings())
+        with read_by_config(path, options, load(proposed)) as input_file:
+            yield input_file._replace(notes=[*notes, _describe(proposal)], warnings=proposal.warnings())
 
 
 def _propose_quietly(path: str, options: FileOptions, label_field: str | None) -> Proposal:
-    """What the reader has to say of the file, it will say again on the second pass."""
+    """Propose a config with warnings off, since the second pass over the file logs them again."""
     logging.disable(logging.WARNING)
     try:
         return propose(iter_rows(path, options), label_field)
