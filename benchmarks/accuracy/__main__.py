@@ -1,3 +1,5 @@
+"""The command that prints the accuracy tables: `python -m benchmarks.accuracy`."""
+
 import argparse
 from collections.abc import Iterable
 from pathlib import Path

@@ -15,6 +15,8 @@ SMALLEST_PROBABILITY = 1e-15
 
 
 class Figures(NamedTuple):
+    """A learner's accuracy, log-loss and calibration error on one stream."""
+
     accuracy: float
     log_loss: float
     calibration_error: float

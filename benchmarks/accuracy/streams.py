@@ -24,6 +24,8 @@ NINE: dict[str, tuple[str, ...] | str] = {
 
 
 class Stream(NamedTuple):
+    """A named stream of labelled rows, with its field types."""
+
     name: str
     fields: dict[str, str]  # each field's type
     rows: list[Row]  # each with its `label`

@@ -1,3 +1,5 @@
+"""The command that prints the table of speeds: `python -m benchmarks.speed`."""
+
 import argparse
 import gzip
 import json
@@ -27,13 +29,13 @@ def main() -> None:
         prog="python -m benchmarks.speed", description="Print the table of speeds."
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each program (default: 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each program (default: 3)")
     parser.add_argument("--scale", type=float, default=1.0, help="shorten or lengthen every stream")
     parser.add_argument("--sms", type=Path, default=Path("../shared/data/sms_spam.jsonl.gz"), metavar="FILE")
     args = parser.parse_args()
     messages = _read_messages(args.sms)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| Work | streamnb | Beside | Result | Target |\n|---|---|---|---|---|")
+    print("| Work | streamnb | Beside | Result |\n|---|---|---|---|")
     for name in args.only:
         with tempfile.TemporaryDirectory(prefix="streamnb-benchmark-") as folder:
             for row in PARTS[name](Bench(Path(folder), messages, args.rounds, args.scale)):

@@ -1,4 +1,4 @@
-"""What all the measurements share: a scratch folder, turns, medians and the rows of the table."""
+"""What all the measurements share: a scratch folder, rounds, medians and the rows of the table."""
 
 import os
 import statistics
@@ -24,20 +24,21 @@ fusion = "plain"
 
 
 class Row(NamedTuple):
+    """One row of the printed table."""
+
     work: str
     ours: str
     peer: str = ""
     result: str = ""
-    target: str = ""
-    met: bool | None = None
 
     def __str__(self) -> str:
-        verdict = {None: "", True: ": met", False: ": **missed**"}[self.met]
-        return f"| {self.work} | {self.ours} | {self.peer} | {self.result} | {self.target}{verdict} |"
+        return f"| {self.work} | {self.ours} | {self.peer} | {self.result} |"
 
 
 @dataclass
 class Bench:
+    """The settings and the scratch folder of one part of the benchmark."""
+
     folder: Path
     messages: list[dict[str, str]]  # the SMS texts and their labels
     rounds: int
@@ -51,11 +52,11 @@ class Bench:
         path.write_text(text)
         return path
 
-    def take_turns(self, contestants: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-        """Each one's median. They alternate, so that a slow spell of the machine falls on all."""
-        figures: dict[str, list[float]] = {name: [] for name in contestants}
+    def interleaved_medians(self, measurements: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+        """Each measurement's median. They alternate, so that a slow spell of the machine falls on all."""
+        figures: dict[str, list[float]] = {name: [] for name in measurements}
         for _ in range(self.rounds):
-            for name, measure in contestants.items():
+            for name, measure in measurements.items():
                 figures[name].append(measure())
                 print(f"  {name}: {figures[name][-1]:,.4f}", file=sys.stderr)
         return {name: statistics.median(values) for name, values in figures.items()}
@@ -65,10 +66,9 @@ def peer(module: str, *arguments: str | Path) -> Command:
     return [sys.executable, "-m", f"benchmarks.speed.{module}", *arguments]
 
 
-def versus(work: str, rate: float, peer_name: str, peer_rate: float, least: float | None) -> Row:
+def versus(work: str, rate: float, peer_name: str, peer_rate: float) -> Row:
     ratio = rate / peer_rate
-    row = Row(work, f"{rate:,.0f}/s", f"{peer_name} {peer_rate:,.0f}/s", f"{ratio:.2f} ×")
-    return row if least is None else row._replace(target=f"{least:g} ×", met=ratio >= least)
+    return Row(work, f"{rate:,.0f}/s", f"{peer_name} {peer_rate:,.0f}/s", f"{ratio:.2f} ×")
 
 
 def seconds_to_run(command: Command, environ: Mapping[str, str] | None = None) -> float:

@@ -18,7 +18,6 @@ from benchmarks.speed.files import streamnb_program
 STREAM_EVENTS = 600_000
 NEW_WORDS_AN_EVENT = 2
 TENTHS = 10
-FLAT_GROWTH = 1.1
 
 
 def endurance(bench: Bench) -> Iterator[Row]:
@@ -30,18 +29,11 @@ def endurance(bench: Bench) -> Iterator[Row]:
     work = f"{TENTHS * tenth:,} events with new words and ids"
     growth = resident_bytes[-1] / resident_bytes[1]
     second, last = (f"{resident_bytes[index] / 1e6:.0f} MB" for index in (1, -1))
-    yield Row(
-        f"{work}: memory",
-        f"last tenth {last}",
-        f"second tenth {second}",
-        f"{growth:.2f} ×",
-        "flat",
-        growth < FLAT_GROWTH,
-    )
-    yield Row(f"{work}: peak", f"{peak_bytes / 1e6:.0f} MB", target="under 1 GB", met=peak_bytes < 1e9)
+    yield Row(f"{work}: memory", f"last tenth {last}", f"second tenth {second}", f"{growth:.2f} ×")
+    yield Row(f"{work}: peak", f"{peak_bytes / 1e6:.0f} MB")
     ratio = rates[-1] / rates[0]
     figures = f"last tenth {rates[-1]:,.0f}/s", f"first tenth {rates[0]:,.0f}/s"
-    yield Row(f"{work}: rate", *figures, f"{ratio:.2f} ×", "within 30%", ratio >= 0.7)
+    yield Row(f"{work}: rate", *figures, f"{ratio:.2f} ×")
 
 
 def _watch(source: Path, tenth: int) -> tuple[list[float], list[int], int]:

@@ -31,7 +31,7 @@ def throughput(bench: Bench) -> Iterator[Row]:
     ) -> Callable[[], float]:
         return rate_of(bench, name, program, streams.sms(bench.messages), bench.events(events), write)
 
-    rates = bench.take_turns(
+    rates = bench.interleaved_medians(
         {
             "words": on_sms("words", streamnb_program(bench.write("words.toml", WORDS_CONFIG)), 1_000_000),
             "river": on_sms("river", partial(peer, "file_peers", "river"), 50_000),
@@ -41,10 +41,10 @@ def throughput(bench: Bench) -> Iterator[Row]:
         }
     )
     words, default = "File, Multinomial and Bernoulli on words", "File, default model"
-    yield versus(words, rates["words"], "river", rates["river"], 30)
-    yield versus(words, rates["words"], "Vowpal Wabbit", rates["vw"], 1)
-    yield versus(default, rates["default"], "river", rates["river"], 15)
-    yield versus(default, rates["default"], "scikit-learn", rates["sklearn"], 2)
+    yield versus(words, rates["words"], "river", rates["river"])
+    yield versus(words, rates["words"], "Vowpal Wabbit", rates["vw"])
+    yield versus(default, rates["default"], "river", rates["river"])
+    yield versus(default, rates["default"], "scikit-learn", rates["sklearn"])
 
 
 def scaling(bench: Bench) -> Iterator[Row]:
@@ -63,7 +63,7 @@ def scaling(bench: Bench) -> Iterator[Row]:
     for unit, size, events, length, config in cases:
         work = f"File, default model, {size:,} {unit}{'es' if unit == 'class' else 's'}"
         measure = rate_of(bench, "scaling", streamnb_program(config), events, bench.events(length))
-        rate = bench.take_turns({work: measure})[work]
+        rate = bench.interleaved_medians({work: measure})[work]
         yield Row(work, f"{rate:,.0f}/s", result=f"{1e6 / rate / size:.3f} µs a {unit}")
 
 

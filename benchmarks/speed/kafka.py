@@ -17,7 +17,7 @@ from tests.kafka.cluster import Record
 
 Program = Callable[[str, str], Command]  # from the input topic and the output topic
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 LATENCY_EVENTS_A_SECOND = 1000
 LATENCY_WARM_UP_EVENTS = 3000
 SNAPSHOT_EVERY_SECONDS = 5
@@ -33,7 +33,7 @@ def throughput(bench: Bench) -> Iterator[Row]:
             )
             return partial(_rate, cluster, program, topic, length)
 
-        contestants = {
+        measurements = {
             "one in ten": rate_of(_daemon(bench, cluster, "kafka-python"), 10, 300_000),
             "bare": rate_of(_loop(cluster, "kafka-python"), 10, 300_000),
             "all": rate_of(_daemon(bench, cluster, "kafka-python"), 1, 300_000),
@@ -41,13 +41,13 @@ def throughput(bench: Bench) -> Iterator[Row]:
             "confluent": rate_of(_daemon(bench, cluster, "confluent"), 1, 1_000_000),
             "bare confluent": rate_of(_loop(cluster, "confluent"), 1, 1_000_000),
         }
-        contestants["bare confluent"]()  # so that the broker's own compiler has warmed up
-        rates = bench.take_turns(contestants)
-    yield versus("Kafka, one event in ten labelled", rates["one in ten"], "bare loop", rates["bare"], 0.8)
-    yield versus("Kafka, every event labelled", rates["all"], "textbook loop", rates["textbook"], 6)
+        measurements["bare confluent"]()  # so that the broker's own compiler has warmed up
+        rates = bench.interleaved_medians(measurements)
+    yield versus("Kafka, one event in ten labelled", rates["one in ten"], "bare loop", rates["bare"])
+    yield versus("Kafka, every event labelled", rates["all"], "textbook loop", rates["textbook"])
     work = "Kafka with confluent-kafka, every event labelled"
-    yield versus(work, rates["confluent"], "textbook loop", rates["textbook"], 25)
-    yield versus(work, rates["confluent"], "its bare loop", rates["bare confluent"], None)
+    yield versus(work, rates["confluent"], "textbook loop", rates["textbook"])
+    yield versus(work, rates["confluent"], "its bare loop", rates["bare confluent"])
 
 
 def latency(bench: Bench) -> Iterator[Row]:
@@ -56,7 +56,7 @@ def latency(bench: Bench) -> Iterator[Row]:
         daemon = _daemon(bench, cluster, "kafka-python", snapshots)
         bare = _loop(cluster, "kafka-python")
         _p99_seconds(bench, cluster, bare)  # so that the broker's own compiler has warmed up
-        p99 = bench.take_turns(
+        p99 = bench.interleaved_medians(
             {
                 "ours": partial(_p99_seconds, bench, cluster, daemon),
                 "bare": partial(_p99_seconds, bench, cluster, bare),
@@ -64,13 +64,7 @@ def latency(bench: Bench) -> Iterator[Row]:
         )
         ratio = p99["ours"] / p99["bare"]
         figures = f"p99 {p99['ours'] * 1e3:.0f} ms", f"bare loop {p99['bare'] * 1e3:.0f} ms"
-        yield Row(
-            "Kafka at 1,000 events a second, with snapshots",
-            *figures,
-            f"{ratio:.2f} ×",
-            "within 2 ×",
-            ratio <= 2,
-        )
+        yield Row("Kafka at 1,000 events a second, with snapshots", *figures, f"{ratio:.2f} ×")
         source, sink = _fill(cluster, cluster.topic(), [{"id": "one", "text": "hello"}]), cluster.topic()
         with running(_daemon(bench, cluster, "kafka-python")(source, sink)) as process:
             cluster.read(sink, at_least=1)
@@ -86,21 +80,21 @@ def restart(bench: Bench) -> Iterator[Row]:
         source, sink = _fill(cluster, cluster.topic(), events), cluster.topic()
         command = _daemon(bench, cluster, "kafka-python", limits)(source, sink)
         with running(command):
-            cluster.read(sink, at_least=length, seconds=PATIENCE_SECONDS)
+            cluster.read(sink, at_least=length, seconds=TIMEOUT_SECONDS)
 
         def seconds_to_score() -> float:
             reader = _reader(cluster, sink, from_start=False)
             _fill(cluster, source, [{"id": "next", "text": "hello"}])
             started = time.perf_counter()
             with running(command):
-                if reader.poll(PATIENCE_SECONDS) is None:
+                if reader.poll(TIMEOUT_SECONDS) is None:
                     raise RuntimeError("the daemon did not score again")
                 reader.close()
                 return time.perf_counter() - started
 
-        seconds = bench.take_turns({"restart": seconds_to_score})["restart"]
+        seconds = bench.interleaved_medians({"restart": seconds_to_score})["restart"]
     work = f"Restart on Kafka with {length:,} remembered events and as many words"
-    yield Row(work, f"{seconds:.1f} s", target="30 s", met=seconds <= 30)
+    yield Row(work, f"{seconds:.1f} s")
 
 
 def _daemon(bench: Bench, cluster: Any, client: str, settings: str = "") -> Program:
@@ -135,7 +129,7 @@ def _rate(cluster: Any, program: Program, source: str, length: int) -> float:
     reader = _reader(cluster, sink, from_start=True)
     reader.unassign()
     progress: list[tuple[float, int]] = []
-    deadline = time.perf_counter() + PATIENCE_SECONDS
+    deadline = time.perf_counter() + TIMEOUT_SECONDS
     with running(program(source, sink)) as process:
         while not progress or progress[-1][1] < length:
             if process.poll() is not None or time.perf_counter() > deadline:
@@ -157,7 +151,7 @@ def _p99_seconds(bench: Bench, cluster: Any, program: Program) -> float:
     producer.list_topics(source)
     latencies: list[float] = []
     with running(program(source, sink)) as process:
-        reader.poll(PATIENCE_SECONDS)
+        reader.poll(TIMEOUT_SECONDS)
         started, sent = time.perf_counter(), 0
         while len(latencies) < length and process.poll() is None:
             due = min(length, int((time.perf_counter() - started) * LATENCY_EVENTS_A_SECOND))

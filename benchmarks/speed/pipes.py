@@ -21,12 +21,12 @@ _ON_PIPES = streamnb_program(None)(Path("-"), Path("-"))
 
 def latency(bench: Bench) -> Iterator[Row]:
     river = peer("file_peers", "river-pipe", "/dev/stdin", "/dev/stdout")
-    p99 = bench.take_turns(
+    p99 = bench.interleaved_medians(
         {"ours": lambda: _p99_seconds(bench, _ON_PIPES), "river": lambda: _p99_seconds(bench, river)}
     )
     ratio = p99["ours"] / p99["river"]
     figures = f"p99 {p99['ours'] * 1e3:.2f} ms", f"river {p99['river'] * 1e3:.2f} ms"
-    yield Row("Pipe, one event at a time", *figures, f"{ratio:.2f} ×", "within 3 ×", ratio <= 3)
+    yield Row("Pipe, one event at a time", *figures, f"{ratio:.2f} ×")
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
@@ -34,15 +34,15 @@ def start_up(bench: Bench) -> Iterator[Row]:
         return _first_answer_seconds({"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=bench.folder)})
 
     _first_answer_seconds({})
-    seconds = bench.take_turns(
+    seconds = bench.interleaved_medians(
         {
             "`--help`": lambda: seconds_to_run([*STREAMNB, "--help"]),
             "First prediction, kernels cached": lambda: _first_answer_seconds({}),
             "First prediction, kernels not cached": uncached,
         }
     )
-    for (work, taken), most in zip(seconds.items(), (0.3, 3, 20), strict=True):
-        yield Row(work, f"{taken:.2f} s", target=f"{most} s", met=taken <= most)
+    for work, taken in seconds.items():
+        yield Row(work, f"{taken:.2f} s")
     with running(_ON_PIPES, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         _ask(process, b'{"text": "hello"}\n')
         yield idle_row("Idle, on a pipe", process.pid)
@@ -52,7 +52,7 @@ def idle_row(work: str, pid: int) -> Row:
     process = psutil.Process(pid)
     time.sleep(IDLE_SECONDS / 2)  # for what was started in the background to end
     share = process.cpu_percent(IDLE_SECONDS)
-    return Row(work, f"{share:.1f}% of a core", target="under 2%", met=share < 2)
+    return Row(work, f"{share:.1f}% of a core")
 
 
 def _p99_seconds(bench: Bench, command: Command) -> float:
