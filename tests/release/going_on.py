@@ -1,0 +1,70 @@
+"""How stored state and pickled classifiers are taken up again, by the release and by today's code alike."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.release.samples import MESSAGES_AFTER, features
+from tests.support import run_cli
+
+FIXTURES = Path(__file__).with_name("v0_1_0")
+
+EXACT = 1e-9
+CLOSE = 0.05  # for default models, to which a later release may add sensors or bring a better fusion
+
+
+def released(name):
+    return json.loads((FIXTURES / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def run_messages(name, state, messages):
+    """The predictions and the dead letters of one file run on a state folder."""
+    dead_letters = state.with_name("dead.jsonl")
+    flags = ["--config", FIXTURES / name / "config.toml", "--state", state, "--dead-letter", dead_letters]
+    lines = "".join(json.dumps(message) + "\n" for message in messages)
+    done = run_cli("run", "--input", "-", "--output", "-", *flags, input=lines)
+    assert done.returncode == 0, done.stderr
+    letters = map(json.loads, dead_letters.read_text().splitlines())
+    dead_letters.unlink()
+    return {
+        "predictions": list(map(json.loads, done.stdout.splitlines())),
+        "dead_letters": [[each["reason"], each["position"], each["original"]] for each in letters],
+    }
+
+
+def shown(*arguments, state=""):
+    done = run_cli("model", "show", "--json", *arguments, env={"STREAMNB_STATE": str(state)})
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def go_on_from_state(name, state):
+    return run_messages(name, state, MESSAGES_AFTER) | {"model": shown(state=state)}
+
+
+def go_on_from_export(name, state):
+    flags = ["--config", FIXTURES / name / "config.toml", "--state", state]
+    done = run_cli("model", "import", FIXTURES / name / "exported.model", *flags)
+    assert done.returncode == 0, done.stderr
+    return run_messages(name, state, MESSAGES_AFTER[:5])["predictions"]
+
+
+def go_on_from_classifier(classifier, form):
+    """Predict and learn, and take back examples that were learned before the pickle was made."""
+    probabilities = []
+    for number in range(200, 220):
+        x, y = features(number, form)
+        probabilities.append(classifier.predict_proba_one(x))
+        classifier.learn_one(x, y)
+        if number % 5 == 0:
+            classifier.unlearn_one(*features(number - 200, form))
+    return {"probabilities": probabilities, "class_counts": classifier.class_counts}
+
+
+def assert_agree(found, wanted, is_exact):
+    """Probabilities by class. Only what was nearly a tie may go to another class."""
+    assert found == (
+        pytest.approx(wanted, rel=EXACT, abs=0) if is_exact else pytest.approx(wanted, abs=CLOSE)
+    )
+    assert wanted[max(found, key=found.get)] >= max(wanted.values()) - CLOSE
