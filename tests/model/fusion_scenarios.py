@@ -125,12 +125,18 @@ def runs_that_begin_and_end(draw):
     return of_two_classes(steps + prompt(pairs[450:]))
 
 
-def runs_with_a_timid_sensor(draw):
-    """Runs make up for so much that the sharpening reaches its bound, and one label saves much."""
-    pairs = classified(in_runs(500, draw, change=0.02), draw, mean=0.5, deviation=1.0)
-    for index in range(300, 500, 40):
-        pairs[index] = ({"x": with_log_odds(draw.choice([-30, 30]))}, pairs[index][1])
-    return of_two_classes(prompt(pairs))
+def runs_and_then_confident_mistakes(draw):
+    """The mistakes drive the sharpening to its bound."""
+    pairs = classified(in_runs(130, draw), draw) + classified("ab" * 4, draw, mean=-30)
+    return of_two_classes(prompt(pairs + classified(in_runs(60, draw), draw)))
+
+
+def a_saving_that_fades(draw):
+    """Mistakes save the most that one label can. The saving then sinks slowly past its threshold."""
+    steps = prompt(classified(in_runs(40, draw), draw))
+    for _ in range(3):
+        steps += late(classified(coin(60, draw), draw, mean=2)) + prompt(classified("a", draw, mean=-34))
+    return of_two_classes(steps + prompt(classified(in_runs(900, draw), draw, mean=12, deviation=0.1)))
 
 
 def runs_of_three_classes(draw):
@@ -166,6 +172,19 @@ def a_flawless_stream_that_flips(draw):
     return of_two_classes(late(pairs[:1300] + flipped(pairs[1300:])))
 
 
+def odds_that_grow_past_certainty(draw):
+    labels = enumerate(coin(300, draw))
+    return of_two_classes(
+        late(classified(label, draw, 18 + at / 100, deviation=0)[0] for at, label in labels)
+    )
+
+
+def small_and_steady_errors(draw):
+    """With no evidence and one rare class, the error's variance sinks to its floor."""
+    steps = late(classified("ababab", draw, mean=3) + [({}, "a")] * 1000 + classified("ab", draw))
+    return of_two_classes(steps)
+
+
 def outliers(draw):
     """Evidence far beyond the soft clip's bound, for and against the label."""
     pairs = [({"size": draw.gauss(3 * (label == "b"), 1)}, label) for label in coin(200, draw)]
@@ -189,13 +208,16 @@ SCENARIOS = {
         over_a_block_of_sensors,
         sorted_labels,
         runs_that_begin_and_end,
-        runs_with_a_timid_sensor,
+        runs_and_then_confident_mistakes,
+        a_saving_that_fades,
         runs_of_three_classes,
         runs_without_recent_labels,
         classes_that_alternate,
         wrong_labels_that_are_withdrawn,
         wrong_labels_that_are_changed,
         a_flawless_stream_that_flips,
+        odds_that_grow_past_certainty,
+        small_and_steady_errors,
         outliers,
         a_faint_sensor_that_turns_loud,
     )
