@@ -11,7 +11,7 @@ from streamnb.cli.options import add_file_options, add_option, config_from, file
 from streamnb.errors import UsageError
 
 if TYPE_CHECKING:
-    from streamnb.analysis.data.input_file import InputFile
+    from streamnb.analysis.data.example_file import ExampleFile
     from streamnb.config import Config
 
 
@@ -38,8 +38,8 @@ def file_path(args: argparse.Namespace) -> str:
     return path
 
 
-def open_reading(args: argparse.Namespace) -> AbstractContextManager["InputFile"]:
-    from streamnb.analysis.data.input_file import read_by_config, read_by_proposal
+def open_reading(args: argparse.Namespace) -> AbstractContextManager["ExampleFile"]:
+    from streamnb.analysis.data.example_file import read_by_config, read_by_proposal
 
     if args.report:
         _check_report(args.report, [args.file, args.config])

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from streamnb.analysis.audit.binning import ClassPermutations
 from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, OneVsRest, Pair, measure_pairs
-from streamnb.analysis.data.input_file import MAX_BATCH_ROWS, InputFile
+from streamnb.analysis.data.example_file import MAX_BATCH_ROWS, ExampleFile
 from streamnb.analysis.data.row_counts import AwaitingLabels, RowCounts
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.analysis.wording import count
@@ -50,12 +50,12 @@ class _Example(NamedTuple):
     label: int
 
 
-def audit(input_file: InputFile) -> Audit:
+def audit(example_file: ExampleFile) -> Audit:
     """Learn from half of a sample of the file, and measure each pair of sensors on the other half."""
     # The events are shuffled, so whatever follows their order has no part in this.
-    unordered = replace(input_file.config.model, half_life_examples=None, recent_labels=False)
-    config = replace(input_file.config, model=unordered)
-    row_counts, names, examples = _sample_examples(input_file)
+    unordered = replace(example_file.config.model, half_life_examples=None, recent_labels=False)
+    config = replace(example_file.config, model=unordered)
+    row_counts, names, examples = _sample_examples(example_file)
     learned, held_out = _halve(examples)
     labels = ClassPermutations(np.array([example.label for example in held_out], np.int64))
     positives = _classes_to_audit(labels.classes, row_counts.examples)
@@ -73,7 +73,7 @@ def audit(input_file: InputFile) -> Audit:
     }
     pairs = measure_pairs(model.sensor_names, views, labels)
     return Audit(
-        input_file.config,
+        example_file.config,
         row_counts,
         len(learned),
         len(held_out),
@@ -84,15 +84,15 @@ def audit(input_file: InputFile) -> Audit:
     )
 
 
-def _sample_examples(input_file: InputFile) -> tuple[RowCounts, list[str], list[_Example]]:
+def _sample_examples(example_file: ExampleFile) -> tuple[RowCounts, list[str], list[_Example]]:
     """A shuffled sample of the events with their first labels, as the engine's own join pairs them."""
     engine, row_counts, awaiting = (
-        Engine(input_file.config, learn=False, detail=True),
+        Engine(example_file.config, learn=False, detail=True),
         RowCounts(),
         AwaitingLabels(),
     )
     sample: Reservoir[_Example] = Reservoir(MAX_EVENTS, MAX_EVENT_BYTES)
-    for batch in input_file.batches:
+    for batch in example_file.batches:
         outcome = engine.process(batch)
         assert outcome.links is not None
         row_counts.add(outcome)
@@ -105,7 +105,7 @@ def _sample_examples(input_file: InputFile) -> tuple[RowCounts, list[str], list[
             if message := awaiting.take(number):
                 sample.offer(_Example(message, label), len(message))
     row_counts.add(last := engine.finish())
-    row_counts.require_examples(input_file.config)
+    row_counts.require_examples(example_file.config)
     return row_counts, last.classes, sample.shuffled()
 
 

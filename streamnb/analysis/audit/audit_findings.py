@@ -6,7 +6,7 @@ from typing import Any
 
 from streamnb.analysis.audit.audit import Audit
 from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_PAIRS, MAX_SENSORS, Pair
-from streamnb.analysis.data.input_file import InputFile
+from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.findings import Findings
 from streamnb.analysis.wording import TextTable, count, field_of, figure, percent, shorten, some
 
@@ -48,12 +48,12 @@ def _pair_json(pair: Pair) -> dict[str, Any]:
     }
 
 
-def audit_findings(result: Audit, input_file: InputFile) -> Findings:
+def audit_findings(result: Audit, example_file: ExampleFile) -> Findings:
     return Findings(
         headline=f"{count(len(result.pairs), 'pair')} of sensors, heard on {result.held_out:,} events "
         f"after learning {result.learned:,} others.",
-        notes=[*input_file.notes, *_notes(result)],
-        warnings=[*input_file.warnings, *result.row_counts.warnings()],
+        notes=[*example_file.notes, *_notes(result)],
+        warnings=[*example_file.warnings, *result.row_counts.warnings()],
         tables=[pair_table(result, MAX_TERMINAL_PAIRS)] if result.pairs else [],
         advice=list(_advice(result)),
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from streamnb.analysis.data.input_file import MAX_BATCH_ROWS
+from streamnb.analysis.data.example_file import MAX_BATCH_ROWS
 from streamnb.config import Config
 from streamnb.engine.codec.decoding import Decoder
 from streamnb.engine.join.store import BYTES_PER_CLASS, RECORD_OVERHEAD_BYTES

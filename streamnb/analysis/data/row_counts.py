@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from msgspec import Struct, field
 
-from streamnb.analysis.data.input_file import MAX_BATCH_ROWS
+from streamnb.analysis.data.example_file import MAX_BATCH_ROWS
 from streamnb.analysis.wording import count, shorten
 from streamnb.config import Config
 from streamnb.engine.records import Outcome

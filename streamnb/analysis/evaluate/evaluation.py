@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamnb.analysis.data.delay import config_for_delay, delay_labels
-from streamnb.analysis.data.input_file import InputFile
+from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.data.row_counts import RowCounts
 from streamnb.analysis.evaluate.scores import QualityScores, ThresholdRow
 from streamnb.analysis.evaluate.trial import ReferenceScores, Trial
@@ -54,10 +54,10 @@ class Evaluation(Struct):
 
 
 def evaluate(
-    input_file: InputFile, label_delay: int = 0, *, compare: bool = False, words: bool = False
+    example_file: ExampleFile, label_delay: int = 0, *, compare: bool = False, words: bool = False
 ) -> Evaluation:
     """Evaluate the config and its variants, each on its own engine, in one pass: the file may be a pipe."""
-    config, batches = _delayed(input_file, label_delay)
+    config, batches = _delayed(example_file, label_delay)
     main = Trial(config, label_delay, with_sensors=True)
     other_fusion = "plain" if config.model.fusion == "tempered" else "tempered"
     other = Trial(replace(config, model=replace(config.model, fusion=other_fusion)), label_delay)
@@ -80,7 +80,7 @@ def evaluate(
         kind: Comparison(list(trial.engine.config.fields), trial.scores()) for kind, trial in singles.items()
     }
     return Evaluation(
-        config=input_file.config,
+        config=example_file.config,
         label_delay=label_delay,
         row_counts=row_counts,
         scores=scores,
@@ -96,13 +96,13 @@ def evaluate(
     )
 
 
-def _delayed(input_file: InputFile, delay_rows: int) -> tuple[Config, Iterator[Batch]]:
-    config = replace(input_file.config, output=replace(input_file.config.output, explain="none"))
+def _delayed(example_file: ExampleFile, delay_rows: int) -> tuple[Config, Iterator[Batch]]:
+    config = replace(example_file.config, output=replace(example_file.config.output, explain="none"))
     if not delay_rows:
-        return config, input_file.batches
-    first = next(input_file.batches, Batch())
+        return config, example_file.batches
+    first = next(example_file.batches, Batch())
     config = config_for_delay(config, delay_rows, first)
-    return config, delay_labels(chain([first], input_file.batches), config, delay_rows)
+    return config, delay_labels(chain([first], example_file.batches), config, delay_rows)
 
 
 def _single_model(config: Config, kind: ModelKind) -> Config | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from streamnb.analysis.data.input_file import InputFile
+from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.evaluate.advice import BASELINE_NAMES, advise, misspelt_classes
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
@@ -36,7 +36,7 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
     }
 
 
-def evaluation_findings(result: Evaluation, input_file: InputFile) -> Findings:
+def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findings:
     scores = result.scores
     when = f"with its label {count(result.label_delay, 'row')} late" if result.label_delay else "then learned"
     tables = [
@@ -55,8 +55,8 @@ def evaluation_findings(result: Evaluation, input_file: InputFile) -> Findings:
     return Findings(
         headline=f"{count(scores.examples, 'example')} of {count(len(scores.classes), 'class', 'classes')}, "
         f"each scored first, {when}.",
-        notes=[*input_file.notes, *_notes(result)],
-        warnings=[*input_file.warnings, *result.row_counts.warnings(), *misspelt_classes(scores)],
+        notes=[*example_file.notes, *_notes(result)],
+        warnings=[*example_file.warnings, *result.row_counts.warnings(), *misspelt_classes(scores)],
         tables=tables,
         advice=list(advise(result)),
     )

@@ -25,8 +25,8 @@ MAX_BATCH_ROWS = 1024
 _MAX_FIELDS_SHOWN = 8
 
 
-class InputFile(NamedTuple):
-    """An open file as batches, with the config that it is read by."""
+class ExampleFile(NamedTuple):
+    """An open file of examples as batches, with the config that it is read by."""
 
     config: Config
     batches: Iterator[Batch]
@@ -35,16 +35,16 @@ class InputFile(NamedTuple):
 
 
 @contextmanager
-def read_by_config(path: str, options: FileOptions, config: Config) -> Iterator[InputFile]:
+def read_by_config(path: str, options: FileOptions, config: Config) -> Iterator[ExampleFile]:
     with closing(open_file_source(FileAddress(path), config, options)) as source:
         whole = iter(lambda: source.read(timeout_seconds=1.0), None)
-        yield InputFile(config, (part for batch in whole if batch for part in _split(batch)), [], [])
+        yield ExampleFile(config, (part for batch in whole if batch for part in _split(batch)), [], [])
 
 
 @contextmanager
 def read_by_proposal(
     path: str, options: FileOptions, label_field: str | None, load: Callable[[Path], Config]
-) -> Iterator[InputFile]:
+) -> Iterator[ExampleFile]:
     """Open a file with the config that `init` would print. `load` parses it as it would a user's."""
     with TemporaryDirectory(prefix="streamnb-") as folder:
         path = _readable_twice(path, Path(folder))
@@ -62,8 +62,8 @@ def read_by_proposal(
             raise UsageError(proposal.no_label_message())
         proposed = Path(folder, "proposed.toml")
         proposed.write_text(config_text(proposal), encoding="utf-8")
-        with read_by_config(path, options, load(proposed)) as input_file:
-            yield input_file._replace(notes=[*notes, _describe(proposal)], warnings=proposal.warnings())
+        with read_by_config(path, options, load(proposed)) as example_file:
+            yield example_file._replace(notes=[*notes, _describe(proposal)], warnings=proposal.warnings())
 
 
 def _propose_quietly(path: str, options: FileOptions, label_field: str | None) -> Proposal:
