@@ -302,8 +302,9 @@ class TemperedFusion:
 
         owners = [*range(sensors), *self.meta_feature_owners]
         includes_prior = [self.sensors[owner].includes_prior for owner in owners]
-        evidence = log_likelihoods[:, numbers] - np.outer(includes_prior, log_masses)
-        evidence[~is_present[owners]] = 0
+        evidence, present = np.zeros((len(owners), len(active))), is_present[owners]
+        priors = np.outer(includes_prior, log_masses)
+        evidence[present] = log_likelihoods[present][:, numbers] - priors[present]
         evidence -= np.sort(evidence)[:, -CENTRE_CLASSES:].mean(axis=1, keepdims=True)
         evidence[:sensors] *= evidence_scales[:, None]
         is_posterior = [[self.sensors[owner].kind == "posterior"] for owner in owners]
