@@ -87,7 +87,7 @@ def open_pipeline(
     source, output, labels, dead_letter = addresses
     if isinstance(source, FileAddress):
         if any(isinstance(address, KafkaAddress) for address in addresses):
-            from streamnb.transport.kafka.layout import refuse_shared_topics
+            from streamnb.transport.kafka.topology import refuse_shared_topics
 
             refuse_shared_topics(addresses.by_flag().items(), config.kafka)
         return LocalPipeline(

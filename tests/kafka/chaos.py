@@ -17,7 +17,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicP
 from tests.kafka.broker import SHORT_LIVED, Broker
 from tests.kafka.daemons import Daemon, write_config
 from tests.kafka.rig import CLIENTS, Rig
-from tests.kafka.workload import BURST_SECONDS, PATIENCE_SECONDS, Feeder, check, make_messages
+from tests.kafka.workload import BURST_SECONDS, WAIT_SECONDS, Feeder, check, make_messages
 from tests.support import wait_for
 
 PARTITIONS = 6
@@ -127,7 +127,7 @@ class Chaos:
                 assert daemon.is_running, f"a replica gave up:\n{daemon.log}"
             return condition()
 
-        wait_for(holds, what, PATIENCE_SECONDS)
+        wait_for(holds, what, WAIT_SECONDS)
 
     def _all_is_committed(self):
         admin, rig = self._broker.admin, self.rig

@@ -19,7 +19,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.support import wait_for
 
-PATIENCE_SECONDS = 120
+WAIT_SECONDS = 120
 
 
 class Record(NamedTuple):
@@ -55,11 +55,11 @@ class Cluster:
         """Make a topic, under a name of its own unless one is given, and return the name."""
         name = name or unique(prefix)
         self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
-        wait_for(lambda: self.partitions(name) == partitions, f"topic {name}", seconds=PATIENCE_SECONDS)
+        wait_for(lambda: self.partitions(name) == partitions, f"topic {name}", seconds=WAIT_SECONDS)
         return name
 
     def partitions(self, topic):
-        return len(self.admin.list_topics(topic, timeout=PATIENCE_SECONDS).topics[topic].partitions)
+        return len(self.admin.list_topics(topic, timeout=WAIT_SECONDS).topics[topic].partitions)
 
     def ends(self, topic):
         """Each partition's high watermark, or None while a leader is wanting."""
@@ -81,19 +81,19 @@ class Cluster:
         # In order as well, and without the half second that an idempotent producer may wait for its id.
         one_at_a_time = {"enable.idempotence": False, "max.in.flight": 1}
         producer = self.producer(**reports, **one_at_a_time, **settings)
-        producer.list_topics(topic, timeout=PATIENCE_SECONDS)
+        producer.list_topics(topic, timeout=WAIT_SECONDS)
         for item in records:
             send(producer, topic, item)
-        assert producer.flush(PATIENCE_SECONDS) == 0
+        assert producer.flush(WAIT_SECONDS) == 0
         assert not failures, failures[0]
 
-    def read(self, topic, at_least=0, seconds=PATIENCE_SECONDS, isolation="read_committed"):
+    def read(self, topic, at_least=0, seconds=WAIT_SECONDS, isolation="read_committed"):
         """All the `Record`s of a topic, once there are at least so many. Each partition's are in order."""
         quick = {"enable.partition.eof": True, "fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10}
         reading = {"group.id": "unused", "enable.auto.commit": False, "isolation.level": isolation}
         consumer = Consumer({**self.settings, **quick, **reading})
         unfinished = set(range(self.partitions(topic)))
-        consumer.list_topics(topic, timeout=PATIENCE_SECONDS)  # or it would ask half a second later
+        consumer.list_topics(topic, timeout=WAIT_SECONDS)  # or it would ask half a second later
         # A commit returns before its markers are written, so wait for all that is there to be decided.
         ends = wait_for(lambda: self.ends(topic), f"the leaders of {topic}")
         consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
@@ -114,18 +114,18 @@ class Cluster:
             consumer.close()
         return records
 
-    def read_json(self, topic, at_least=0, seconds=PATIENCE_SECONDS):
+    def read_json(self, topic, at_least=0, seconds=WAIT_SECONDS):
         return [record.json for record in self.read(topic, at_least, seconds)]
 
     def open_transaction(self, topic, *records):
         """A producer whose records have been written, and neither committed nor aborted."""
         producer = self.producer(**{"transactional.id": unique("open"), "transaction.timeout.ms": 600_000})
-        producer.list_topics(topic, timeout=PATIENCE_SECONDS)
-        producer.init_transactions(PATIENCE_SECONDS)
+        producer.list_topics(topic, timeout=WAIT_SECONDS)
+        producer.init_transactions(WAIT_SECONDS)
         producer.begin_transaction()
         for item in records:
             send(producer, topic, item)
-        assert producer.flush(PATIENCE_SECONDS) == 0
+        assert producer.flush(WAIT_SECONDS) == 0
         return producer
 
     def delete_records(self, topic, partition, before):

@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 
-from tests.kafka.cluster import PATIENCE_SECONDS
+from tests.kafka.cluster import WAIT_SECONDS
 from tests.support import STREAMNB, wait_for
 
 
@@ -68,7 +68,7 @@ class Daemon:
         self._process.send_signal(number)
 
     def wait(self):
-        return self._process.wait(PATIENCE_SECONDS)
+        return self._process.wait(WAIT_SECONDS)
 
     def stop(self):
         self.signal(signal.SIGTERM)

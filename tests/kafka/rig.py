@@ -1,4 +1,4 @@
-"""A group with its topics, and replicas of it in this process, which a test turns step by step."""
+"""A group with its topics, and replicas of it in this process, which a test runs step by step."""
 
 import json
 import os
@@ -17,10 +17,10 @@ from streamnb.transport.files import open_file_sink
 from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
 from streamnb.transport.kafka.io.standalone import KafkaSink
 from streamnb.transport.kafka.outage import OutageDeadline
-from streamnb.transport.kafka.state.formats import Chunk, decode
+from streamnb.transport.kafka.state.formats import ChangelogChunk, decode
 from streamnb.transport.kafka.state.model_store import GroupStore
 from streamnb.transport.kafka.topics import InternalTopics
-from tests.kafka.cluster import PATIENCE_SECONDS, Record, unique
+from tests.kafka.cluster import WAIT_SECONDS, Record, unique
 from tests.support import batch_of
 
 CLIENTS = ["kafka-python", "confluent"]
@@ -53,14 +53,11 @@ def keyed(messages):
     return [Record(message, key=message["id"]) for message in messages]
 
 
-class Heard:
-    """The pipeline's events."""
+class RecordingListener:
+    """A pipeline listener that keeps what it is told."""
 
     def __init__(self):
         self.lags, self.rebalances, self.restores, self.snapshots = {}, 0, 0, []
-
-    def alive(self):
-        pass
 
     def lag(self, records):
         self.lags = dict(records)
@@ -85,9 +82,9 @@ class Replica:
             is_file = isinstance(address, FileAddress)
             return open_file_sink(address, append=True) if is_file else KafkaSink(address, config)
 
-        self.heard = Heard()
-        self.pipeline = GroupPipeline(config, make_engine, options, open_sink, labels_source, self.heard)
-        self.batches, self.fates, self.aborts = [], Counter(), 0
+        self.listener = RecordingListener()
+        self.pipeline = GroupPipeline(config, make_engine, options, open_sink, labels_source, self.listener)
+        self.batches, self.label_outcomes, self.aborts = [], Counter(), 0
         self._thread, self._stopping, self._error, self._closed = None, threading.Event(), None, False
 
     @property
@@ -103,7 +100,7 @@ class Replica:
     def records(self):
         return sum(len(batch.values) for batch in self.batches)
 
-    def turn(self):
+    def step(self):
         batch = self.pipeline.poll()
         if self.pipeline.engine is not None:
             self.commit(batch, self.pipeline.engine.process(batch))
@@ -113,16 +110,16 @@ class Replica:
             self.aborts += 1
             return False
         self.batches.append(batch)
-        self.fates += outcome.tally.labels
+        self.label_outcomes += outcome.tally.labels
         return True
 
     def until(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + WAIT_SECONDS
         while not condition():
             assert time.monotonic() < deadline, "the replica never got there"
             if self._error is not None:
                 raise self._error
-            time.sleep(0.02) if self._thread else self.turn()
+            time.sleep(0.02) if self._thread else self.step()
         return self
 
     def ready(self):
@@ -133,16 +130,16 @@ class Replica:
 
     def hold_batch(self):
         """Process a batch, and leave it to the test to commit."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + WAIT_SECONDS
         while not (batch := self.pipeline.poll()).values:
             assert time.monotonic() < deadline, "no batch came"
         return batch, self.pipeline.engine.process(batch)
 
-    def run_beside(self):
+    def run_in_background(self):
         def run():
             try:
                 while not self._stopping.is_set():
-                    self.turn()
+                    self.step()
             except Exception as error:
                 self._error = error
 
@@ -207,11 +204,11 @@ class Rig:
     def fence(self, instance):
         """Take a replica's transactional id, so that its next transaction fails."""
         usurper = self.cluster.producer(**{"transactional.id": f"{self.group}.streamnb.{instance}"})
-        usurper.init_transactions(PATIENCE_SECONDS)
+        usurper.init_transactions(WAIT_SECONDS)
 
-    def set_offset(self, offset, note=""):
+    def set_offset(self, offset, metadata=""):
         """As kafka-consumer-groups.sh --reset-offsets does, on the input's first partition."""
-        request = ConsumerGroupTopicPartitions(self.group, [TopicPartition(self.input, 0, offset, note)])
+        request = ConsumerGroupTopicPartitions(self.group, [TopicPartition(self.input, 0, offset, metadata)])
         [answer] = self.cluster.admin.alter_consumer_group_offsets([request]).values()
         assert answer.result().topic_partitions[0].error is None
 
@@ -235,12 +232,12 @@ class Rig:
         entries = []
         for record in self.cluster.read(self.internal.journal):
             engine = Engine(self.config())
-            engine.replay_updates(decode(Chunk, record.value, "the journal").data)
+            engine.replay_updates(decode(ChangelogChunk, record.value, "the journal").data)
             entries.append((record.offset, engine.model.learned))
         return entries
 
-    def progress(self):
-        return OutageDeadline(PATIENCE_SECONDS, (self.cluster.servers,)).progress
+    def callbacks(self):
+        return OutageDeadline(WAIT_SECONDS, (self.cluster.servers,)).callbacks
 
     def undisturbed(self, messages):
         """The counts' digest and the predictions of an engine that is given the messages directly."""

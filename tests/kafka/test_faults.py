@@ -157,12 +157,14 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
         held = [replica.hold_batch() for replica in survivors]
         for daemon in daemons:
             daemon.await_log("restored")
-        quitters = [rig.start(rig.config(kafka={"outage_seconds": 10})).ready().run_beside() for rig in hasty]
+        quitters = [
+            rig.start(rig.config(kafka={"outage_seconds": 10})).ready().run_in_background() for rig in hasty
+        ]
         own_broker.kill()
         try:
             for replica, batch in zip(survivors, held, strict=True):
                 assert not replica.commit(*batch)
-                replica.run_beside()
+                replica.run_in_background()
             for daemon in daemons:
                 daemon.await_log("trying again")
                 assert daemon.stop() == 0 and "Traceback" not in daemon.log
@@ -186,9 +188,9 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
 def test_the_watchdog_ends_a_process_that_hangs():
     program = """
 import time
-from streamnb.transport.kafka import patience
-patience._WATCHDOG_GRACE_SECONDS = 0.1
-with patience.Watchdog(0.1).watching("a commit"):
+from streamnb.transport.kafka import outage
+outage._WATCHDOG_GRACE_SECONDS = 0.1
+with outage.Watchdog(0.1).watching("a commit"):
     time.sleep(100)
 """
     started = time.monotonic()

@@ -70,7 +70,7 @@ def test_every_compression_is_read_and_aborted_input_is_not(rig):
 
 
 @on_one_client
-def test_batches_are_bounded_in_bytes_and_large_state_is_stored_in_pieces(make_rig):
+def test_batches_are_bounded_in_bytes_and_large_state_is_stored_in_chunks(make_rig):
     rig = make_rig(kafka={"batch_bytes": 2_000_000})
     messages = [event(number, "spam", padding="x" * 600_000) for number in range(7)]
     rig.produce(messages)
@@ -84,7 +84,7 @@ def test_batches_are_bounded_in_bytes_and_large_state_is_stored_in_pieces(make_r
 def test_a_backlog_is_merged_by_time_so_that_no_label_is_missed(make_rig, monkeypatch):
     """Many hours of events, each followed by its label a minute later, and a window of ten minutes."""
     monkeypatch.setattr(feed, "PARTITION_FETCH_BYTES", 4096)
-    monkeypatch.setattr(feed, "HELD_BYTES", 40_000)
+    monkeypatch.setattr(feed, "BUFFERED_BYTES", 40_000)
     rig = make_rig(partitions=2, label_partitions=2, labels={"window_seconds": 600})
     start, numbers, small = time.time() - 100 * HOUR, range(1500), {"batch.num.messages": 20}
     rig.produce(
@@ -95,7 +95,7 @@ def test_a_backlog_is_merged_by_time_so_that_no_label_is_missed(make_rig, monkey
     replica = rig.start().drain()
     times = [moment for batch in replica.batches for moment in batch.times]
     assert len(times) == 3000 and times == sorted(times)
-    assert replica.fates == {"applied": 1500}
+    assert replica.label_outcomes == {"applied": 1500}
 
 
 @on_one_client
@@ -103,7 +103,7 @@ def test_messages_own_times_decide_the_merge_where_they_are_configured(make_rig)
     rig = make_rig(label_partitions=1, input={"time": "at"}, labels={"window_seconds": 600})
     rig.produce([event(number, at=1e9 + HOUR * number) for number in range(10)])
     rig.produce_labels([label(number, "ham") | {"at": 1e9 + HOUR * number + 60} for number in range(10)])
-    assert rig.start().drain().fates == {"applied": 10}
+    assert rig.start().drain().label_outcomes == {"applied": 10}
 
 
 @on_one_client
@@ -114,15 +114,15 @@ def test_an_idle_group_assumes_and_expires_and_otherwise_commits_nothing(make_ri
     rig.produce([event(1)])
     rig.produce_labels([label(2, "spam")])
     replica = rig.start()
-    replica.until(lambda: replica.fates["assumed"] and replica.fates["unmatched"])
+    replica.until(lambda: replica.label_outcomes["assumed"] and replica.label_outcomes["unmatched"])
     replica.until(lambda: replica.pipeline.engine.sizes().remembered_events == 0)
-    checkpoint = rig.position().metadata  # it holds the clock, which has moved since
+    checkpoint = rig.position().metadata  # it holds the stream time, which has moved since
     for _ in range(5):
-        replica.turn()
+        replica.step()
     assert rig.position().metadata == checkpoint
     replica.crash()
     again = rig.start().drain()
-    assert (again.model.learned, again.fates) == (1, {})
+    assert (again.model.learned, again.label_outcomes) == (1, {})
     assert [letter["reason"] for letter in rig.dead_letters()] == ["unmatched_label"]
 
 
@@ -151,13 +151,13 @@ def test_lag_is_reported_until_it_is_gone(make_rig):
     rig = make_rig(kafka={"batch_records": 10})
     rig.produce(labelled(range(50)))
     replica = rig.start().ready()
-    assert replica.heard.lags == {(rig.input, 0): 50}
-    replica.until(lambda: replica.heard.lags == {(rig.input, 0): 0})
-    assert (replica.records, replica.heard.rebalances, replica.heard.restores) == (50, 1, 1)
+    assert replica.listener.lags == {(rig.input, 0): 50}
+    replica.until(lambda: replica.listener.lags == {(rig.input, 0): 0})
+    assert (replica.records, replica.listener.rebalances, replica.listener.restores) == (50, 1, 1)
 
 
 def test_internal_topics_are_made_and_trimmed(make_rig, monkeypatch):
-    monkeypatch.setattr(pending, "STRETCH_SECONDS", 0)
+    monkeypatch.setattr(pending, "RUN_SECONDS", 0)
     rig = make_rig(
         labels={"window_seconds": HOUR}, snapshots={"every_seconds": 0.2}, kafka={"batch_records": 1}
     )
@@ -166,7 +166,7 @@ def test_internal_topics_are_made_and_trimmed(make_rig, monkeypatch):
     replica = rig.start().drain()
     replica.until(lambda: earliest(rig.cluster, rig.internal.pending) >= 6).crash()
     rig.produce([Record(label(number, "ham"), timestamp=start + 3 * HOUR) for number in (3, 4, 5)])
-    assert rig.start().drain().fates == {"early": 1, "applied": 2}
+    assert rig.start().drain().label_outcomes == {"early": 1, "applied": 2}
     asked = rig.cluster.admin.describe_configs(
         [ConfigResource(ResourceType.TOPIC, name) for name in rig.internal]
     )

@@ -18,9 +18,9 @@ POLL_INTERVAL = {"kafka-python": "max_poll_interval_ms", "confluent": "max.poll.
 
 
 def sharing(rig, count, each):
-    replicas = [rig.start().run_beside() for _ in range(count)]
+    replicas = [rig.start().run_in_background() for _ in range(count)]
     for replica in replicas:
-        replica.until(lambda replica=replica: replica.pipeline.engine and len(replica.heard.lags) == each)
+        replica.until(lambda replica=replica: replica.pipeline.engine and len(replica.listener.lags) == each)
     return replicas
 
 
@@ -30,7 +30,7 @@ def test_replicas_share_the_scoring_and_each_learns_every_label(make_rig):
     corrections = [label(n, "ham" if n % 2 else None) for n in range(0, 200, 3)]
     first, second = sharing(rig, 2, each=2)
     for replica in (first, second):  # the same partition number of both topics
-        assert len({number for _, number in replica.heard.lags}) == 1
+        assert len({number for _, number in replica.listener.lags}) == 1
     rig.produce(keyed(events))
     rig.produce_labels(keyed(labels))
     digest = rig.undisturbed(events + labels)[0]
@@ -60,16 +60,16 @@ def test_snapshots_are_prefixes_of_the_journal_while_all_keep_learning(make_rig)
         assert restore_model(rig.config(), store.read(None)).counts_digest() == rig.undisturbed(sent)[0]
     client = connect([rig.cluster.servers], rig.config().kafka)
     entries = rig.journal_entries()
-    for listed in SnapshotTopic(client, rig.internal).catalogue(rig.progress()).finished:
-        below = [count for offset, count in entries if offset < listed.manifest.journal_offset]
-        assert listed.manifest.learned == sum(below)
+    for stored in SnapshotTopic(client, rig.internal).listing(rig.callbacks()).finished:
+        below = [count for offset, count in entries if offset < stored.manifest.journal_offset]
+        assert stored.manifest.learned == sum(below)
     client.close()
 
 
 @on_one_client
 def test_a_replica_with_no_partition_stands_by_with_the_model(make_rig):
     rig = make_rig(kafka=QUICK)
-    replicas = [rig.start().run_beside() for _ in range(2)]
+    replicas = [rig.start().run_in_background() for _ in range(2)]
     rig.produce(labelled(range(30)))
     digest = rig.undisturbed(labelled(range(30)))[0]
     for replica in replicas:
@@ -110,10 +110,10 @@ def test_a_join_that_waits_for_a_busy_member_ends(make_rig):
     busy = rig.start().ready()
     joining = rig.start()
     for _ in range(3):
-        joining.turn()
+        joining.step()
     assert joining.pipeline.engine is None
-    busy.run_beside()
-    joining.until(lambda: len(joining.heard.lags) == len(busy.heard.lags) == 1)
+    busy.run_in_background()
+    joining.until(lambda: len(joining.listener.lags) == len(busy.listener.lags) == 1)
 
 
 def test_a_restore_waits_for_what_is_committed_behind_an_open_transaction(rig):
@@ -122,9 +122,9 @@ def test_a_restore_waits_for_what_is_committed_behind_an_open_transaction(rig):
     rig.produce(labelled(range(10)))
     first.drain().crash()
     second = rig.start()
-    second.until(lambda: second.heard.rebalances)
+    second.until(lambda: second.listener.rebalances)
     for _ in range(6):
-        second.turn()
+        second.step()
     assert second.pipeline.engine is None
     undecided.abort_transaction()
     assert second.ready().model.learned == 10
@@ -136,18 +136,18 @@ def test_unequal_partition_counts_are_joined_by_one_daemon_and_refuse_a_second(m
     rig.produce_labels([Record(label(n, "spam"), partition=2) for n in range(4)])
     rig.start().drain().crash()  # they wait, in a shard that the input does not have
     assert f"the partition counts differ ({rig.input} has 2 and {rig.labels} has 3)" in caplog.text
-    first = rig.start().ready().run_beside()
+    first = rig.start().ready().run_in_background()
     second = rig.start()
     with pytest.raises(UsageError, match=r"partition counts differ.*cannot have a second replica"):
         second.ready()
     second.crash()
     rig.produce(keyed([event(number) for number in range(4)]))
-    first.until(lambda: first.fates["applied"] == 4)
+    first.until(lambda: first.label_outcomes["applied"] == 4)
 
 
 def test_of_two_replicas_with_one_name_the_older_exits(rig):
     older = rig.start(instance="one").ready()
-    newer = rig.start(instance="one").ready().run_beside()
+    newer = rig.start(instance="one").ready().run_in_background()
     rig.produce(labelled(range(5)))
     with pytest.raises(StreamnbError, match="another replica runs under the same --instance"):
         older.until(lambda: False)

@@ -61,7 +61,7 @@ def start_through(rig, listener, settings, **tables):
 def test_each_kind_of_listener_answers(own_broker, client, listener, settings):
     topic = own_broker.topic(partitions=2)
     with connect_with(own_broker.listener(listener), client, settings) as connected:
-        assert connected.admin.shape(topic).partitions == 2
+        assert connected.admin.describe(topic).partitions == 2
 
 
 def test_a_group_runs_over_mutual_tls_and_no_secret_is_logged(make_rig, own_broker, caplog):
@@ -109,7 +109,7 @@ def test_the_host_name_is_checked_unless_that_is_turned_off(own_broker, client):
     with pytest.raises(StreamnbError, match="is for another host"):
         connect_with(by_name, client, TLS)
     with connect_with(by_name, client, TLS | {"ssl_check_hostname": False}) as connected:
-        assert connected.admin.shape("absent") is None
+        assert connected.admin.describe("absent") is None
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_secrets_come_from_a_file_or_a_variable_and_stay_out_of_repr(own_broker,
         )
         assert PASSWORD not in repr(config)
         with closing(connect([own_broker.listener("SASL")], config.kafka)) as connected:
-            assert connected.admin.shape("absent") is None
+            assert connected.admin.describe("absent") is None
 
 
 def test_the_command_says_that_a_password_is_wrong_and_does_not_show_it(own_broker, client, tmp_path):

@@ -10,8 +10,7 @@ from streamnb.errors import StateError, UsageError
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import restore_model, take_snapshot
 from streamnb.transport.kafka.clients import connect
-from streamnb.transport.kafka.state import formats
-from streamnb.transport.kafka.state import snapshot_topic as shelf_module
+from streamnb.transport.kafka.state import formats, snapshot_topic
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
 from tests.kafka.cluster import Record
 from tests.kafka.rig import event, ids, label, labelled, on_one_client
@@ -21,7 +20,7 @@ DAY = 86400
 
 
 @pytest.fixture
-def shelf(rig):
+def snapshots(rig):
     with closing(connect([rig.cluster.servers], rig.config().kafka)) as client:
         rig.internal.ensure(client.admin, shards=1)
         yield SnapshotTopic(client, rig.internal)
@@ -33,45 +32,45 @@ def trained(rig, numbers, taken_at=None):
     return take_snapshot(rig.config(), engine.model, taken_at or time.time())
 
 
-def overwrite_manifest(rig, listed, value):
-    rig.cluster.produce(rig.internal.snapshots, [Record(value, listed.key, partition=0)])
+def overwrite_manifest(rig, stored, value):
+    rig.cluster.produce(rig.internal.snapshots, [Record(value, stored.key, partition=0)])
 
 
-def test_a_snapshot_is_cut_into_chunks_and_the_furthest_counts_not_the_latest(rig, shelf, monkeypatch):
-    monkeypatch.setattr(formats, "PIECE_BYTES", 500)
-    further = shelf.write(trained(rig, range(20)), era=0, journal_offset=7)
-    later = shelf.write(trained(rig, range(10)), era=0, journal_offset=3)
+def test_a_snapshot_is_split_into_chunks_and_the_furthest_counts_not_the_latest(rig, snapshots, monkeypatch):
+    monkeypatch.setattr(formats, "CHUNK_BYTES", 500)
+    further = snapshots.write(trained(rig, range(20)), era=0, journal_offset=7)
+    later = snapshots.write(trained(rig, range(10)), era=0, journal_offset=3)
     assert further.manifest.chunks > 2
-    assert shelf.catalogue(rig.progress()).current == [further, later]
-    model = restore_model(rig.config(), shelf.read(further, rig.progress()))
+    assert snapshots.listing(rig.callbacks()).current == [further, later]
+    model = restore_model(rig.config(), snapshots.read(further, rig.callbacks()))
     assert model.counts_digest() == rig.undisturbed(labelled(range(20)))[0]
 
 
-def test_old_and_abandoned_snapshots_are_deleted_but_never_the_last(rig, shelf):
+def test_old_and_abandoned_snapshots_are_deleted_but_never_the_last(rig, snapshots):
     now = time.time()
     oldest, superseded_lately, newest = (
-        shelf.write(trained(rig, [1], now - age * DAY), 0, 0) for age in (30, 20, 3)
+        snapshots.write(trained(rig, [1], now - age * DAY), 0, 0) for age in (30, 20, 3)
     )
-    abandoned = shelf.write(trained(rig, [1], now - DAY), 0, 0)
+    abandoned = snapshots.write(trained(rig, [1], now - DAY), 0, 0)
     abandoned.manifest.chunk_offsets = None
     overwrite_manifest(rig, abandoned, formats.encode(abandoned.manifest))
-    shelf.prune(shelf.catalogue(rig.progress()), now, keep_seconds=7 * DAY)
-    assert shelf.catalogue(rig.progress()) == ([superseded_lately, newest], [], 0)
+    snapshots.prune(snapshots.listing(rig.callbacks()), now, keep_seconds=7 * DAY)
+    assert snapshots.listing(rig.callbacks()) == ([superseded_lately, newest], [], 0)
     emptied = {record.key for record in rig.cluster.read(rig.internal.snapshots) if record.value is None}
     assert emptied == {key for each in (oldest, abandoned) for key in (each.key.encode(), *each.chunk_keys)}
-    shelf.prune(shelf.catalogue(rig.progress()), now + 100 * DAY, keep_seconds=7 * DAY)
-    assert shelf.catalogue(rig.progress()).finished == [newest]
+    snapshots.prune(snapshots.listing(rig.callbacks()), now + 100 * DAY, keep_seconds=7 * DAY)
+    assert snapshots.listing(rig.callbacks()).finished == [newest]
 
 
 @on_one_client
 def test_the_journal_is_trimmed_only_so_far_that_a_damaged_snapshot_can_be_done_without(
-    rig, shelf, monkeypatch
+    rig, snapshots, monkeypatch
 ):
-    monkeypatch.setattr(shelf_module, "JOURNAL_GRACE_SECONDS", 0)
+    monkeypatch.setattr(snapshot_topic, "JOURNAL_GRACE_SECONDS", 0)
     for numbers in (range(10), range(10, 20)):
         rig.produce(labelled(numbers))
         rig.run()
-    newest, older, _ = shelf.catalogue(rig.progress()).current
+    newest, older, _ = snapshots.listing(rig.callbacks()).current
     assert min(offset for offset, _ in rig.journal_entries()) >= older.manifest.journal_offset > 0
     newest.manifest.chunk_offsets = older.manifest.chunk_offsets  # as if its own chunks were gone
     overwrite_manifest(rig, newest, formats.encode(newest.manifest))
@@ -79,9 +78,9 @@ def test_the_journal_is_trimmed_only_so_far_that_a_damaged_snapshot_can_be_done_
     assert replica.digest == rig.undisturbed(labelled(range(20)))[0]
     replica.crash()
     rig.cluster.delete_records(rig.internal.journal, 0, before=-1)
-    for listed in shelf.catalogue(rig.progress()).current:
-        if listed.manifest.journal_offset > older.manifest.journal_offset:
-            overwrite_manifest(rig, listed, formats.encode(listed.manifest)[:-1] + b"?")
+    for stored in snapshots.listing(rig.callbacks()).current:
+        if stored.manifest.journal_offset > older.manifest.journal_offset:
+            overwrite_manifest(rig, stored, formats.encode(stored.manifest)[:-1] + b"?")
     with pytest.raises(StateError, match=r"no snapshot .* can be restored.*streamnb model rollback"):
         rig.run()
     with rig.store() as store:
@@ -91,9 +90,9 @@ def test_the_journal_is_trimmed_only_so_far_that_a_damaged_snapshot_can_be_done_
 
 @pytest.mark.parametrize("harm", [lambda data: data[:-9], lambda data: data[:-9] + b"scribbled"])
 @on_one_client
-def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, shelf, caplog, harm):
-    shelf.write(trained(rig, range(5)), 0, 0)
-    newer = shelf.write(trained(rig, range(9)), 0, 0)
+def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, snapshots, caplog, harm):
+    snapshots.write(trained(rig, range(5)), 0, 0)
+    newer = snapshots.write(trained(rig, range(9)), 0, 0)
     [chunk] = [
         record for record in rig.cluster.read(rig.internal.snapshots) if record.key in newer.chunk_keys
     ]
@@ -105,9 +104,9 @@ def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, 
 
 
 @on_one_client
-def test_a_snapshot_of_a_later_release_is_not_passed_over(rig, shelf):
-    shelf.write(trained(rig, [1]), 0, 0)
-    newer = shelf.write(trained(rig, [1, 2]), 0, 0)
+def test_a_snapshot_of_a_later_release_is_not_passed_over(rig, snapshots):
+    snapshots.write(trained(rig, [1]), 0, 0)
+    newer = snapshots.write(trained(rig, [1, 2]), 0, 0)
     sealed = formats.encode(newer.manifest)
     overwrite_manifest(rig, newer, sealed[:8] + b"\x63" + sealed[9:])
     with pytest.raises(LaterFormatError, match="upgrade streamnb"):
@@ -127,7 +126,7 @@ def test_a_model_can_be_imported_into_a_group_that_has_never_run(rig):
 
 
 @on_one_client
-def test_a_rollback_moves_no_offset_and_the_poison_stays_out(rig, shelf):
+def test_a_rollback_moves_no_offset_and_the_poison_stays_out(rig, snapshots):
     rig.produce(labelled(range(30)))
     good = rig.run().counts_digest()
     rig.produce([event(number, "poison") for number in range(30, 40)])
@@ -140,8 +139,8 @@ def test_a_rollback_moves_no_offset_and_the_poison_stays_out(rig, shelf):
     )  # a replay, and what was never counted
     assert rig.run().counts_digest() == good
     assert rig.ids() == ids(range(40))
-    for listed in shelf.catalogue(rig.progress()).current:
-        overwrite_manifest(rig, listed, b"damaged")
+    for stored in snapshots.listing(rig.callbacks()).current:
+        overwrite_manifest(rig, stored, b"damaged")
     with pytest.raises(StateError, match="no snapshot"):  # it does not fall back to before the rollback
         rig.run()
 

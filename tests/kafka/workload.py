@@ -9,7 +9,7 @@ from streamnb.state.snapshot import restore_model
 from tests.kafka.cluster import Record, send
 
 BURST_SECONDS = 1.0  # each fault strikes while a share of the messages is coming in
-PATIENCE_SECONDS = 600
+WAIT_SECONDS = 600
 
 
 class Message(NamedTuple):
@@ -53,7 +53,7 @@ class Feeder:
         while self._left:
             self.burst()
         self._join()
-        assert self._producer.flush(PATIENCE_SECONDS) == 0 and not self._failures, self._failures
+        assert self._producer.flush(WAIT_SECONDS) == 0 and not self._failures, self._failures
 
     def _join(self):
         if self._thread is not None:

@@ -12,7 +12,7 @@ from streamnb.config import parse_config
 from streamnb.daemon import run_daemon
 from streamnb.monitor.metrics.exposition import Exposition
 from streamnb.monitor.observer import Monitor
-from tests.kafka.cluster import PATIENCE_SECONDS, unique
+from tests.kafka.cluster import WAIT_SECONDS, unique
 from tests.monitor.support import Scrape
 from tests.support import batch_of
 
@@ -137,7 +137,7 @@ class Route:
                 yield
             finally:
                 stop.set()
-            served.result(PATIENCE_SECONDS)
+            served.result(WAIT_SECONDS)
 
     def close(self):
         for end in filter(None, (self.input, self.output, self.dead, self.labels)):

@@ -96,7 +96,7 @@ def test_labels_of_their_own_are_joined_and_those_on_the_input_are_not(route):
 
 
 @on(ALIKE)
-def test_a_frozen_model_is_judged_and_stays_as_it_was(route):
+def test_a_frozen_model_is_evaluated_and_stays_as_it_was(route):
     before = route.run(labelled(range(30))).model.counts_digest()
     frozen = route.run([label(1, None), *(event(n, "spam") for n in range(30, 40))], no_learn=True)
     assert frozen.metrics("judged_total") == 10

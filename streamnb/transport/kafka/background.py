@@ -1,4 +1,4 @@
-"""Calls that may block, moved off the loop."""
+"""Threads for calls that may block, so that the daemon's loop need not."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Unlike an executor's, this thread does not keep the process from ending if the work never does."""
+    """Run `work` on a new thread. Unlike an executor's, the thread does not keep the process from ending."""
     future: Future[Result] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""How long a fault may last before it ends in a loud exit."""
+"""Limits on how long a Kafka fault may last before the daemon exits and names it."""
 
 import logging
 import os
@@ -6,65 +6,76 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.background import Result
 from streamnb.transport.kafka.clients.failures import ClientError
-from streamnb.transport.kafka.io.reading import Progress
+from streamnb.transport.kafka.clients.protocol import OnWait
 
 log = logging.getLogger(__name__)
 
 _WATCHDOG_GRACE_SECONDS = 60.0  # so that an orderly exit, which knows the cause, comes first
-_SETTLE_SECONDS = 30.0
-_SETTLE_GLANCE_SECONDS = 0.05
+_READY_SECONDS = 30.0
+_READY_POLL_SECONDS = 0.05
 
 
-def once_settled(ask: Callable[[], Result]) -> Result:
-    """Ask again until it works: a new topic, or a new cluster's coordinator, takes a moment to be there."""
-    deadline = time.monotonic() + _SETTLE_SECONDS
+def retry_until_ready(ask: Callable[[], Result]) -> Result:
+    """Retry `ask` until it works: a new topic, or a new cluster's coordinator, takes a moment to appear."""
+    deadline = time.monotonic() + _READY_SECONDS
     while True:
         try:
             return ask()
         except ClientError:
             if time.monotonic() > deadline:
                 raise
-            time.sleep(_SETTLE_GLANCE_SECONDS)
+            time.sleep(_READY_POLL_SECONDS)
+
+
+class ReadCallbacks(NamedTuple):
+    """What a long read calls after each fetch, empty or not. Either callback may end the read by raising."""
+
+    waiting: OnWait
+    advanced: OnWait
 
 
 class OutageDeadline:
-    """Runs out when nothing has moved for the limit, or when failures have gone on for as long."""
+    """A deadline that passes when there has been no progress, or only failures, for `limit_seconds`."""
 
     def __init__(self, limit_seconds: float, servers: tuple[str, ...]) -> None:
         self._limit_seconds = limit_seconds
         self._servers = ",".join(servers)
-        self._moved_at = time.monotonic()
+        self._progress_at = time.monotonic()
         self._failing_since: float | None = None
         self._cause = "no answer"
-        self._told: set[str] = set()  # an outage's causes take turns, and each is logged once
+        self._logged: set[str] = set()  # an outage's causes may alternate, and each is logged once
 
     @property
-    def progress(self) -> Progress:
-        return Progress(self.check, self.moved)
+    def callbacks(self) -> ReadCallbacks:
+        return ReadCallbacks(self.check, self.record_progress)
 
-    def moved(self) -> None:
-        """A restore has come further, though it may yet fail."""
-        self._moved_at = time.monotonic()
+    def record_progress(self) -> None:
+        """Extend the deadline, because a restore has come further. It may yet fail."""
+        self._progress_at = time.monotonic()
 
-    def all_is_well(self) -> None:
-        self.moved()
+    def record_success(self) -> None:
+        """End the outage, if there was one."""
+        self.record_progress()
         self._failing_since, self._cause = None, "no answer"
-        self._told.clear()
+        self._logged.clear()
 
-    def failed(self, cause: str) -> None:
-        if cause not in self._told:
-            self._told.add(cause)
+    def record_failure(self, cause: str) -> None:
+        """Log the cause, and raise if failures have gone on for too long."""
+        if cause not in self._logged:
+            self._logged.add(cause)
             log.warning("%s; trying again", cause)
         self._cause = cause
         self._failing_since = self._failing_since or time.monotonic()
         self._check_since(self._failing_since)
 
     def check(self) -> None:
-        self._check_since(self._moved_at)
+        """Raise if there has been no progress for too long."""
+        self._check_since(self._progress_at)
 
     def _check_since(self, moment: float) -> None:
         if time.monotonic() - moment > self._limit_seconds:
@@ -75,13 +86,13 @@ class OutageDeadline:
 
 
 class Watchdog:
-    """The last resort, for a call that never returns: it ends the process."""
+    """A background task that ends the process when a watched call never returns."""
 
     def __init__(self, limit_seconds: float) -> None:
         self._limit_seconds = limit_seconds + _WATCHDOG_GRACE_SECONDS
         self._watched: tuple[str, float] | None = None
         self._closed = threading.Event()
-        threading.Thread(target=self._keep_watch, name="streamnb-watchdog", daemon=True).start()
+        threading.Thread(target=self._watch, name="streamnb-watchdog", daemon=True).start()
 
     @contextmanager
     def watching(self, doing: str) -> Iterator[None]:
@@ -94,7 +105,7 @@ class Watchdog:
     def close(self) -> None:
         self._closed.set()
 
-    def _keep_watch(self) -> None:
+    def _watch(self) -> None:
         while not self._closed.wait(min(self._limit_seconds / 10, _WATCHDOG_GRACE_SECONDS)):
             watched = self._watched
             if watched and time.monotonic() - watched[1] > self._limit_seconds:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients.failures import ClientError
-from streamnb.transport.kafka.clients.protocol import Admin, Partition, TopicShape
-from streamnb.transport.kafka.outage import once_settled
+from streamnb.transport.kafka.clients.protocol import Admin, Partition, TopicDescription
+from streamnb.transport.kafka.outage import retry_until_ready
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +40,16 @@ def check_name(flag: str, name: str) -> None:
 
 
 class InternalTopics(NamedTuple):
+    """The names of a group's three internal topics."""
+
     pending: str
     journal: str
     snapshots: str
 
     @classmethod
     def of(cls, group: str) -> "InternalTopics":
-        """
+        """The topics of the group with this name.
+
         >>> InternalTopics.of("spam").journal
         'spam.streamnb.journal'
         """
@@ -54,7 +57,7 @@ class InternalTopics(NamedTuple):
         return cls(*(f"{group}.streamnb.{name}" for name in cls._fields))
 
     @property
-    def lessons(self) -> Partition:
+    def journal_partition(self) -> Partition:
         return Partition(self.journal, 0)
 
     @property
@@ -70,7 +73,7 @@ class InternalTopics(NamedTuple):
         wanted = [_Topic(self.journal, 1, _TRIMMED), _Topic(self.snapshots, 2, _COMPACTED)]
         if shards is not None:
             wanted.append(_Topic(self.pending, shards, _TRIMMED))
-        absent = [topic for topic in wanted if admin.shape(topic.name) is None]
+        absent = [topic for topic in wanted if admin.describe(topic.name) is None]
         try:
             for topic in absent:
                 admin.create(*topic)
@@ -85,6 +88,8 @@ class InternalTopics(NamedTuple):
 
 
 class _Topic(NamedTuple):
+    """An internal topic as it should be."""
+
     name: str
     partitions: int
     settings: Mapping[str, str]
@@ -93,18 +98,18 @@ class _Topic(NamedTuple):
         settings = " ".join(f"--config {key}={value}" for key, value in self.settings.items())
         return f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} {settings}"
 
-    def check(self, admin: Admin) -> TopicShape:
-        shape = once_settled(lambda: _with_leaders(admin, self.name))
-        if shape.partitions < self.partitions:
+    def check(self, admin: Admin) -> TopicDescription:
+        description = retry_until_ready(lambda: _with_leaders(admin, self.name))
+        if description.partitions < self.partitions:
             raise UsageError(
-                f"the topic {self.name} has {shape.partitions} partitions and needs {self.partitions}. "
+                f"the topic {self.name} has {description.partitions} partitions and needs {self.partitions}. "
                 "If the input has been given more, labels for earlier events may now miss them across "
                 f"replicas. To go on: kafka-topics.sh --alter --topic {self.name} "
                 f"--partitions {self.partitions}"
             )
         for key, value in admin.settings(self.name).items():
             self._check_setting(key, value)
-        return shape
+        return description
 
     def _check_setting(self, key: str, value: str) -> None:
         wanted = self.settings.get(key, value)
@@ -120,21 +125,21 @@ class _Topic(NamedTuple):
             )
 
 
-def _with_leaders(admin: Admin, topic: str) -> TopicShape:
-    if (shape := admin.shape(topic)) is None:
+def _with_leaders(admin: Admin, topic: str) -> TopicDescription:
+    if (description := admin.describe(topic)) is None:
         raise ClientError(f"the topic {topic} was created, but has not appeared")
-    admin.offsets(partitions_of(topic, shape), "latest")
-    return shape
+    admin.offsets(partitions_of(topic, description), "latest")
+    return description
 
 
-def require_topic(admin: Admin, address: KafkaAddress) -> TopicShape:
-    if (shape := admin.shape(address.topic)) is None:
+def require_topic(admin: Admin, address: KafkaAddress) -> TopicDescription:
+    if (description := admin.describe(address.topic)) is None:
         raise UsageError(f"the topic {address.topic} does not exist on {','.join(address.servers)}")
-    return shape
+    return description
 
 
-def partitions_of(topic: str, shape: TopicShape) -> list[Partition]:
-    return [Partition(topic, number) for number in range(shape.partitions)]
+def partitions_of(topic: str, description: TopicDescription) -> list[Partition]:
+    return [Partition(topic, number) for number in range(description.partitions)]
 
 
 def message_limit_bytes(admin: Admin, topic: str) -> int:

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from streamnb.config.kafka import KafkaSettings
 from streamnb.errors import UsageError
 from streamnb.transport.kafka.clients.protocol import Client
-from streamnb.transport.kafka.clients.settings import check_passed_on, check_tls_files
+from streamnb.transport.kafka.clients.settings import check_client_properties, check_tls_files
 
 
 def connect(servers: Sequence[str], settings: KafkaSettings) -> Client:
-    """A client whose cluster has answered."""
-    check_passed_on(settings)
+    """Open the configured client, and return once its cluster has answered."""
+    check_client_properties(settings)
     check_tls_files(settings)
     if settings.client == "kafka-python":
         from streamnb.transport.kafka.clients.python import PythonClient

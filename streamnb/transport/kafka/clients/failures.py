@@ -1,4 +1,4 @@
-"""Telling a failure that may pass from one that will not, in words that name the cause.
+"""Errors of the Kafka libraries, sorted into retriable and fatal ones and given words that name the cause.
 
 Both libraries often give the real cause only as text, inside another error or in a log line, so text is
 what is matched.
@@ -13,11 +13,11 @@ log = logging.getLogger(__name__)
 
 
 class ClientError(StreamnbError):
-    """A failure that a fresh start may cure."""
+    """A retriable failure: a new client, or a restore, may cure it."""
 
 
-class AsDebug(logging.Handler):
-    """For a library's log: what matters comes as an error too, and the rest is a line for every retry."""
+class DebugLogHandler(logging.Handler):
+    """A handler that logs a library's lines at DEBUG, since what matters also comes as an error."""
 
     def __init__(self, library: str) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class AsDebug(logging.Handler):
         log.debug("%s: %s", self._library, record.getMessage())
 
 
-_LASTING_CAUSES = {
+_FATAL_CAUSES = {
     r"certificate.verify.failed": "the broker's certificate is not trusted, or is for another host: "
     "check `kafka.ssl_cafile`",
     r"alert.(bad.certificate|certificate|unknown.ca)": "the broker wants a trusted client certificate: "
@@ -49,23 +49,24 @@ _LASTING_CAUSES = {
 }
 
 
-def lasting_cause(text: str) -> str | None:
-    return next((cause for sign, cause in _LASTING_CAUSES.items() if re.search(sign, text, re.I)), None)
+def fatal_cause(text: str) -> str | None:
+    return next((cause for sign, cause in _FATAL_CAUSES.items() if re.search(sign, text, re.I)), None)
 
 
 def failure(doing: str, text: str) -> StreamnbError:
-    """
+    """The error to raise for a library's message: fatal if the cause is known to be, else retriable.
+
     >>> failure("join", "FENCED_INSTANCE_ID")
     StreamnbError('cannot join: another replica runs under the same --instance (FENCED_INSTANCE_ID)')
     >>> failure("commit", "timed out")
     ClientError('cannot commit: timed out')
     """
-    if cause := lasting_cause(text):
+    if cause := fatal_cause(text):
         return StreamnbError(f"cannot {doing}: {cause} ({text})")
     return ClientError(f"cannot {doing}: {text}")
 
 
 def connection_failure(servers: str, protocol: str, text: str) -> StreamnbError:
-    if not lasting_cause(text):
+    if not fatal_cause(text):
         text = f"{text}; check the address, and that the port speaks {protocol} (`kafka.security_protocol`)"
     return failure(f"connect to Kafka at {servers}", text)

@@ -1,6 +1,6 @@
-"""What is needed of a Kafka library. Records go in and out as columns, and no call blocks for ever.
+"""The interface to a Kafka library. Records go in and out as columns, and no call blocks for ever.
 
-A failure is a `ClientError` where a fresh start may cure it, and another `StreamnbError` where it cannot.
+A retriable failure is a `ClientError`, and a fatal one is another `StreamnbError`.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -9,13 +9,15 @@ from typing import Literal, NamedTuple, Protocol
 from streamnb.engine.records import Headers
 
 # "stable" is where the oldest open transaction begins; a number is a time in epoch seconds.
-Place = Literal["earliest", "latest", "stable"] | float
+OffsetQuery = Literal["earliest", "latest", "stable"] | float
 
 # Called now and then during a long wait, which it may end by raising.
-Tick = Callable[[], None]
+OnWait = Callable[[], None]
 
 
 class Partition(NamedTuple):
+    """A topic and a partition number."""
+
     topic: str
     number: int
 
@@ -43,28 +45,33 @@ class Write(NamedTuple):
     headers: Sequence[Headers] | None = None
 
 
-class Span(NamedTuple):
+class OffsetRange(NamedTuple):
     """The offsets of a write's first record and of its last."""
 
     first: int
     last: int
 
 
-class Position(NamedTuple):
-    """A group's committed offset, and the text stored with it."""
+class CommittedOffset(NamedTuple):
+    """A group's committed offset, and the metadata stored with it."""
 
     offset: int
-    note: str
+    metadata: str
 
 
 class Assignment(NamedTuple):
-    """One generation's share. Offsets sent with its `fence` are refused once the group has moved on."""
+    """A member's partitions in one generation of its group.
+
+    Offsets that are committed with its `group_metadata` are refused once the group has a later generation.
+    """
 
     partitions: frozenset[Partition]
-    fence: object
+    group_metadata: object
 
 
-class TopicShape(NamedTuple):
+class TopicDescription(NamedTuple):
+    """A topic's partition count and replication factor."""
+
     partitions: int
     replicas: int
 
@@ -77,13 +84,13 @@ class SizeLimits(NamedTuple):
 
 
 class Reader(Protocol):
-    """Reads committed records from given offsets, outside any group."""
+    """A consumer that reads committed records from given offsets, outside any group."""
 
     def fetch(self, timeout_seconds: float) -> Mapping[Partition, Records]:
-        """What has arrived, as soon as anything has."""
+        """Return what has arrived, as soon as anything has."""
 
     def position(self, partition: Partition) -> int:
-        """All below this has been fetched, or is a transaction's marker or an aborted record."""
+        """The offset below which all was fetched, or is a transaction marker or an aborted record."""
 
     def pause(self, partitions: Collection[Partition]) -> None: ...
 
@@ -93,46 +100,46 @@ class Reader(Protocol):
 
 
 class Member(Protocol):
-    """A place in a consumer group. It fetches nothing, so a rebalance cannot disturb a reader's position."""
+    """A consumer group's member. It fetches nothing, so a rebalance cannot disturb a reader's position."""
 
     def poll(self, join_seconds: float) -> Assignment | None:
-        """The same object while the generation lasts; None if a join is not over after so long."""
+        """Return the assignment, as one object for each generation, or None if a join is not over in time."""
 
     def close(self) -> None: ...
 
 
 class Producer(Protocol):
-    """Not to be used again after any failure."""
+    """A producer, transactional or not. It must not be used again after any failure."""
 
     def begin(self) -> None: ...
 
-    def deliver(self, writes: Sequence[Write]) -> list[Span]:
-        """Return once the brokers have every record."""
+    def deliver(self, writes: Sequence[Write]) -> list[OffsetRange]:
+        """Send the records, and return once the brokers have them all."""
 
-    def commit(self, positions: Mapping[Partition, Position], fence: object) -> None:
+    def commit(self, positions: Mapping[Partition, CommittedOffset], group_metadata: object) -> None:
         """Add the offsets to the transaction, and commit it. After a failure the outcome is unknown."""
 
     def close(self) -> None:
-        """An open transaction is aborted, if that can be done at once."""
+        """Close, and abort an open transaction if that can be done at once."""
 
 
 class Admin(Protocol):
-    """Questions and orders to the cluster, from any thread."""
+    """An admin client, which any thread may call."""
 
     def identity(self) -> Hashable:
-        """Equal for two addresses of one cluster."""
+        """A value that is equal for two addresses of one cluster."""
 
-    def shape(self, topic: str) -> TopicShape | None:
-        """None if there is no such topic."""
+    def describe(self, topic: str) -> TopicDescription | None:
+        """Describe the topic, or return None if there is none."""
 
     def settings(self, topic: str) -> dict[str, str]:
-        """Empty if they may not be read."""
+        """The topic's settings, or nothing if they may not be read."""
 
     def create(self, topic: str, partitions: int, settings: Mapping[str, str]) -> None:
-        """With the cluster's default replication. It is no failure that the topic exists."""
+        """Create the topic unless it exists, with the cluster's default replication."""
 
-    def offsets(self, partitions: Collection[Partition], place: Place) -> dict[Partition, int]:
-        """Negative for a time after a partition's last record."""
+    def offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
+        """Look up offsets. One is negative for a time after its partition's last record."""
 
     def delete_before(self, offsets: Mapping[Partition, int]) -> None: ...
 
@@ -140,20 +147,22 @@ class Admin(Protocol):
 
 
 class Client(Protocol):
+    """A connection to one cluster, which makes its readers, members and producers."""
+
     @property
     def admin(self) -> Admin: ...
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> Reader:
-        """`partition_bytes` is how much one request asks of each partition."""
+        """Open a reader. `partition_bytes` is how much one request asks of each partition."""
 
     def member(self, group: str, instance: str | None, topics: Sequence[str]) -> Member: ...
 
     def producer(self, topics: Collection[str], limits: SizeLimits, transactional_id: str | None) -> Producer:
-        """A transactional one has fenced every earlier producer of that id, and ended its transaction."""
+        """Open a producer. A transactional id fences its earlier producers, and ends their transaction."""
 
     def committed(
-        self, group: str, partitions: Collection[Partition], tick: Tick
-    ) -> dict[Partition, Position]:
-        """Wait until no open transaction holds offsets of these. Those that have none are left out."""
+        self, group: str, partitions: Collection[Partition], on_wait: OnWait
+    ) -> dict[Partition, CommittedOffset]:
+        """The offsets that the group has for these partitions, once no open transaction holds any."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""What both libraries are told: the tuning, the secrets, and which settings a user may not pass on."""
+"""Settings for both libraries: the tuning, the secrets, and the properties that a user may not set."""
 
 import ssl
 from pathlib import Path
@@ -16,6 +16,8 @@ LINGER_MS = 500  # every write ends in a flush, so batches need never leave half
 PRODUCER_BATCH_BYTES = 256 * 2**10
 HEARTBEATS_PER_SESSION = 10
 CLOSE_SECONDS = 2.0
+# Short, because a fetch that finds only a transaction's marker moves the position and yet goes on waiting.
+SHORT_WAIT_SECONDS = 0.02
 
 # Spelt with underscores, which stand for dots too.
 _RESERVED = {
@@ -36,7 +38,7 @@ _RESERVED = {
 }
 
 
-def check_passed_on(settings: KafkaSettings) -> None:
+def check_client_properties(settings: KafkaSettings) -> None:
     for table in ("common", "consumer", "producer"):
         for key in getattr(settings, table):
             name = key.replace(".", "_").removeprefix("topic_")
@@ -50,7 +52,7 @@ def milliseconds(seconds: float) -> int:
 
 
 def batch_bytes(limits: SizeLimits) -> int:
-    """A topic's limit applies to a whole batch, whose size the libraries only estimate."""
+    """The size of a producer's batches: half a topic's limit at most, as the libraries only estimate it."""
     return min(PRODUCER_BATCH_BYTES, limits.least_bytes // 2)
 
 

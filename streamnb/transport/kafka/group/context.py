@@ -1,17 +1,19 @@
-"""What lasts as long as the daemon does, through every restore."""
+"""The parts of a replica that outlast its assignments."""
 
 from typing import NamedTuple
 
 from streamnb.config import Config
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.io.outputs import Outputs
-from streamnb.transport.kafka.layout import GroupOptions
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.topics import InternalTopics
+from streamnb.transport.kafka.topology import GroupOptions
 from streamnb.transport.protocol import MakeEngine, PipelineListener
 
 
-class Context(NamedTuple):
+class ReplicaContext(NamedTuple):
+    """A replica's settings, client and outputs, which every restore uses again."""
+
     config: Config
     options: GroupOptions
     client: Client
@@ -19,7 +21,7 @@ class Context(NamedTuple):
     outputs: Outputs
     transactional_id: str
     make_engine: MakeEngine
-    events: PipelineListener
+    listener: PipelineListener
 
-    def new_patience(self) -> OutageDeadline:
+    def new_outage_deadline(self) -> OutageDeadline:
         return OutageDeadline(self.config.kafka.outage_seconds, self.options.input.servers)

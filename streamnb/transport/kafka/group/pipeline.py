@@ -19,13 +19,13 @@ from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
-from streamnb.transport.kafka.group.context import Context
-from streamnb.transport.kafka.group.restore import CrowdedError, Restore
+from streamnb.transport.kafka.group.context import ReplicaContext
+from streamnb.transport.kafka.group.restore import Restore, SingleReplicaError
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
-from streamnb.transport.kafka.layout import GroupOptions, local_topics, prepare_topics
 from streamnb.transport.kafka.outage import Watchdog
 from streamnb.transport.kafka.topics import InternalTopics, check_name
+from streamnb.transport.kafka.topology import GroupOptions, local_topics, prepare_topics
 from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink, Source
 
 __all__ = ["GroupOptions", "GroupPipeline"]
@@ -34,11 +34,13 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 JOIN_SECONDS = 1.0
-GROUP_EVERY_SECONDS = 0.25  # how often the group is attended to, and the lag reported
+GROUP_POLL_SECONDS = 0.25  # how often the group is polled, and the lag reported
 RETRY_SECONDS = 1.0  # between restores that fail
 
 
 class GroupPipeline:
+    """One replica of a group. It follows the group's assignments, and restores after each, or a failure."""
+
     keeps_state = True
 
     def __init__(
@@ -48,7 +50,7 @@ class GroupPipeline:
         options: GroupOptions,
         open_sink: Callable[[Address], Sink],
         labels_source: Source | None,
-        events: PipelineListener,
+        listener: PipelineListener,
     ) -> None:
         topics = InternalTopics.of(options.group)
         name = options.instance or uuid.uuid4().hex  # two replicas on one host must not fence each other
@@ -68,41 +70,41 @@ class GroupPipeline:
             self._resources.callback(self._member.close)
             self._resources = self._resources.pop_all()
         transactional_id = f"{options.group}.streamnb.{name}"
-        self._context = Context(
-            config, options, client, topics, outputs, transactional_id, make_engine, events
+        self._context = ReplicaContext(
+            config, options, client, topics, outputs, transactional_id, make_engine, listener
         )
-        self._patience = self._context.new_patience()
+        self._outage = self._context.new_outage_deadline()
         self._watchdog = Watchdog(config.kafka.outage_seconds)
         self._assignment: Assignment | None = None
         self._restore: Restore | None = None
-        self._tenure: ActiveAssignment | None = None
-        self._letting_go = in_background(lambda: None)
-        self._attended_at = -math.inf
-        self._changed_at = time.monotonic()  # when the assignment last did
+        self._active: ActiveAssignment | None = None
+        self._closing = in_background(lambda: None)
+        self._group_polled_at = -math.inf
+        self._changed_at = time.monotonic()  # when the assignment last changed
         self._has_served = False
 
     @property
     def engine(self) -> Engine | None:
-        return None if self._tenure is None else self._tenure.engine
+        return None if self._active is None else self._active.engine
 
     def poll(self) -> Batch:
         with self._watchdog.watching("reading from Kafka"):
             try:
                 batch = self._poll()
-            except (ClientError, CrowdedError) as error:
-                if isinstance(error, CrowdedError) and not self._has_served:
+            except (ClientError, SingleReplicaError) as error:
+                if isinstance(error, SingleReplicaError) and not self._has_served:
                     raise  # the newcomer leaves, and the daemon that was there first waits for that
                 self._start_over(error)
                 time.sleep(RETRY_SECONDS)
                 batch = None
-            self._patience.check()
+            self._outage.check()
         return batch or Batch(now=time.time())
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
-        assert self._tenure is not None
+        assert self._active is not None
         with self._watchdog.watching("a commit"):
             try:
-                self._tenure.commit(batch, outcome)
+                self._active.commit(batch, outcome)
             except ClientError as error:
                 self._start_over(error)
                 return False
@@ -112,41 +114,41 @@ class GroupPipeline:
 
     def caught_up(self) -> bool:
         has_labels_left = self._labels is not None and not self._labels.is_drained
-        return self._tenure is not None and not has_labels_left and self._tenure.feed.confirm_caught_up()
+        return self._active is not None and not has_labels_left and self._active.feed.confirm_caught_up()
 
     def close(self, clean: bool) -> None:
         with self._resources, self._watchdog.watching("stopping"):
             self._resources.callback(self._watchdog.close)
-            if clean and self._tenure is not None:
-                self._finish(self._tenure)
-            self._let_go()
-            wait([self._letting_go], 2 * CLOSE_SECONDS)
+            if clean and self._active is not None:
+                self._finish(self._active)
+            self._drop_assignment()
+            wait([self._closing], 2 * CLOSE_SECONDS)
 
     def _poll(self) -> Batch | None:
-        if self._tenure is None or time.monotonic() - self._attended_at > GROUP_EVERY_SECONDS:
-            self._attend_to_group()
-        if self._tenure is None:
+        if self._active is None or time.monotonic() - self._group_polled_at > GROUP_POLL_SECONDS:
+            self._poll_group()
+        if self._active is None:
             self._await_restore()
             return None
-        # A file's labels are dated on arrival, and would move the clock past a backlog of events.
-        if self._labels is not None and self._tenure.feed.caught_up() and (batch := self._labels.read()):
+        # A file's labels are dated on arrival, and would move stream time past a backlog of events.
+        if self._labels is not None and self._active.feed.caught_up() and (batch := self._labels.read()):
             return batch
-        return self._tenure.poll(POLL_SECONDS)
+        return self._active.poll(POLL_SECONDS)
 
-    def _attend_to_group(self) -> None:
+    def _poll_group(self) -> None:
         assignment = self._member.poll(JOIN_SECONDS)
-        self._attended_at = time.monotonic()
+        self._group_polled_at = time.monotonic()
         if assignment is not self._assignment:
-            self._let_go()
-            self._assignment, self._changed_at = assignment, self._attended_at
+            self._drop_assignment()
+            self._assignment, self._changed_at = assignment, self._group_polled_at
             if assignment is not None:
                 log.info(
                     "assigned %s",
                     ", ".join(map(str, sorted(assignment.partitions))) or "nothing: standing by",
                 )
-                self._context.events.rebalanced()
-        if self._tenure is not None:
-            self._context.events.lag(self._tenure.feed.lag())
+                self._context.listener.rebalanced()
+        if self._active is not None:
+            self._context.listener.lag(self._active.feed.lag())
 
     def _await_restore(self) -> None:
         if self._assignment is None:
@@ -155,39 +157,39 @@ class GroupPipeline:
                 time.monotonic() - self._changed_at
                 > settings.session_timeout_seconds + settings.connect_seconds
             ):
-                self._patience.failed("cannot join the group: no answer")
+                self._outage.record_failure("cannot join the group: no answer")
             return
         if self._restore is None:
             has_labels_file = self._labels is not None
             self._restore = Restore(
-                self._context, self._assignment, self._patience, has_labels_file, self._letting_go
+                self._context, self._assignment, self._outage, has_labels_file, self._closing
             )
-        self._tenure = self._restore.result(GROUP_EVERY_SECONDS)
-        if self._tenure is not None:
+        self._active = self._restore.result(GROUP_POLL_SECONDS)
+        if self._active is not None:
             seconds = time.monotonic() - self._restore.begun_at
             self._restore, self._has_served = None, True
-            self._patience.moved()
-            log.info("restored %s examples in %.1f s", f"{self._tenure.engine.model.learned:,}", seconds)
-            self._context.events.restored(seconds)
-            self._context.events.lag(self._tenure.feed.lag())
+            self._outage.record_progress()
+            log.info("restored %s examples in %.1f s", f"{self._active.engine.model.learned:,}", seconds)
+            self._context.listener.restored(seconds)
+            self._context.listener.lag(self._active.feed.lag())
 
     def _start_over(self, error: StreamnbError) -> None:
-        self._let_go()
-        self._patience.failed(str(error))
+        self._drop_assignment()
+        self._outage.record_failure(str(error))
 
-    def _let_go(self) -> None:
-        """Drop the producer and all memory. Closing may be slow, and the group must not wait for it."""
+    def _drop_assignment(self) -> None:
+        """Drop the producer and the engine. They close in the background, so that the group need not wait."""
         if self._restore is not None:
-            self._letting_go = self._restore.abandon()
-        elif self._tenure is not None:
-            self._letting_go = in_background(self._tenure.close)
-            self._context.events.lag({})
-        self._restore = self._tenure = None
+            self._closing = self._restore.abandon()
+        elif self._active is not None:
+            self._closing = in_background(self._active.close)
+            self._context.listener.lag({})
+        self._restore = self._active = None
 
-    def _finish(self, tenure: ActiveAssignment) -> None:
+    def _finish(self, active: ActiveAssignment) -> None:
         try:
-            tenure.finish()
+            active.finish()
         except StreamnbError as error:
             log.warning("stopping without a last snapshot, which loses nothing: %s", error)
-        model = tenure.engine.model
+        model = active.engine.model
         log.info("stopping with %s examples learned; counts %s", f"{model.learned:,}", model.counts_digest())

@@ -1,4 +1,4 @@
-"""Running a restore beside the loop, which meanwhile keeps the group alive and can be told to stop."""
+"""A restore in the background, so that the loop can keep polling the group and can be told to stop."""
 
 import threading
 import time
@@ -10,35 +10,37 @@ from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
-from streamnb.transport.kafka.group.context import Context
-from streamnb.transport.kafka.io.reading import Progress
-from streamnb.transport.kafka.layout import survey_sources
-from streamnb.transport.kafka.outage import OutageDeadline
+from streamnb.transport.kafka.group.context import ReplicaContext
+from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
+from streamnb.transport.kafka.topology import describe_sources
 
 
-class CrowdedError(UsageError):
-    """The partitions are shared out, where only a single daemon can join the labels."""
+class SingleReplicaError(UsageError):
+    """The group has a second replica, though only a single one can join its labels."""
 
 
 class _AbandonedError(Exception):
-    pass
+    """The end of a restore whose assignment is no longer wanted."""
 
 
 class Restore:
-    """It begins once `after` is over, so that there is one producer, and one model in memory, at a time."""
+    """A background task that builds an `ActiveAssignment`.
+
+    It begins once `after` is done, so that there is one producer, and one model in memory, at a time.
+    """
 
     def __init__(
         self,
-        context: Context,
+        context: ReplicaContext,
         assignment: Assignment,
-        patience: OutageDeadline,
+        outage: OutageDeadline,
         has_labels_file: bool,
         after: Future[None],
     ) -> None:
         self.assignment = assignment
         self.begun_at = time.monotonic()
         self._context = context
-        self._patience = patience
+        self._outage = outage
         self._has_labels_file = has_labels_file
         self._abandoned = threading.Event()
         self._outcome = in_background(lambda: self._run(after))
@@ -47,7 +49,7 @@ class Restore:
         return self._outcome.result() if wait([self._outcome], timeout_seconds).done else None
 
     def abandon(self) -> Future[None]:
-        """The future is done once all that the restore opened is closed."""
+        """Cancel the restore. The future is done once all that it opened is closed."""
         self._abandoned.set()
         return in_background(self._discard)
 
@@ -55,18 +57,18 @@ class Restore:
         wait([after])
         self._check()
         context = self._context
-        sources = survey_sources(context.client.admin, context.options)
+        sources = describe_sources(context.client.admin, context.options)
         if not self.assignment.partitions <= sources.partitions:
             raise ClientError("the group was assigned partitions that this broker does not know yet")
-        reason = "--labels is a file" if self._has_labels_file else sources.inequality
+        reason = "--labels is a file" if self._has_labels_file else sources.count_mismatch
         if reason and self.assignment.partitions != sources.partitions:
-            raise CrowdedError(
+            raise SingleReplicaError(
                 f"{reason}, so the group {context.options.group} cannot have a second replica: "
                 "labels would not meet their events"
             )
         context.topics.check_shards(context.client.admin, sources.shards)
         return ActiveAssignment(
-            context, self.assignment, sources, self._patience, Progress(self._check, self._advanced)
+            context, self.assignment, sources, self._outage, ReadCallbacks(self._check, self._advanced)
         )
 
     def _discard(self) -> None:
@@ -79,4 +81,4 @@ class Restore:
 
     def _advanced(self) -> None:
         self._check()
-        self._patience.moved()
+        self._outage.record_progress()

@@ -1,4 +1,4 @@
-"""Housekeeping, off the loop: taking snapshots, and deleting what no restore needs any more."""
+"""Periodic work in the background: writing snapshots, and deleting what no restore needs any more."""
 
 import logging
 import time
@@ -11,9 +11,9 @@ from streamnb.errors import StreamnbError
 from streamnb.state.snapshot import Snapshot, take_snapshot
 from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.protocol import Partition
-from streamnb.transport.kafka.group.context import Context
+from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.state.journal import Journal
-from streamnb.transport.kafka.state.snapshot_topic import Listed, SnapshotTopic
+from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic, StoredSnapshot
 
 log = logging.getLogger(__name__)
 
@@ -22,84 +22,91 @@ RETRY_SECONDS = 5.0
 LAST_SNAPSHOT_SECONDS = 10.0  # of a clean stop; the journal has everything anyway
 
 
-class _Taken(NamedTuple):
+class _TakenSnapshot(NamedTuple):
+    """A snapshot that is yet to be written, and how much of the journal it holds."""
+
     snapshot: Snapshot
     journal_offset: int
     entries: int
 
 
 class SnapshotScheduler:
-    """The group's leader takes the snapshots, and so does any replica whose basis `is_outdated`."""
+    """The schedule of one assignment's snapshots and trimming.
+
+    The leader, which has the input's first partition, takes the snapshots. Any replica takes one if its
+    base snapshot `is_outdated`: it was a fallback, or has an older config.
+    """
 
     def __init__(
         self,
-        context: Context,
+        context: ReplicaContext,
         engine: Engine,
         journal: Journal,
-        basis: Listed,
+        base: StoredSnapshot,
         is_leader: bool,
         is_outdated: bool,
     ) -> None:
         self._context = context
         self._engine = engine
         self._journal = journal
-        self._shelf = SnapshotTopic(context.client, context.topics)
-        self._era = basis.era
+        self._snapshot_topic = SnapshotTopic(context.client, context.topics)
+        self._era = base.era
         self._is_leader = is_leader
         self._saved_entries = None if is_outdated else 0
-        self._round: Future[None] | None = None
+        self._job: Future[None] | None = None
         # By the snapshot's age and not ours, or a daemon that restarts often would never take one.
         every_seconds = context.config.snapshots.every_seconds
-        age_seconds = every_seconds if is_outdated else max(time.time() - basis.manifest.taken_at, 0)
+        age_seconds = every_seconds if is_outdated else max(time.time() - base.manifest.taken_at, 0)
         self._due_at = time.monotonic() + every_seconds - age_seconds
 
-    def turn(self, low_waters: Mapping[Partition, int]) -> None:
-        """Only between transactions, when all that the model holds is committed. So must `low_waters` be."""
-        if time.monotonic() < self._due_at or (self._round and not self._round.done()):
+    def run_if_due(self, trim_offsets: Mapping[Partition, int]) -> None:
+        """Start the next job if it is due. Call it between transactions, when the model is all committed."""
+        if time.monotonic() < self._due_at or (self._job and not self._job.done()):
             return
-        if self._round is not None:
-            self._round.result()
+        if self._job is not None:
+            self._job.result()
         every_seconds = self._context.config.snapshots.every_seconds
         taken = self._take() if self._wants_snapshot() else None
         was_blocked = taken is None and self._wants_snapshot()
         self._due_at = time.monotonic() + (
             min(RETRY_SECONDS, every_seconds) if was_blocked else every_seconds
         )
-        self._round = in_background(lambda: self._keep_house(taken, low_waters))
+        self._job = in_background(lambda: self._write_and_trim(taken, trim_offsets))
 
-    def finish(self, low_waters: Mapping[Partition, int]) -> None:
+    def finish(self, trim_offsets: Mapping[Partition, int]) -> None:
+        """Write a last snapshot, if one is wanted and there is time."""
         deadline = time.monotonic() + LAST_SNAPSHOT_SECONDS
-        for _ in range(2):  # the round under way, and then one for what has changed since
-            if self._round is not None and wait([self._round], max(deadline - time.monotonic(), 0)).not_done:
+        for _ in range(2):  # the job under way, and then one for what has changed since
+            if self._job is not None and wait([self._job], max(deadline - time.monotonic(), 0)).not_done:
                 return
             if self._wants_snapshot():
                 self._due_at = 0
-                self.turn(low_waters)
+                self.run_if_due(trim_offsets)
 
     def _wants_snapshot(self) -> bool:
         return self._saved_entries is None or (
             self._is_leader and self._journal.entries > self._saved_entries
         )
 
-    def _take(self) -> _Taken | None:
-        if (offset := self._journal.prefix(PREFIX_STALL_SECONDS)) is None:
+    def _take(self) -> _TakenSnapshot | None:
+        if (offset := self._journal.applied_prefix(PREFIX_STALL_SECONDS)) is None:
             return None
         snapshot = take_snapshot(self._context.config, self._engine.model, time.time())
-        return _Taken(snapshot, offset, self._journal.entries)
+        return _TakenSnapshot(snapshot, offset, self._journal.entries)
 
-    def _keep_house(self, taken: _Taken | None, low_waters: Mapping[Partition, int]) -> None:
+    def _write_and_trim(self, taken: _TakenSnapshot | None, trim_offsets: Mapping[Partition, int]) -> None:
         context = self._context
         try:
             if taken is not None:
-                listed = self._shelf.write(taken.snapshot, self._era, taken.journal_offset)
+                stored = self._snapshot_topic.write(taken.snapshot, self._era, taken.journal_offset)
                 self._saved_entries = taken.entries
-                log.info("took the snapshot %s (%s bytes)", listed.name, f"{listed.manifest.size_bytes:,}")
-            catalogue = self._shelf.catalogue(context.new_patience().progress)
-            for newest in catalogue.current[:1]:
-                context.events.snapshot(newest.manifest.taken_at, newest.manifest.size_bytes)
+                log.info("took the snapshot %s (%s bytes)", stored.name, f"{stored.manifest.size_bytes:,}")
+            listing = self._snapshot_topic.listing(context.new_outage_deadline().callbacks)
+            for newest in listing.current[:1]:
+                context.listener.snapshot(newest.manifest.taken_at, newest.manifest.size_bytes)
             if self._is_leader:
-                self._shelf.prune(catalogue, time.time(), context.config.snapshots.keep_seconds)
-            if low_waters:
-                context.client.admin.delete_before(low_waters)
+                self._snapshot_topic.prune(listing, time.time(), context.config.snapshots.keep_seconds)
+            if trim_offsets:
+                context.client.admin.delete_before(trim_offsets)
         except StreamnbError as error:
             log.warning("snapshots and trimming are put off to the next round: %s", error)

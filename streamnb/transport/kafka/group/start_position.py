@@ -1,101 +1,91 @@
-"""Where a replica takes up its partitions: at the group's offsets or, where it has none, at --start."""
+"""Where a replica starts on its partitions: at the group's offsets or, where it has none, at --start."""
 
-import logging
 import math
 import time
 from collections.abc import Collection
 from typing import NamedTuple
 
 from streamnb.errors import StateError
-from streamnb.transport.kafka.clients.protocol import Admin, Client, Partition, Position, Tick
-from streamnb.transport.kafka.layout import GroupOptions
-from streamnb.transport.kafka.state.formats import Checkpoint, from_note
+from streamnb.transport.kafka.clients.protocol import Admin, Client, CommittedOffset, OnWait, Partition
+from streamnb.transport.kafka.state.formats import ShardCheckpoint, from_offset_metadata
 from streamnb.transport.kafka.topics import InternalTopics
+from streamnb.transport.kafka.topology import GroupOptions, start_offsets
 from streamnb.transport.protocol import Start
 
-log = logging.getLogger(__name__)
-
-_RESET = "Say where to go on, with kafka-consumer-groups.sh --reset-offsets; the model is kept"
+_RESET_ADVICE = "Say where to go on, with kafka-consumer-groups.sh --reset-offsets; the model is kept"
 
 
 class StartPosition(NamedTuple):
+    """The offsets to read the sources from, and the checkpoints to restore the join from."""
+
     offsets: dict[Partition, int]
-    checkpoints: dict[int, Checkpoint]  # by shard
-
-
-def start_offsets(admin: Admin, partitions: Collection[Partition], start: Start) -> dict[Partition, int]:
-    ends = admin.offsets(partitions, "stable")
-    found = ends if start == "latest" else admin.offsets(partitions, start)
-    offsets = {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
-    history = sum(max(ends[partition] - offset, 0) for partition, offset in offsets.items())
-    topics = " and ".join(sorted({partition.topic for partition in partitions}))
-    log.info("beginning %s with about %s records of history", topics, f"{history:,}")
-    return offsets
+    checkpoints: dict[int, ShardCheckpoint]  # by shard
 
 
 def find_start_position(
-    client: Client, options: GroupOptions, owned: Collection[Partition], tick: Tick
+    client: Client, options: GroupOptions, owned: Collection[Partition], on_wait: OnWait
 ) -> StartPosition:
-    committed = client.committed(options.group, owned, tick) if owned else {}
+    committed = client.committed(options.group, owned, on_wait) if owned else {}
     _check_in_range(client.admin, committed)
     offsets = {partition: position.offset for partition, position in committed.items()}
     checkpoints = _checkpoints(committed)
-    unnoted = {partition.number for partition in owned} - checkpoints.keys()
-    if not unnoted and len(offsets) == len(owned):
+    without_checkpoint = {partition.number for partition in owned} - checkpoints.keys()
+    if not without_checkpoint and len(offsets) == len(owned):
         return StartPosition(offsets, checkpoints)
-    start = _group_start(client, options, tick)
+    start = _group_start(client, options, on_wait)
     since = time.time() if start == "latest" else 0.0 if start == "earliest" else start
-    shards = [Partition(InternalTopics.of(options.group).pending, shard) for shard in unnoted]
+    shards = [Partition(InternalTopics.of(options.group).pending, shard) for shard in without_checkpoint]
     _check_not_expired(client.admin, options, shards, offsets)
     for shard, earliest in client.admin.offsets(shards, "earliest").items():
-        # All that pending still holds is read, and what has had its time is forgotten again.
-        checkpoints[shard.number] = Checkpoint(-math.inf, 0, earliest, since)
+        # All that pending still holds is read, and what is past its window expires again.
+        checkpoints[shard.number] = ShardCheckpoint(-math.inf, 0, earliest, since)
     if fresh := [partition for partition in owned if partition not in offsets]:
         offsets |= start_offsets(client.admin, fresh, start)
     return StartPosition(offsets, checkpoints)
 
 
-def _checkpoints(committed: dict[Partition, Position]) -> dict[int, Checkpoint]:
-    """Both topics' offsets carry their shard's. They differ only if the group ran a while without labels."""
-    notes = [
+def _checkpoints(committed: dict[Partition, CommittedOffset]) -> dict[int, ShardCheckpoint]:
+    """Each shard's newest checkpoint. Its two topics' differ only if the group ran a while without labels."""
+    found = [
         (partition.number, checkpoint)
         for partition, position in committed.items()
-        if (checkpoint := from_note(position.note, f"the group's offset on {partition}"))
+        if (checkpoint := from_offset_metadata(position.metadata, f"the group's offset on {partition}"))
     ]
-    return dict(sorted(notes, key=lambda note: (note[1].pending_offset, note[1].floor, note[1].clock)))
+    return dict(sorted(found, key=lambda pair: (pair[1].pending_offset, pair[1].floor, pair[1].stream_time)))
 
 
-def _group_start(client: Client, options: GroupOptions, tick: Tick) -> Start:
-    """--start counts once. Partitions that the group meets later begin at the same time as its first did."""
-    first = client.committed(options.group, [Partition(options.input.topic, 0)], tick)
+def _group_start(client: Client, options: GroupOptions, on_wait: OnWait) -> Start:
+    """The start for partitions without offsets: --start in a new group, else the time that it began from."""
+    first = client.committed(options.group, [Partition(options.input.topic, 0)], on_wait)
     if not first:
         return options.start
     checkpoint = _checkpoints(first).get(0)
     return checkpoint.since if checkpoint and checkpoint.since else "earliest"
 
 
-def _check_in_range(admin: Admin, committed: dict[Partition, Position]) -> None:
+def _check_in_range(admin: Admin, committed: dict[Partition, CommittedOffset]) -> None:
     earliest, ends = admin.offsets(committed, "earliest"), admin.offsets(committed, "latest")
     for partition, (offset, _) in committed.items():
         if offset < earliest[partition]:
             lost = f"{earliest[partition] - offset:,} records have aged out of {partition} unread"
             raise StateError(
-                f"{lost}: the group is at offset {offset}, and it begins at {earliest[partition]}. {_RESET}"
+                f"{lost}: the group is at offset {offset}, and it begins at {earliest[partition]}. "
+                f"{_RESET_ADVICE}"
             )
         if offset > ends[partition]:
             gap = f"the group is at offset {offset} of {partition}, which ends at {ends[partition]}"
-            raise StateError(f"{gap}: the topic was cut short or made anew. {_RESET}")
+            raise StateError(f"{gap}: the topic was cut short or made anew. {_RESET_ADVICE}")
 
 
 def _check_not_expired(
     admin: Admin, options: GroupOptions, shards: list[Partition], offsets: dict[Partition, int]
 ) -> None:
-    """Offsets are committed before a shard's first write, so one that was written has had them."""
+    """Raise if a shard was written but has no offsets, which are committed before its first write."""
     placed = {partition.number for partition in offsets}
     for shard, end in admin.offsets(shards, "latest").items():
         if end > 0 and shard.number not in placed:
             raise StateError(
                 f"the group {options.group} has run before, but has no offset on partition {shard.number} of "
                 f"{options.input.topic}: its offsets have expired or were deleted, "
-                f"or it read another topic. {_RESET}"
+                f"or it read another topic. {_RESET_ADVICE}"
             )

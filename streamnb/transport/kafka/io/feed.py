@@ -11,23 +11,23 @@ from streamnb.engine.records import Batch, Origin
 from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Admin, Client, Partition
+from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.io.merge import OwnTimes, PartitionBuffer, merge
-from streamnb.transport.kafka.io.reading import SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.outage import OutageDeadline
 
 PARTITION_FETCH_BYTES = 2**20
-HELD_BYTES = 64 * 2**20  # fetched and waiting, beyond which the partitions that are ahead are paused
+BUFFERED_BYTES = 64 * 2**20  # fetched and waiting, beyond which the partitions that are ahead are paused
 PROBE_EVERY_SECONDS = 1.0
 PROBE_VALID_SECONDS = 3.0
 BACKLOG_RECORDS = 1000  # a fetch this large may well run past what the last probe saw
 
 
-class Ends:
-    """Where the partitions' committed records end. Asking also shows whether the cluster is there."""
+class EndOffsets:
+    """The partitions' last stable offsets, probed in the background. A probe also shows an outage."""
 
-    def __init__(self, admin: Admin, partitions: list[Partition], patience: OutageDeadline) -> None:
+    def __init__(self, admin: Admin, partitions: list[Partition], outage: OutageDeadline) -> None:
         self._ask = partial(admin.offsets, partitions, "stable")
-        self._patience = patience
+        self._outage = outage
         self._asked_at = self.known_at = time.monotonic()
         self._probe: Future[dict[Partition, int]] | None = None
         self.offsets = self._ask()
@@ -50,58 +50,63 @@ class Ends:
             try:
                 self.offsets, self.known_at = probe.result(), self._asked_at
             except ClientError as error:
-                self._patience.failed(str(error))
+                self._outage.record_failure(str(error))
 
 
 class Feed:
+    """A reader of source partitions, which buffers each and merges them into batches in time order."""
+
     def __init__(
         self,
         client: Client,
         offsets: Mapping[Partition, int],
         labels_topic: str | None,
         settings: KafkaSettings,
-        patience: OutageDeadline,
+        outage: OutageDeadline,
         own_times: OwnTimes | None = None,
     ) -> None:
         # Events first, so that one goes before a label of the same millisecond.
         ordered = sorted(offsets, key=lambda partition: (partition.topic == labels_topic, partition.number))
-        self._lanes = {
+        self._buffers = {
             key: PartitionBuffer(Origin(key.topic, key.number, key.topic == labels_topic)) for key in ordered
         }
         self._settings = settings
-        self._patience = patience
+        self._outage = outage
         self._own_times = own_times if len(offsets) > 1 else None
         self._fetched = dict(offsets)
         self._paused: set[Partition] = set()
         self._idle_since: float | None = None
-        self._ends = Ends(client.admin, ordered, patience)
+        self._ends = EndOffsets(client.admin, ordered, outage)
         self._reader = client.reader(offsets, PARTITION_FETCH_BYTES) if offsets else None
 
     def read(self, timeout_seconds: float) -> Batch:
         self._fetch(timeout_seconds)
         limits = self._settings.batch_records, self._settings.batch_bytes
-        batch = merge(list(self._lanes.values()), self._behind(), *limits)
+        batch = merge(list(self._buffers.values()), self._behind(), *limits)
         batch.now = time.time()
         idle_since, now = self._idle_since, time.monotonic()
         self._idle_since = now if self.caught_up() else None
         if not batch.values and self._idle_since is not None:
-            self._patience.all_is_well()
+            self._outage.record_success()
             if idle_since is not None and now - idle_since < PROBE_VALID_SECONDS + timeout_seconds:
                 batch.idle_seconds = now - idle_since
         return batch
 
     def caught_up(self) -> bool:
-        return self._ends.are_fresh and not self._behind() and not any(self._lanes.values())
+        return self._ends.are_fresh and not self._behind() and not any(self._buffers.values())
 
     def confirm_caught_up(self) -> bool:
-        """As of now, and not of the last probe."""
+        """Whether all has been read as of now, and not as of the last probe."""
         now = time.monotonic()
         self._ends.refresh(at_once=True)
         return self._ends.known_at >= now and self.caught_up()
 
     def positions(self) -> dict[Partition, int]:
-        """Everything below these has been handed over."""
-        return {key: lane.first_offset if lane else self._fetched[key] for key, lane in self._lanes.items()}
+        """The offsets below which every record has been returned in a batch."""
+        return {
+            key: buffer.first_offset if buffer else self._fetched[key]
+            for key, buffer in self._buffers.items()
+        }
 
     def lag(self) -> dict[tuple[str, int], int]:
         return {
@@ -114,7 +119,9 @@ class Feed:
             self._reader.close()
 
     def _behind(self) -> list[PartitionBuffer]:
-        return [lane for key, lane in self._lanes.items() if self._fetched[key] < self._ends.offsets[key]]
+        return [
+            buffer for key, buffer in self._buffers.items() if self._fetched[key] < self._ends.offsets[key]
+        ]
 
     def _fetch(self, timeout_seconds: float) -> None:
         self._ends.refresh()
@@ -124,26 +131,26 @@ class Feed:
         behind = self._behind()
         if not all(behind):
             timeout_seconds = min(timeout_seconds, SHORT_WAIT_SECONDS)
-        elif any(self._lanes.values()):
+        elif any(self._buffers.values()):
             if min(map(len, behind), default=math.inf) >= self._settings.batch_records:
                 return  # a whole batch is at hand
             timeout_seconds = 0
         self._pause_those_ahead()
         fetched, now = self._reader.fetch(timeout_seconds), time.time()
         for partition, records in fetched.items():
-            self._lanes[partition].extend(records, now, self._own_times)
-        self._fetched = {partition: self._reader.position(partition) for partition in self._lanes}
+            self._buffers[partition].extend(records, now, self._own_times)
+        self._fetched = {partition: self._reader.position(partition) for partition in self._buffers}
         is_backlog = sum(len(records.offsets) for records in fetched.values()) >= BACKLOG_RECORDS
-        if is_backlog and len(self._lanes) > max(1, len(self._behind())):
+        if is_backlog and len(self._buffers) > max(1, len(self._behind())):
             self._ends.refresh(at_once=True)
 
     def _pause_those_ahead(self) -> None:
         assert self._reader is not None
-        held = {key: int(lane.sizes_bytes.sum()) for key, lane in self._lanes.items() if lane}
-        share_bytes = HELD_BYTES // len(self._lanes)
-        paused = {key for key in self._paused if held.get(key, 0) > share_bytes // 2}
-        if sum(held.values()) > HELD_BYTES:
-            paused |= {key for key, size_bytes in held.items() if size_bytes > share_bytes}
+        buffered = {key: int(buffer.sizes_bytes.sum()) for key, buffer in self._buffers.items() if buffer}
+        share_bytes = BUFFERED_BYTES // len(self._buffers)
+        paused = {key for key in self._paused if buffered.get(key, 0) > share_bytes // 2}
+        if sum(buffered.values()) > BUFFERED_BYTES:
+            paused |= {key for key, size_bytes in buffered.items() if size_bytes > share_bytes}
         if paused != self._paused:
             self._reader.pause(paused - self._paused)
             self._reader.resume(self._paused - paused)

@@ -5,7 +5,7 @@ from streamnb.transport.protocol import Source
 
 
 class LabelsFile:
-    """A file has no offsets to go back to, so a batch is kept until its transaction has committed."""
+    """A source of labels without offsets to go back to. It keeps a batch until that has been committed."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

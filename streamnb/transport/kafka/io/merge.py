@@ -22,11 +22,11 @@ class PartitionBuffer:
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.columns: list[list[Any]] = [[], [], [], [], []]  # values, offsets, times, keys, headers
-        self.turns: Floats = np.empty(0)  # the time by which each is merged, which never goes back
+        self.merge_times: Floats = np.empty(0)  # the time by which each is merged, which never goes back
         self.sizes_bytes: Integers = np.empty(0, np.int64)
 
     def __len__(self) -> int:
-        return len(self.turns)
+        return len(self.merge_times)
 
     @property
     def first_offset(self) -> int:
@@ -35,12 +35,14 @@ class PartitionBuffer:
 
     def extend(self, records: Records, now: float, own_times: OwnTimes | None = None) -> None:
         stamps = np.array(records.timestamps_ms, np.float64)
-        turns = times = np.where(stamps < 0, now, stamps / 1000)
+        merge_times = times = np.where(stamps < 0, now, stamps / 1000)
         if own_times is not None and (found := own_times(records.values)) is not None:
             own = np.array(found, np.float64)
-            turns = np.where(np.isnan(own), times, own)
+            merge_times = np.where(np.isnan(own), times, own)
         # A record from the future would keep its partition waiting behind all the others.
-        self.turns = np.maximum.accumulate(np.concatenate([self.turns, np.minimum(turns, now)]))
+        self.merge_times = np.maximum.accumulate(
+            np.concatenate([self.merge_times, np.minimum(merge_times, now)])
+        )
         self.sizes_bytes = np.concatenate([self.sizes_bytes, _sizes_bytes(records)])
         added = (records.values, records.offsets, times.tolist(), records.keys, records.headers)
         for column, more in zip(self.columns, added, strict=True):
@@ -50,27 +52,32 @@ class PartitionBuffer:
         for target, column in zip(columns, self.columns, strict=True):
             target += column[:count]
             del column[:count]
-        self.turns, self.sizes_bytes = self.turns[count:], self.sizes_bytes[count:]
+        self.merge_times, self.sizes_bytes = self.merge_times[count:], self.sizes_bytes[count:]
 
 
 def merge(
-    lanes: Sequence[PartitionBuffer], behind: Collection[PartitionBuffer], most_records: int, most_bytes: int
+    buffers: Sequence[PartitionBuffer],
+    behind: Collection[PartitionBuffer],
+    most_records: int,
+    most_bytes: int,
 ) -> Batch:
-    """Take the oldest records that nothing unfetched can precede. Ties go to the earlier lane.
+    """Take the oldest records that nothing unfetched can precede. Ties go to the earlier buffer.
 
-    `behind` are the lanes with more to fetch. The others hold nothing back.
+    `behind` are the buffers with more to fetch. The others hold nothing back.
     """
-    horizon = min((lane.turns[-1] if lane else -math.inf for lane in behind), default=math.inf)
+    horizon = min((buffer.merge_times[-1] if buffer else -math.inf for buffer in behind), default=math.inf)
     ready = {
-        lane: count
-        for lane in lanes
-        if lane and (count := int(lane.turns[:most_records].searchsorted(horizon, "right")))
+        buffer: count
+        for buffer in buffers
+        if buffer and (count := int(buffer.merge_times[:most_records].searchsorted(horizon, "right")))
     }
     if not ready:
         return Batch()
-    order = np.concatenate([lane.turns[:count] for lane, count in ready.items()]).argsort(kind="stable")
+    order = np.concatenate([buffer.merge_times[:count] for buffer, count in ready.items()]).argsort(
+        kind="stable"
+    )
     order = order[:most_records]
-    sizes_bytes = np.concatenate([lane.sizes_bytes[:count] for lane, count in ready.items()])
+    sizes_bytes = np.concatenate([buffer.sizes_bytes[:count] for buffer, count in ready.items()])
     order = order[: max(1, sizes_bytes[order].cumsum().searchsorted(most_bytes, "right"))]
     owners = np.repeat(np.arange(len(ready)), list(ready.values()))
     taken = np.bincount(owners[order], minlength=len(ready)).tolist()
@@ -78,12 +85,12 @@ def merge(
 
 
 def _gather(counts: dict[PartitionBuffer, int], order: Integers) -> Batch:
-    """`order` indexes the lanes' first records, laid end to end."""
+    """Move records into a batch. `order` indexes the buffers' first records, laid end to end."""
     columns: list[Any] = [[], [], [], [], []]
     origins: list[Origin] = []
-    for lane, count in counts.items():
-        lane.move(count, columns)
-        origins += [lane.origin] * count
+    for buffer, count in counts.items():
+        buffer.move(count, columns)
+        origins += [buffer.origin] * count
     columns.append(origins)
     if (np.diff(order) < 0).any():
         columns = list(map(itemgetter(*order.tolist()), columns))

@@ -12,19 +12,19 @@ from streamnb.errors import StreamnbError
 from streamnb.transport import outgoing
 from streamnb.transport.addresses import Address, KafkaAddress
 from streamnb.transport.kafka.clients.protocol import Admin, SizeLimits, Write
-from streamnb.transport.kafka.layout import GroupOptions
 from streamnb.transport.kafka.topics import (
     RECORD_BYTES,
     RECORD_OVERHEAD_BYTES,
     message_limit_bytes,
     require_topic,
 )
+from streamnb.transport.kafka.topology import GroupOptions
 from streamnb.transport.protocol import Messages, Sink
 
 _HEADER_OVERHEAD_BYTES = 10  # two lengths
 
 
-class TopicOutlet:
+class OutputTopic:
     """A topic on the input's cluster. A message goes to its record's partition number, to keep the order."""
 
     def __init__(self, admin: Admin, address: KafkaAddress) -> None:
@@ -43,6 +43,8 @@ class TopicOutlet:
 
 
 class Outputs:
+    """The destinations of a group's predictions and dead letters."""
+
     def __init__(
         self,
         admin: Admin,
@@ -50,15 +52,15 @@ class Outputs:
         local: Collection[Address],
         open_sink: Callable[[Address], Sink],
     ) -> None:
-        def outlet(address: Address) -> TopicOutlet | Sink:
+        def destination(address: Address) -> OutputTopic | Sink:
             if isinstance(address, KafkaAddress) and address in local:
-                return TopicOutlet(admin, address)
+                return OutputTopic(admin, address)
             return open_sink(address)
 
-        self._predictions = outlet(options.output)
-        self._dead_letters = None if options.dead_letter is None else outlet(options.dead_letter)
-        self._outlets = [found for found in (self._predictions, self._dead_letters) if found is not None]
-        inside = [found for found in self._outlets if isinstance(found, TopicOutlet)]
+        self._predictions = destination(options.output)
+        self._dead_letters = None if options.dead_letter is None else destination(options.dead_letter)
+        self._destinations = [found for found in (self._predictions, self._dead_letters) if found is not None]
+        inside = [found for found in self._destinations if isinstance(found, OutputTopic)]
         self.topics = [found.topic for found in inside]
         limits = [RECORD_BYTES, *(found.limit_bytes for found in inside)]
         self.size_limits = SizeLimits(min(limits), max(limits))
@@ -80,9 +82,9 @@ class Outputs:
         return writes
 
     def close(self) -> None:
-        for outlet in self._outlets:
-            if not isinstance(outlet, TopicOutlet):
-                outlet.close()
+        for destination in self._destinations:
+            if not isinstance(destination, OutputTopic):
+                destination.close()
 
     def _reject(self, batch: Batch, outcome: Outcome, oversized: dict[int, int]) -> None:
         """Turn these predictions into dead letters, or one event would stop the daemon at every start."""
@@ -110,12 +112,12 @@ def pick_rows(messages: Messages, rows: list[int]) -> Messages:
 
 
 def _send(
-    outlet: TopicOutlet | Sink, messages: Messages, batch: Batch, rows: Sequence[int | None]
+    destination: OutputTopic | Sink, messages: Messages, batch: Batch, rows: Sequence[int | None]
 ) -> list[Write]:
-    if isinstance(outlet, TopicOutlet):
+    if isinstance(destination, OutputTopic):
         origins = batch.origins
-        return outlet.writes(messages, [None if row is None else origins[row].partition for row in rows])
-    outlet.write(messages)
+        return destination.writes(messages, [None if row is None else origins[row].partition for row in rows])
+    destination.write(messages)
     return []
 
 
@@ -132,7 +134,7 @@ def _oversized(messages: Messages, most_bytes: int | None) -> dict[int, int]:
 
 
 def _fitted_dead_letters(batch: Batch, outcome: Outcome, most_bytes: int | None) -> Messages:
-    """A letter is cut to make room for its key and headers, but goes without them if they take half."""
+    """Encode dead letters, cut to leave room for their keys and headers, or without those that take half."""
     messages = outgoing.dead_letters(batch, outcome, most_bytes)
     if most_bytes is None or not (oversized := _oversized(messages, most_bytes)):
         return messages

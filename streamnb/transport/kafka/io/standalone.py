@@ -7,7 +7,6 @@ from streamnb.engine.records import Batch
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
-from streamnb.transport.kafka.group.start_position import start_offsets
 from streamnb.transport.kafka.io.feed import Feed
 from streamnb.transport.kafka.io.outputs import pick_rows
 from streamnb.transport.kafka.outage import OutageDeadline
@@ -17,11 +16,14 @@ from streamnb.transport.kafka.topics import (
     partitions_of,
     require_topic,
 )
+from streamnb.transport.kafka.topology import start_offsets
 from streamnb.transport.protocol import Messages, Start
 
 
 class KafkaSink:
-    """A message goes to its key's partition. Those without a key all go to the first, to keep their order."""
+    """A topic as a sink. A message goes to its key's partition or, to keep the order, the first if it has
+    none.
+    """
 
     def __init__(self, address: KafkaAddress, config: Config) -> None:
         self._topic = address.topic
@@ -44,23 +46,23 @@ class KafkaSink:
 
 
 class KafkaSource:
-    """Every partition of a topic, from `start` on. It has no end, and no offsets are kept."""
+    """A topic as a source: every partition, from `start` on. It has no end, and no offsets are kept."""
 
     def __init__(self, address: KafkaAddress, config: Config, start: Start, is_labels: bool) -> None:
-        self._patience = OutageDeadline(config.kafka.outage_seconds, address.servers)
+        self._outage = OutageDeadline(config.kafka.outage_seconds, address.servers)
         with ExitStack() as stack:
             client = stack.enter_context(closing(connect(address.servers, config.kafka)))
             partitions = partitions_of(address.topic, require_topic(client.admin, address))
             offsets = start_offsets(client.admin, partitions, start)
-            feed = Feed(client, offsets, address.topic if is_labels else None, config.kafka, self._patience)
+            feed = Feed(client, offsets, address.topic if is_labels else None, config.kafka, self._outage)
             self._feed = stack.enter_context(closing(feed))
             self._resources = stack.pop_all()
 
     def read(self, timeout_seconds: float) -> Batch:
         batch = self._feed.read(timeout_seconds)
         if batch.values:
-            self._patience.all_is_well()
-        self._patience.check()
+            self._outage.record_success()
+        self._outage.check()
         return batch
 
     def close(self) -> None:

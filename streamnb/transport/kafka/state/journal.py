@@ -1,70 +1,69 @@
-"""The journal: every example that any replica has learned or unlearned, in one partition."""
+"""The journal: the model's changelog, with every replica's updates in one partition."""
 
 import time
 from collections.abc import Callable, Iterable
 
-from streamnb.transport.kafka.clients.protocol import Client, Partition, Reader, Span, Write
-from streamnb.transport.kafka.clients.settings import FETCH_BYTES
-from streamnb.transport.kafka.io.reading import (
-    SHORT_WAIT_SECONDS,
-    Progress,
-    Record,
-    fetch_records,
-    read_until,
-)
-from streamnb.transport.kafka.state.formats import Assembler, Chunk, decode, to_pieces
+from streamnb.transport.kafka.clients.protocol import Client, OffsetRange, Partition, Reader, Write
+from streamnb.transport.kafka.clients.settings import FETCH_BYTES, SHORT_WAIT_SECONDS
+from streamnb.transport.kafka.outage import ReadCallbacks
+from streamnb.transport.kafka.state.formats import ChangelogChunk, EntryAssembler, decode, encode_entry
+from streamnb.transport.kafka.state.reading import Record, fetch_records, read_until
 
 
 class Journal:
-    """Keeps one model up with the journal from `offset` on. What `writer` wrote, that model has learned."""
+    """The journal from `offset` on, as one model reads and writes it.
+
+    Other writers' entries are passed to `apply_updates`. Those of `writer` are skipped, since the model
+    has them already.
+    """
 
     def __init__(
         self,
         client: Client,
         partition: Partition,
         offset: int,
-        fold: Callable[[bytes], None],
+        apply_updates: Callable[[bytes], None],
         writer: str = "",
     ) -> None:
         self._admin = client.admin
         self._partition = partition
-        self._fold = fold
+        self._apply_updates = apply_updates
         self._writer = writer
-        self._assembler = Assembler()
+        self._assembler = EntryAssembler()
         self._read_to = self._written_to = offset
         self._reader: Reader | None = client.reader({partition: offset}, FETCH_BYTES)
-        self.entries = 0  # folded or written since `offset`
+        self.entries = 0  # applied or written since `offset`
 
-    def writes(self, lessons: bytes) -> list[Write]:
-        return [Write(*self._partition, to_pieces(self._writer, lessons))] if lessons else []
+    def writes(self, updates: bytes) -> list[Write]:
+        return [Write(*self._partition, encode_entry(self._writer, updates))] if updates else []
 
-    def wrote(self, span: Span) -> None:
-        self._written_to = span.last + 1
+    def wrote(self, written: OffsetRange) -> None:
+        self._written_to = written.last + 1
         self.entries += 1
 
-    def catch_up(self, progress: Progress) -> None:
+    def catch_up(self, callbacks: ReadCallbacks) -> None:
         """Read to the high watermark: behind an open transaction, committed entries are out of sight."""
         if self._reader is not None:
-            self._take(read_until(self._reader, self._admin.offsets([self._partition], "latest"), progress))
+            self._take(read_until(self._reader, self._admin.offsets([self._partition], "latest"), callbacks))
 
     def follow(self, timeout_seconds: float = 0) -> bool:
-        """Fold what has arrived, and say whether anything had."""
+        """Apply what has arrived, and say whether anything had."""
         if self._reader is None:
             return False
         records = fetch_records(self._reader, timeout_seconds)
         self._take(records)
         return bool(records)
 
-    def prefix(self, stall_seconds: float) -> int | None:
+    def applied_prefix(self, stall_seconds: float) -> int | None:
         """The offset below which the model holds every entry, and from which it holds none.
 
         There is none while our own entries lie beyond another replica's open transaction.
         """
-        moved_at = time.monotonic()
+        progress_at = time.monotonic()
         while self._reader and (self._read_to < self._written_to or not self._assembler.is_between_entries):
             if self.follow(SHORT_WAIT_SECONDS):
-                moved_at = time.monotonic()
-            elif time.monotonic() - moved_at > stall_seconds:
+                progress_at = time.monotonic()
+            elif time.monotonic() - progress_at > stall_seconds:
                 return None
         return max(self._read_to, self._written_to)
 
@@ -76,9 +75,9 @@ class Journal:
 
     def _take(self, records: Iterable[Record]) -> None:
         for record in records:
-            piece = decode(Chunk, record.value, record.where)
-            lessons = self._assembler.add(piece, record.where)
-            if lessons is not None and piece.writer != self._writer:
-                self._fold(lessons)
+            chunk = decode(ChangelogChunk, record.value, record.where)
+            updates = self._assembler.add(chunk, record.where)
+            if updates is not None and chunk.writer != self._writer:
+                self._apply_updates(updates)
                 self.entries += 1
             self._read_to = record.offset + 1

@@ -1,4 +1,4 @@
-"""The pending topic: each shard's remembered events and waiting labels, a batch to a record."""
+"""The pending topic: the join's changelog, with each shard's remembered events and waiting labels."""
 
 import time
 from collections import deque
@@ -8,49 +8,55 @@ from msgspec import Struct
 
 from streamnb.engine.records import Remembered
 from streamnb.errors import StateError
-from streamnb.transport.kafka.clients.protocol import Client, Partition, Span, Write
-from streamnb.transport.kafka.io.reading import Progress, read_range
-from streamnb.transport.kafka.state.formats import Assembler, Chunk, decode, to_pieces
+from streamnb.transport.kafka.clients.protocol import Client, OffsetRange, Partition, Write
+from streamnb.transport.kafka.outage import ReadCallbacks
+from streamnb.transport.kafka.state.formats import ChangelogChunk, EntryAssembler, decode, encode_entry
+from streamnb.transport.kafka.state.reading import read_range
 
-STRETCH_SECONDS = 5.0  # records this close in time are let go of together, which bounds our list of them
+RUN_SECONDS = 5.0  # records this close in time are trimmed together, which bounds the list of runs
 
 
-class _Stretch(Struct, gc=False):
+class _RecordRun(Struct, gc=False):
+    """Consecutive records of a shard that are trimmed together."""
+
     offset: int
     begun_at: float
     last: int  # the highest number among its events
 
 
-class _Shard:
+class _ShardOffsets:
+    """An index from a shard's event numbers to its offsets in `pending`."""
+
     def __init__(self, offset: int) -> None:
-        self._stretches: deque[_Stretch] = deque()
+        self._runs: deque[_RecordRun] = deque()
         self._end = offset
 
-    def note(self, span: Span, written_at: float, last: int) -> None:
-        if self._stretches and written_at - self._stretches[-1].begun_at < STRETCH_SECONDS:
-            self._stretches[-1].last = max(self._stretches[-1].last, last)
+    def add(self, written: OffsetRange, written_at: float, last: int) -> None:
+        if self._runs and written_at - self._runs[-1].begun_at < RUN_SECONDS:
+            self._runs[-1].last = max(self._runs[-1].last, last)
         else:
-            self._stretches.append(_Stretch(span.first, written_at, last))
-        self._end = span.last + 1
+            self._runs.append(_RecordRun(written.first, written_at, last))
+        self._end = written.last + 1
 
-    def low_water(self, floor: int) -> int:
-        while self._stretches and self._stretches[0].last < floor:
-            self._stretches.popleft()
-        return self._stretches[0].offset if self._stretches else self._end
+    def restore_offset(self, floor: int) -> int:
+        """The offset below which all events are numbered under `floor`, and so have expired."""
+        while self._runs and self._runs[0].last < floor:
+            self._runs.popleft()
+        return self._runs[0].offset if self._runs else self._end
 
 
-class Pending:
-    """Knows, for each shard, the offset below which a restore needs nothing."""
+class PendingChangelog:
+    """The assigned shards of `pending`, and for each the offset below which a restore needs nothing."""
 
     def __init__(self, topic: str, starts: Mapping[int, int], writer: str) -> None:
         self._topic = topic
         self._starts = {Partition(topic, shard): offset for shard, offset in starts.items()}
-        self._shards = {shard: _Shard(offset) for shard, offset in starts.items()}
+        self._shards = {shard: _ShardOffsets(offset) for shard, offset in starts.items()}
         self._writer = writer
 
-    def read(self, client: Client, progress: Progress) -> Iterator[bytes]:
-        """Once, before any write: all that the shards' earlier owners committed."""
-        earliest, ends = (client.admin.offsets(self._starts, place) for place in ("earliest", "latest"))
+    def read(self, client: Client, callbacks: ReadCallbacks) -> Iterator[bytes]:
+        """Yield all that the shards' earlier owners committed. Call it once, before any write."""
+        earliest, ends = (client.admin.offsets(self._starts, query) for query in ("earliest", "latest"))
         for partition, start in self._starts.items():
             if not earliest[partition] <= start <= ends[partition]:
                 raise StateError(
@@ -58,24 +64,24 @@ class Pending:
                     f"remembered events begin at {start}: some were deleted. To go on without them, reset "
                     "the offsets to where they are (kafka-consumer-groups.sh --reset-offsets --to-current)"
                 )
-        assemblers = {partition: Assembler() for partition in self._starts}
-        for record in read_range(client, self._starts, ends, progress):
-            piece = decode(Chunk, record.value, record.where)
-            span = Span(record.offset, record.offset)
-            written_at = record.timestamp_ms / 1000 if piece.index == 0 else 0  # an entry is never split
-            self._shards[record.partition.number].note(span, written_at, piece.last)
-            if (data := assemblers[record.partition].add(piece, record.where)) is not None:
+        assemblers = {partition: EntryAssembler() for partition in self._starts}
+        for record in read_range(client, self._starts, ends, callbacks):
+            chunk = decode(ChangelogChunk, record.value, record.where)
+            written = OffsetRange(record.offset, record.offset)
+            written_at = record.timestamp_ms / 1000 if chunk.index == 0 else 0  # an entry is never split
+            self._shards[record.partition.number].add(written, written_at, chunk.last)
+            if (data := assemblers[record.partition].add(chunk, record.where)) is not None:
                 yield data
 
     def writes(self, parts: Iterable[Remembered]) -> list[Write]:
         return [
-            Write(self._topic, part.shard, to_pieces(self._writer, part.data, part.last)) for part in parts
+            Write(self._topic, part.shard, encode_entry(self._writer, part.data, part.last)) for part in parts
         ]
 
-    def wrote(self, parts: Sequence[Remembered], spans: Sequence[Span]) -> None:
+    def wrote(self, parts: Sequence[Remembered], ranges: Sequence[OffsetRange]) -> None:
         now = time.time()
-        for part, span in zip(parts, spans, strict=True):
-            self._shards[part.shard].note(span, now, part.last)
+        for part, written in zip(parts, ranges, strict=True):
+            self._shards[part.shard].add(written, now, part.last)
 
-    def low_water(self, shard: int, floor: int) -> int:
-        return self._shards[shard].low_water(floor)
+    def restore_offset(self, shard: int, floor: int) -> int:
+        return self._shards[shard].restore_offset(floor)

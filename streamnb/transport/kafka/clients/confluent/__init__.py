@@ -11,14 +11,14 @@ from streamnb.errors import UsageError
 from streamnb.transport.kafka.background import Result
 from streamnb.transport.kafka.clients import settings as tuning
 from streamnb.transport.kafka.clients.confluent.admin import ConfluentAdmin
-from streamnb.transport.kafka.clients.confluent.calls import Complaints, library_log
+from streamnb.transport.kafka.clients.confluent.calls import ConnectionErrors, library_log
 from streamnb.transport.kafka.clients.confluent.consumer import (
     ConfluentMember,
     ConfluentReader,
     stable_offsets,
 )
 from streamnb.transport.kafka.clients.confluent.producer import ConfluentProducer
-from streamnb.transport.kafka.clients.protocol import Partition, Position, SizeLimits, Tick
+from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, SizeLimits
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
 
 _PREFETCH_KBYTES = 16 * 2**10
@@ -27,12 +27,14 @@ _LONGEST_MS = 2**31 - 1
 
 
 class ConfluentClient:
+    """The `Client` on confluent-kafka."""
+
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
         self._servers = ",".join(servers)
         self._settings = settings
-        complaints = Complaints()
-        admin = self._open(AdminClient, {"error_cb": complaints.hear}, {})
-        complaints.await_connection(admin, self._servers, settings)
+        errors = ConnectionErrors()
+        admin = self._open(AdminClient, {"error_cb": errors.record}, {})
+        errors.await_connection(admin, self._servers, settings)
         self.admin = ConfluentAdmin(admin, settings.connect_seconds)
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> ConfluentReader:
@@ -80,12 +82,12 @@ class ConfluentClient:
         return ConfluentProducer(producer, topics, seconds, is_transactional=transactional_id is not None)
 
     def committed(
-        self, group: str, partitions: Collection[Partition], tick: Tick
-    ) -> dict[Partition, Position]:
-        return stable_offsets(self._consumer({"group.id": group}), partitions, tick)
+        self, group: str, partitions: Collection[Partition], on_wait: OnWait
+    ) -> dict[Partition, CommittedOffset]:
+        return stable_offsets(self._consumer({"group.id": group}), partitions, on_wait)
 
     def close(self) -> None:
-        """The library lets go of an admin client when it is collected."""
+        """Do nothing: the library closes an admin client when it is collected."""
 
     def _consumer(self, own: Mapping[str, object]) -> Consumer:
         reading = {
@@ -102,9 +104,9 @@ class ConfluentClient:
         self,
         kind: Callable[[dict[str, Any]], Result],
         own: Mapping[str, object],
-        passed_on: Mapping[str, object],
+        properties: Mapping[str, object],
     ) -> Result:
-        chosen = {**self._common(), **own, **self._settings.common, **passed_on}
+        chosen = {**self._common(), **own, **self._settings.common, **properties}
         try:
             return kind({key: value for key, value in chosen.items() if value is not None})
         except KafkaException as error:

@@ -15,11 +15,13 @@ from confluent_kafka.cimpl import NewTopic
 
 from streamnb.transport.kafka.clients.confluent.calls import attempt
 from streamnb.transport.kafka.clients.failures import ClientError
-from streamnb.transport.kafka.clients.protocol import Partition, Place, TopicShape
+from streamnb.transport.kafka.clients.protocol import OffsetQuery, Partition, TopicDescription
 from streamnb.transport.kafka.clients.settings import milliseconds
 
 
 class ConfluentAdmin:
+    """The `Admin` on confluent-kafka."""
+
     def __init__(self, admin: AdminClient, timeout_seconds: float) -> None:
         self._admin = admin
         self._timeout: dict[str, Any] = {"request_timeout": timeout_seconds}
@@ -28,10 +30,10 @@ class ConfluentAdmin:
         cluster = self._answer("describe the cluster", self._admin.describe_cluster(**self._timeout))
         return cluster.cluster_id, frozenset((node.host, node.port) for node in cluster.nodes)
 
-    def shape(self, topic: str) -> TopicShape | None:
+    def describe(self, topic: str) -> TopicDescription | None:
         [asked] = self._admin.describe_topics(TopicCollection([topic]), **self._timeout).values()
         found = self._answer(f"describe the topic {topic}", asked, KafkaError.UNKNOWN_TOPIC_OR_PART)
-        return TopicShape(len(found.partitions), len(found.partitions[0].replicas)) if found else None
+        return TopicDescription(len(found.partitions), len(found.partitions[0].replicas)) if found else None
 
     def settings(self, topic: str) -> dict[str, str]:
         [asked] = self._admin.describe_configs(
@@ -45,17 +47,17 @@ class ConfluentAdmin:
         [asked] = self._admin.create_topics(request, **self._timeout).values()
         self._answer(f"create the topic {topic}", asked, KafkaError.TOPIC_ALREADY_EXISTS)
 
-    def offsets(self, partitions: Collection[Partition], place: Place) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
         if not partitions:
             return {}
         try:
-            return self._offsets(partitions, place)
+            return self._offsets(partitions, query)
         except ClientError:
             # After a leader has changed, the library would go by what it has cached for over a minute.
             with attempt("list offsets"):
                 for topic in {partition.topic for partition in partitions}:
                     self._admin.list_topics(topic, self._timeout["request_timeout"])
-            return self._offsets(partitions, place)
+            return self._offsets(partitions, query)
 
     def delete_before(self, offsets: Mapping[Partition, int]) -> None:
         request = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
@@ -67,9 +69,9 @@ class ConfluentAdmin:
         found = self._answer(f"describe the group {group}", asked, KafkaError.GROUP_ID_NOT_FOUND)
         return len(found.members) if found else 0
 
-    def _offsets(self, partitions: Collection[Partition], place: Place) -> dict[Partition, int]:
-        request = {TopicPartition(*partition): _spec(place) for partition in partitions}
-        isolation = IsolationLevel.READ_COMMITTED if place == "stable" else IsolationLevel.READ_UNCOMMITTED
+    def _offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
+        request = {TopicPartition(*partition): _spec(query) for partition in partitions}
+        isolation = IsolationLevel.READ_COMMITTED if query == "stable" else IsolationLevel.READ_UNCOMMITTED
         answers = self._admin.list_offsets(request, isolation_level=isolation, **self._timeout)
         return {
             Partition(key.topic, key.partition): self._answer("list offsets", asked).offset
@@ -80,14 +82,14 @@ class ConfluentAdmin:
         """The result, or None for the error that is tolerated."""
         with attempt(doing):
             error = asked.exception()
-            self._admin.poll(0)  # or its log lines and complaints would pile up
+            self._admin.poll(0)  # or its log lines and errors would pile up
             if isinstance(error, KafkaException) and error.args[0].code() == tolerated:
                 return None
             return asked.result()
 
 
-def _spec(place: Place) -> Any:
+def _spec(query: OffsetQuery) -> Any:
     specs: Any = OffsetSpec  # its methods are untyped
-    if isinstance(place, str):
-        return specs.earliest() if place == "earliest" else specs.latest()
-    return specs.for_timestamp(milliseconds(place))
+    if isinstance(query, str):
+        return specs.earliest() if query == "earliest" else specs.latest()
+    return specs.for_timestamp(milliseconds(query))

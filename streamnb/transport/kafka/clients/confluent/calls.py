@@ -9,32 +9,37 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from streamnb.config.kafka import KafkaSettings
-from streamnb.transport.kafka.clients.failures import AsDebug, connection_failure, failure, lasting_cause
+from streamnb.transport.kafka.clients.failures import (
+    DebugLogHandler,
+    connection_failure,
+    failure,
+    fatal_cause,
+)
 
-_GLANCE_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 library_log = logging.Logger("librdkafka")
-library_log.addHandler(AsDebug("librdkafka"))
+library_log.addHandler(DebugLogHandler("librdkafka"))
 
 
-class Complaints:
-    """Hears why the library cannot connect, which it tells only to a callback."""
+class ConnectionErrors:
+    """The reasons why the library cannot connect, which it gives only to a callback."""
 
     def __init__(self) -> None:
         self._latest = "no answer"
 
-    def hear(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN and not lasting_cause(self._latest):
+    def record(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN and not fatal_cause(self._latest):
             self._latest = error.str()
 
     def await_connection(self, admin: AdminClient, servers: str, settings: KafkaSettings) -> None:
         deadline = time.monotonic() + settings.connect_seconds
         answer = admin.describe_cluster(request_timeout=settings.connect_seconds)
-        while time.monotonic() < deadline and not lasting_cause(self._latest):
+        while time.monotonic() < deadline and not fatal_cause(self._latest):
             with suppress(TimeoutError, KafkaException):
-                answer.result(_GLANCE_SECONDS)
+                answer.result(_POLL_SECONDS)
                 return
-            admin.poll(_GLANCE_SECONDS if answer.done() else 0)
+            admin.poll(_POLL_SECONDS if answer.done() else 0)
         raise connection_failure(servers, settings.security_protocol, self._latest)
 
 

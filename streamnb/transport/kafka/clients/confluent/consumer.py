@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.confluent.calls import attempt, describe
 from streamnb.transport.kafka.clients.failures import failure
-from streamnb.transport.kafka.clients.protocol import Assignment, Partition, Position, Records, Tick
+from streamnb.transport.kafka.clients.protocol import Assignment, CommittedOffset, OnWait, Partition, Records
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 
 _FETCH_RECORDS = 20_000
@@ -23,6 +23,8 @@ _GROUP_METADATA = struct.Struct("=7si")  # how librdkafka's serialised form begi
 
 
 class ConfluentReader:
+    """The `Reader` on confluent-kafka."""
+
     def __init__(self, consumer: Consumer, offsets: Mapping[Partition, int], timeout_seconds: float) -> None:
         self._consumer = consumer
         self._positions = dict(offsets)
@@ -74,7 +76,7 @@ class ConfluentReader:
     def _is_record(self, message: Message) -> bool:
         if (error := message.error()) is None:
             return True
-        if error.code() == KafkaError._PARTITION_EOF:  # the only word of markers and aborted records
+        if error.code() == KafkaError._PARTITION_EOF:  # the only sign of markers and aborted records
             self._advance(_partition(message.topic(), message.partition()), message.offset() or 0)
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # a reader has no use for its group
             raise failure(self._doing, describe(error))
@@ -85,6 +87,8 @@ class ConfluentReader:
 
 
 class ConfluentMember:
+    """The `Member` on confluent-kafka."""
+
     def __init__(self, consumer: Consumer, topics: Sequence[str]) -> None:
         self._consumer = consumer
         self._assignment: Assignment | None = None
@@ -107,26 +111,26 @@ class ConfluentMember:
                 raise KafkaException(event.error())
 
     def _assigned(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
-        fence = consumer.consumer_group_metadata()
+        group_metadata = consumer.consumer_group_metadata()
         consumer.assign([])
-        _, generation = _GROUP_METADATA.unpack_from(fence)
+        _, generation = _GROUP_METADATA.unpack_from(group_metadata)
         partitions = frozenset(Partition(entry.topic, entry.partition) for entry in assigned)
-        # After a stall the generation is -1, which a broker would take for a commit that needs no fence.
-        self._assignment = Assignment(partitions, fence) if generation > 0 else None
+        # After a stall the generation is -1, which a broker would take for a commit from outside any group.
+        self._assignment = Assignment(partitions, group_metadata) if generation > 0 else None
 
     def _revoked(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
         self._assignment = None
 
 
 def stable_offsets(
-    consumer: Consumer, partitions: Collection[Partition], tick: Tick
-) -> dict[Partition, Position]:
+    consumer: Consumer, partitions: Collection[Partition], on_wait: OnWait
+) -> dict[Partition, CommittedOffset]:
     request = [TopicPartition(*partition) for partition in partitions]
     with closing(consumer), attempt("read the group's offsets"):
         while (answers := _committed(consumer, request)) is None:
-            tick()
+            on_wait()
     return {
-        Partition(answer.topic, answer.partition): Position(answer.offset, answer.metadata or "")
+        Partition(answer.topic, answer.partition): CommittedOffset(answer.offset, answer.metadata or "")
         for answer in answers
         if answer.offset >= 0
     }

@@ -10,26 +10,28 @@ from confluent_kafka import KafkaError, Message, Producer, TopicPartition
 from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.clients.confluent.calls import attempt, describe
 from streamnb.transport.kafka.clients.failures import failure
-from streamnb.transport.kafka.clients.protocol import Partition, Position, Span, Write
+from streamnb.transport.kafka.clients.protocol import CommittedOffset, OffsetRange, Partition, Write
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 
 _BY_KEY = -1
 
 
-class _Receipt:
-    """What the brokers said of one write."""
+class _DeliveryReport:
+    """The offsets and the first error that the brokers reported for one write."""
 
     def __init__(self) -> None:
         self.offsets: list[Any] = []
         self.error: KafkaError | None = None
 
-    def note(self, error: KafkaError | None, message: Message) -> None:
+    def add(self, error: KafkaError | None, message: Message) -> None:
         self.offsets.append(message.offset())
         if self.error is None:
             self.error = error
 
 
 class ConfluentProducer:
+    """The `Producer` on confluent-kafka."""
+
     def __init__(
         self, producer: Producer, topics: Collection[str], seconds: float, is_transactional: bool
     ) -> None:
@@ -47,39 +49,39 @@ class ConfluentProducer:
             self._producer.begin_transaction()
         self._in_transaction = True
 
-    def deliver(self, writes: Sequence[Write]) -> list[Span]:
+    def deliver(self, writes: Sequence[Write]) -> list[OffsetRange]:
         doing = f"write to {', '.join(sorted({write.topic for write in writes}))}"
         with attempt(doing):
-            receipts = [self._send(write) for write in writes]
+            deliveries = [self._send(write) for write in writes]
             if self._producer.flush(self._seconds):
                 raise failure(doing, "no answer in time")
-        for write, receipt in zip(writes, receipts, strict=True):
-            if receipt.error is not None:
-                raise failure(f"write to {write.topic}", describe(receipt.error))
-        return [Span(receipt.offsets[0], receipt.offsets[-1]) for receipt in receipts]
+        for write, delivery in zip(writes, deliveries, strict=True):
+            if delivery.error is not None:
+                raise failure(f"write to {write.topic}", describe(delivery.error))
+        return [OffsetRange(delivery.offsets[0], delivery.offsets[-1]) for delivery in deliveries]
 
-    def commit(self, positions: Mapping[Partition, Position], fence: object) -> None:
+    def commit(self, positions: Mapping[Partition, CommittedOffset], group_metadata: object) -> None:
         offsets = [TopicPartition(*partition, *position) for partition, position in positions.items()]
         with attempt("commit a transaction"):
-            self._producer.send_offsets_to_transaction(offsets, fence, self._seconds)
+            self._producer.send_offsets_to_transaction(offsets, group_metadata, self._seconds)
             self._producer.commit_transaction(self._seconds)
         self._in_transaction = False
 
     def close(self) -> None:
-        """The library's own `close` waits for a broker that may be gone; it lets go when it is collected."""
+        """Drop unsent records and abort. The library's own `close` would wait for a broker that is gone."""
         with suppress(StreamnbError), attempt("abort"):
             self._producer.purge(blocking=False)
             if self._in_transaction:
                 self._producer.abort_transaction(CLOSE_SECONDS)
 
-    def _send(self, write: Write) -> _Receipt:
-        receipt = _Receipt()
+    def _send(self, write: Write) -> _DeliveryReport:
+        delivery = _DeliveryReport()
         produce, topic = self._producer.produce, write.topic
         partition = _BY_KEY if write.partition is None else write.partition
         rows: Any = zip(write.values, write.keys or repeat(None), write.headers or repeat(()), strict=False)
         # A report costs as much as the record, and a transaction cannot commit without all its records.
         unreported = max(len(write.values) - 2, 0) if self._in_transaction else 0
-        for count, report in ((1, receipt.note), (unreported, None), (None, receipt.note)):
+        for count, report in ((1, delivery.add), (unreported, None), (None, delivery.add)):
             for value, key, headers in islice(rows, count):
                 produce(topic, value, key, partition, report, None, 0, headers or None)
-        return receipt
+        return delivery

@@ -10,7 +10,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from streamnb.config.kafka import KafkaSettings
 from streamnb.errors import UsageError
 from streamnb.transport.kafka.clients import settings as tuning
-from streamnb.transport.kafka.clients.protocol import Partition, Position, SizeLimits, Tick
+from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, SizeLimits
 from streamnb.transport.kafka.clients.python.admin import PythonAdmin
 from streamnb.transport.kafka.clients.python.calls import bootstrap
 from streamnb.transport.kafka.clients.python.consumer import PythonMember, PythonReader, stable_offsets
@@ -19,6 +19,8 @@ from streamnb.transport.kafka.clients.settings import milliseconds, secret
 
 
 class PythonClient:
+    """The `Client` on kafka-python."""
+
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
         _check_names(settings)
         self._servers = list(servers)
@@ -61,9 +63,9 @@ class PythonClient:
         return PythonProducer(producer, topics, seconds, is_transactional=transactional_id is not None)
 
     def committed(
-        self, group: str, partitions: Collection[Partition], tick: Tick
-    ) -> dict[Partition, Position]:
-        return stable_offsets(self._consumer(group_id=group), partitions, tick)
+        self, group: str, partitions: Collection[Partition], on_wait: OnWait
+    ) -> dict[Partition, CommittedOffset]:
+        return stable_offsets(self._consumer(group_id=group), partitions, on_wait)
 
     def close(self) -> None:
         self.admin.close()
@@ -78,11 +80,11 @@ class PythonClient:
         }
         return self._open(KafkaConsumer, reading | own, self._settings.consumer)
 
-    def _open(self, kind: Any, own: Mapping[str, object], passed_on: Mapping[str, object]) -> Any:
+    def _open(self, kind: Any, own: Mapping[str, object], properties: Mapping[str, object]) -> Any:
         shared = self._common() | self._settings.common
         known = {key: value for key, value in shared.items() if key in kind.DEFAULT_CONFIG}
         overrides = {key: known[key] for key in self._settings.common if key in known}
-        return bootstrap(kind, {**known, **own, **overrides, **passed_on})
+        return bootstrap(kind, {**known, **own, **overrides, **properties})
 
     def _common(self) -> dict[str, object]:
         settings = self._settings
@@ -108,7 +110,7 @@ class PythonClient:
 
 
 def _check_names(settings: KafkaSettings) -> None:
-    """The library's own complaint would show the values, which may be secrets."""
+    """Refuse unknown properties. The library's own error would show their values, which may be secrets."""
     consumer, producer = set(KafkaConsumer.DEFAULT_CONFIG), set(KafkaProducer.DEFAULT_CONFIG)
     for table, known in (("common", consumer | producer), ("consumer", consumer), ("producer", producer)):
         for key in getattr(settings, table).keys() - known:

@@ -8,14 +8,16 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import OffsetSpec
 
 from streamnb.transport.kafka.clients.failures import failure
-from streamnb.transport.kafka.clients.protocol import Partition, Place, TopicShape
+from streamnb.transport.kafka.clients.protocol import OffsetQuery, Partition, TopicDescription
 from streamnb.transport.kafka.clients.python.calls import within
 from streamnb.transport.kafka.clients.settings import milliseconds
 
-_PLACES = {"earliest": OffsetSpec.EARLIEST, "latest": OffsetSpec.LATEST, "stable": OffsetSpec.LATEST}
+_OFFSET_SPECS = {"earliest": OffsetSpec.EARLIEST, "latest": OffsetSpec.LATEST, "stable": OffsetSpec.LATEST}
 
 
 class PythonAdmin:
+    """The `Admin` on kafka-python."""
+
     def __init__(self, admin: Any, timeout_seconds: float) -> None:
         self._admin = admin
         self._seconds = timeout_seconds
@@ -24,13 +26,13 @@ class PythonAdmin:
         cluster = within(self._seconds, "describe the cluster", self._admin.describe_cluster)
         return cluster["cluster_id"], frozenset((node["host"], node["port"]) for node in cluster["brokers"])
 
-    def shape(self, topic: str) -> TopicShape | None:
+    def describe(self, topic: str) -> TopicDescription | None:
         doing = f"describe the topic {topic}"
         [found] = within(self._seconds, doing, lambda: self._admin.describe_topics([topic]))
         if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
             return None
         _check(doing, found["error_code"])
-        return TopicShape(len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]))
+        return TopicDescription(len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]))
 
     def settings(self, topic: str) -> dict[str, str]:
         resources = [ConfigResource(ConfigResourceType.TOPIC, topic)]
@@ -46,10 +48,10 @@ class PythonAdmin:
         if result["error_code"] != errors.TopicAlreadyExistsError.errno:
             _check(doing, result["error_code"], result["error_message"])
 
-    def offsets(self, partitions: Collection[Partition], place: Place) -> dict[Partition, int]:
-        spec = _PLACES[place] if isinstance(place, str) else milliseconds(place)
+    def offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
+        spec = _OFFSET_SPECS[query] if isinstance(query, str) else milliseconds(query)
         request = {TopicPartition(*partition): spec for partition in partitions}
-        isolation = "read_committed" if place == "stable" else "read_uncommitted"
+        isolation = "read_committed" if query == "stable" else "read_uncommitted"
         if not request:
             return {}
         found = within(

@@ -12,17 +12,22 @@ from kafka.errors import KafkaConfigurationError, KafkaError
 
 from streamnb.errors import UsageError
 from streamnb.transport.kafka.background import Result, in_background
-from streamnb.transport.kafka.clients.failures import AsDebug, connection_failure, failure, lasting_cause
+from streamnb.transport.kafka.clients.failures import (
+    DebugLogHandler,
+    connection_failure,
+    failure,
+    fatal_cause,
+)
 
-_GLANCE_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 # The library drops a refusal that it reads together with the hang-up. What is left to go by is that the
 # broker told its version and then hung up, and did so more often than a restart would explain.
 _HUNG_UP = re.compile(r"broker_version=\(\d.*Connection lost.*socket disconnected")
 _HANG_UPS_OF_A_REFUSAL = 3
 
 
-class _Complaints(logging.Handler):
-    """Hears the library's warnings, the only place where it says why a new client could not connect."""
+class _ConnectionWarnings(logging.Handler):
+    """A handler for the library's warnings, the only place where it says why it could not connect."""
 
     def __init__(self, logs_in: bool) -> None:
         super().__init__()
@@ -32,7 +37,7 @@ class _Complaints(logging.Handler):
         self.latest = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if threading.current_thread() in self._older_threads or lasting_cause(self.latest):
+        if threading.current_thread() in self._older_threads or fatal_cause(self.latest):
             return
         if (text := record.getMessage()).startswith(("Connection failed", "Bootstrap conn")):
             self.latest = text
@@ -43,7 +48,7 @@ class _Complaints(logging.Handler):
 
 
 _library_log = logging.getLogger("kafka")
-_library_log.addHandler(AsDebug("kafka-python"))
+_library_log.addHandler(DebugLogHandler("kafka-python"))
 _library_log.propagate = False
 _library_log.setLevel(logging.WARNING)  # at DEBUG it logs its settings, passwords included
 logging.getLogger("kafka.protocol.parser").disabled = True  # it logs bytes that may hold messages
@@ -51,18 +56,18 @@ logging.getLogger("kafka.protocol.parser").disabled = True  # it logs bytes that
 
 def bootstrap(kind: Any, settings: Mapping[str, Any]) -> Any:
     """Make one of the library's clients. It would retry a wrong password until its timeout."""
-    complaints = _Complaints(logs_in=settings["security_protocol"].startswith("SASL"))
-    _library_log.addHandler(complaints)
+    warnings = _ConnectionWarnings(logs_in=settings["security_protocol"].startswith("SASL"))
+    _library_log.addHandler(warnings)
     opening = in_background(lambda: kind(**settings))
-    while not opening.done() and not lasting_cause(complaints.latest):
-        wait([opening], _GLANCE_SECONDS)
-    _library_log.removeHandler(complaints)
+    while not opening.done() and not fatal_cause(warnings.latest):
+        wait([opening], _POLL_SECONDS)
+    _library_log.removeHandler(warnings)
     try:
         return opening.result(timeout=0)
     except (KafkaConfigurationError, ValueError, TypeError) as error:
         raise UsageError(f"config: kafka-python refuses the [kafka] settings: {error}") from None
     except (KafkaError, OSError) as error:
-        servers, cause = ",".join(settings["bootstrap_servers"]), complaints.latest or str(error)
+        servers, cause = ",".join(settings["bootstrap_servers"]), warnings.latest or str(error)
         raise connection_failure(servers, settings["security_protocol"], cause) from None
 
 
@@ -77,7 +82,7 @@ def attempt(doing: str) -> Iterator[None]:
 
 
 def within(seconds: float, doing: str, call: Callable[[], Result]) -> Result:
-    """For calls that take no timeout. One that overruns is abandoned, and may yet take effect."""
+    """Call something that takes no timeout. A call that overruns is abandoned, and may yet take effect."""
     with attempt(doing):
         try:
             return in_background(call).result(seconds)

@@ -12,7 +12,7 @@ from kafka.errors import KafkaTimeoutError
 from kafka.structs import MemberState
 
 from streamnb.transport.kafka.clients.failures import ClientError
-from streamnb.transport.kafka.clients.protocol import Assignment, Partition, Position, Records, Tick
+from streamnb.transport.kafka.clients.protocol import Assignment, CommittedOffset, OnWait, Partition, Records
 from streamnb.transport.kafka.clients.python.calls import attempt, within
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS, milliseconds
 
@@ -23,6 +23,8 @@ _record_fields = attrgetter("offset", "timestamp", "key", "value", "headers")
 
 
 class PythonReader:
+    """The `Reader` on kafka-python."""
+
     def __init__(self, consumer: Any, offsets: Mapping[Partition, int]) -> None:
         self._consumer = consumer
         self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
@@ -56,7 +58,7 @@ class PythonReader:
 
 
 class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
-    """The listener's methods run on the library's I/O thread, where nothing may block."""
+    """The `Member` on kafka-python. Its callbacks run on the library's I/O thread, and may not block."""
 
     def __init__(self, consumer: Any, topics: Sequence[str], timeout_seconds: float) -> None:
         self._consumer = consumer
@@ -91,20 +93,22 @@ class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
             )
 
     def _current(self) -> Assignment | None:
-        """After a stall the generation is -1, which a broker would take for a commit that needs no fence."""
+        """The assignment, if still valid. After a stall the generation is -1, which no broker refuses."""
         assignment, now = self._assignment, self._consumer.group_metadata()
         is_member = now.generation_id > 0 and now.state == MemberState.STABLE
-        return assignment if assignment and is_member and assignment.fence == now else None
+        return assignment if assignment and is_member and assignment.group_metadata == now else None
 
 
-def stable_offsets(consumer: Any, partitions: Collection[Partition], tick: Tick) -> dict[Partition, Position]:
+def stable_offsets(
+    consumer: Any, partitions: Collection[Partition], on_wait: OnWait
+) -> dict[Partition, CommittedOffset]:
     positions, unanswered = {}, list(partitions)
     with closing(consumer), attempt("read the group's offsets"):
         while unanswered:
-            tick()
+            on_wait()
             with suppress(KafkaTimeoutError):
                 found = consumer.committed(TopicPartition(*unanswered[-1]), True, _OFFSETS_WAIT_MS)
                 partition = unanswered.pop()
                 if found is not None:
-                    positions[partition] = Position(found.offset, found.metadata or "")
+                    positions[partition] = CommittedOffset(found.offset, found.metadata or "")
     return positions

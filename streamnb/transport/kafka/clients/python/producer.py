@@ -13,12 +13,14 @@ from streamnb.engine.records import Headers
 from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import failure
-from streamnb.transport.kafka.clients.protocol import Partition, Position, Span, Write
+from streamnb.transport.kafka.clients.protocol import CommittedOffset, OffsetRange, Partition, Write
 from streamnb.transport.kafka.clients.python.calls import attempt, within
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 
 
 class PythonProducer:
+    """The `Producer` on kafka-python."""
+
     def __init__(
         self, producer: Any, topics: Collection[str], seconds: float, is_transactional: bool
     ) -> None:
@@ -42,22 +44,22 @@ class PythonProducer:
             self._producer.begin_transaction()
         self._in_transaction = True
 
-    def deliver(self, writes: Sequence[Write]) -> list[Span]:
+    def deliver(self, writes: Sequence[Write]) -> list[OffsetRange]:
         with attempt(f"write to {', '.join(sorted({write.topic for write in writes}))}"):
-            receipts = [self._send(write) for write in writes]
+            deliveries = [self._send(write) for write in writes]
             self._producer.flush(self._seconds)
         # Neither the flush nor the commit fails for a batch that has passed its delivery timeout.
-        for write, futures in zip(writes, receipts, strict=True):
+        for write, futures in zip(writes, deliveries, strict=True):
             for future in futures:
                 if not future.succeeded():
                     raise failure(f"write to {write.topic}", str(future.exception or "no answer in time"))
-        return [Span(futures[0].value.offset, futures[-1].value.offset) for futures in receipts]
+        return [OffsetRange(futures[0].value.offset, futures[-1].value.offset) for futures in deliveries]
 
-    def commit(self, positions: Mapping[Partition, Position], fence: object) -> None:
+    def commit(self, positions: Mapping[Partition, CommittedOffset], group_metadata: object) -> None:
         offsets = {TopicPartition(*key): OffsetAndMetadata(*position) for key, position in positions.items()}
 
         def finish() -> None:
-            self._producer.send_offsets_to_transaction(offsets, fence)
+            self._producer.send_offsets_to_transaction(offsets, group_metadata)
             self._producer.commit_transaction()
 
         within(self._seconds, "commit a transaction", finish)
@@ -83,5 +85,5 @@ class PythonProducer:
 
 
 def _without_nulls(headers: Headers) -> list[tuple[str, bytes]]:
-    """A header's value may be null, which the library reads but cannot write."""
+    """Make null header values empty: the library reads them but cannot write them."""
     return [(name, value or b"") for name, value in headers]

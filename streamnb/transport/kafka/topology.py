@@ -1,7 +1,7 @@
-"""What a group reads and writes, checked against the cluster before any record is touched."""
+"""The topics that a group reads and writes, and the checks on them before any record is touched."""
 
 import logging
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import closing
 from itertools import combinations
 from typing import NamedTuple
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class GroupOptions(NamedTuple):
+    """What the command line says about a group: its addresses, its name and where it starts."""
+
     input: KafkaAddress
     output: Address
     labels: KafkaAddress | None
@@ -31,34 +33,52 @@ class GroupOptions(NamedTuple):
         return [self.input] if self.labels is None else [self.input, self.labels]
 
 
-class Sources(NamedTuple):
-    """The partitions as they are now. A shard is one partition number of both topics."""
+class SourceTopics(NamedTuple):
+    """The input and labels topics as they are now. A shard is one partition number of both."""
 
     partitions: frozenset[Partition]
     shards: int
-    inequality: str | None  # says so, if the two topics differ in their partition counts
+    count_mismatch: str | None  # a message, if the two topics differ in their partition counts
     replicas: int
 
 
-def survey_sources(admin: Admin, options: GroupOptions) -> Sources:
-    shapes = {address.topic: require_topic(admin, address) for address in options.sources}
-    counts = {shape.partitions for shape in shapes.values()}
-    inequality = " and ".join(f"{topic} has {shape.partitions}" for topic, shape in shapes.items())
-    return Sources(
-        frozenset(partition for topic, shape in shapes.items() for partition in partitions_of(topic, shape)),
+def describe_sources(admin: Admin, options: GroupOptions) -> SourceTopics:
+    descriptions = {address.topic: require_topic(admin, address) for address in options.sources}
+    counts = {description.partitions for description in descriptions.values()}
+    each_count = " and ".join(
+        f"{topic} has {description.partitions}" for topic, description in descriptions.items()
+    )
+    return SourceTopics(
+        frozenset(
+            partition
+            for topic, description in descriptions.items()
+            for partition in partitions_of(topic, description)
+        ),
         max(counts),
-        f"the partition counts differ ({inequality})" if len(counts) > 1 else None,
-        shapes[options.input.topic].replicas,
+        f"the partition counts differ ({each_count})" if len(counts) > 1 else None,
+        descriptions[options.input.topic].replicas,
     )
 
 
 def prepare_topics(admin: Admin, options: GroupOptions) -> None:
-    sources = survey_sources(admin, options)
-    if sources.inequality:
-        log.warning("%s: one daemon joins labels regardless, but a second is refused", sources.inequality)
+    """Create or check the internal topics, and warn of what does not match the input."""
+    sources = describe_sources(admin, options)
+    if sources.count_mismatch:
+        log.warning("%s: one daemon joins labels regardless, but a second is refused", sources.count_mismatch)
     replicas = InternalTopics.of(options.group).ensure(admin, sources.shards)
     if replicas < sources.replicas:
         log.warning("the internal topics have %d replicas where the input has %d", replicas, sources.replicas)
+
+
+def start_offsets(admin: Admin, partitions: Collection[Partition], start: Start) -> dict[Partition, int]:
+    """The offsets that `--start` stands for."""
+    ends = admin.offsets(partitions, "stable")
+    found = ends if start == "latest" else admin.offsets(partitions, start)
+    offsets = {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
+    history = sum(max(ends[partition] - offset, 0) for partition, offset in offsets.items())
+    topics = " and ".join(sorted({partition.topic for partition in partitions}))
+    log.info("beginning %s with about %s records of history", topics, f"{history:,}")
+    return offsets
 
 
 def local_topics(options: GroupOptions, settings: KafkaSettings) -> set[Address]:
@@ -84,7 +104,7 @@ def local_topics(options: GroupOptions, settings: KafkaSettings) -> set[Address]
 
 
 def refuse_shared_topics(roles: Iterable[tuple[str, Address | None]], settings: KafkaSettings) -> None:
-    """No topic may have two roles, even under two names of its cluster."""
+    """Raise if one topic has two roles, even under two names of its cluster."""
     topics = [(role, address) for role, address in roles if isinstance(address, KafkaAddress)]
     for (role, address), (other_role, other) in combinations(topics, 2):
         if address.topic == other.topic and _share_a_cluster(address, other, settings):

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from streamnb.transport.kafka.clients.protocol import Client, Partition, Reader, Tick
-from streamnb.transport.kafka.clients.settings import FETCH_BYTES
-
-# Short, because a fetch that finds only a transaction's marker moves the position and yet goes on waiting.
-SHORT_WAIT_SECONDS = 0.02
+from streamnb.transport.kafka.clients.protocol import Client, Partition, Reader
+from streamnb.transport.kafka.clients.settings import FETCH_BYTES, SHORT_WAIT_SECONDS
+from streamnb.transport.kafka.outage import ReadCallbacks
 
 
 class Record(NamedTuple):
+    """One record of an internal topic."""
+
     partition: Partition
     offset: int
     timestamp_ms: int
@@ -23,13 +23,6 @@ class Record(NamedTuple):
         return f"{self.partition}:{self.offset}"
 
 
-class Progress(NamedTuple):
-    """Whom a long read tells that it goes on. Either call may end it, by raising."""
-
-    waiting: Tick
-    advanced: Tick
-
-
 def fetch_records(reader: Reader, timeout_seconds: float) -> list[Record]:
     return [
         Record(partition, *row)
@@ -38,18 +31,18 @@ def fetch_records(reader: Reader, timeout_seconds: float) -> list[Record]:
     ]
 
 
-def read_until(reader: Reader, ends: Mapping[Partition, int], progress: Progress) -> Iterator[Record]:
-    """It goes by position, since markers take up offsets. Records past the ends may come too."""
+def read_until(reader: Reader, ends: Mapping[Partition, int], callbacks: ReadCallbacks) -> Iterator[Record]:
+    """Yield records until the positions reach `ends`, as markers take up offsets. Later ones may come too."""
     while any(reader.position(partition) < end for partition, end in ends.items()):
         records = fetch_records(reader, SHORT_WAIT_SECONDS)
         yield from records
-        (progress.advanced if records else progress.waiting)()
+        (callbacks.advanced if records else callbacks.waiting)()
 
 
 def read_range(
-    client: Client, starts: Mapping[Partition, int], ends: Mapping[Partition, int], progress: Progress
+    client: Client, starts: Mapping[Partition, int], ends: Mapping[Partition, int], callbacks: ReadCallbacks
 ) -> Iterator[Record]:
     unread = {partition: start for partition, start in starts.items() if start < ends[partition]}
     if unread:
         with closing(client.reader(unread, FETCH_BYTES)) as reader:
-            yield from read_until(reader, {partition: ends[partition] for partition in unread}, progress)
+            yield from read_until(reader, {partition: ends[partition] for partition in unread}, callbacks)
