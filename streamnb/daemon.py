@@ -1,4 +1,4 @@
-"""Poll, process, commit. The daemon knows transports only by their protocol."""
+"""The daemon's loop: poll, process, commit. It knows transports only by their protocol."""
 
 import threading
 import time
@@ -10,13 +10,19 @@ from streamnb.transport.protocol import Pipeline
 
 
 class Observer(Protocol):
-    def alive(self) -> None: ...
+    """What the loop reports to; the monitor implements it."""
 
-    def engine_changed(self, engine: Engine | None) -> None: ...
+    def alive(self) -> None:
+        """The loop has begun another iteration."""
 
-    def committed(self, batch: Batch, outcome: Outcome, stage_seconds: dict[str, float]) -> None: ...
+    def engine_changed(self, engine: Engine | None) -> None:
+        """The pipeline has a new engine, or none while it restores or after it has stopped."""
 
-    def aborted(self) -> None: ...
+    def committed(self, batch: Batch, outcome: Outcome, stage_seconds: dict[str, float]) -> None:
+        """A batch's outcome has been published and stored."""
+
+    def aborted(self) -> None:
+        """A batch's commit failed, and its work was dropped."""
 
 
 def run_daemon(
@@ -33,6 +39,8 @@ def run_daemon(
 
 
 class _Loop:
+    """The loop itself, with the engine that the observer was last told of."""
+
     def __init__(self, pipeline: Pipeline, observer: Observer) -> None:
         self._pipeline = pipeline
         self._observer = observer
@@ -44,10 +52,10 @@ class _Loop:
             self._observer.alive()
             started = time.monotonic()
             batch = self._pipeline.poll()
-            self._follow_engine()
+            self._track_engine()
             if batch is None:
                 break
-            self._work_on(batch, poll_seconds=time.monotonic() - started)
+            self._process(batch, poll_seconds=time.monotonic() - started)
             if batch.values or self._engine is None:
                 busy_at = time.monotonic()
             elif _has_idled(busy_at, until_idle_seconds) and self._pipeline.caught_up():
@@ -55,12 +63,12 @@ class _Loop:
         if self._engine is not None and not self._pipeline.keeps_state:
             self._commit(Batch(now=time.time()), self._engine.finish(), {})
 
-    def _follow_engine(self) -> None:
+    def _track_engine(self) -> None:
         if self._pipeline.engine is not self._engine:
             self._engine = self._pipeline.engine
             self._observer.engine_changed(self._engine)
 
-    def _work_on(self, batch: Batch, poll_seconds: float) -> None:
+    def _process(self, batch: Batch, poll_seconds: float) -> None:
         if self._engine is not None:
             started = time.monotonic()
             outcome = self._engine.process(batch)
@@ -73,7 +81,7 @@ class _Loop:
         else:
             self._observer.aborted()
         # After a failed commit, let go of the old engine before the restore builds the next.
-        self._follow_engine()
+        self._track_engine()
 
 
 def _has_idled(busy_at: float, seconds: float | None) -> bool:

@@ -1,4 +1,4 @@
-"""The command line: one module a command. Each imports what is slow only when it runs."""
+"""The command line, with a module for each command. Slow imports wait until the command runs."""
 
 import argparse
 import importlib
@@ -25,6 +25,7 @@ log = logging.getLogger("streamnb")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
     arguments = sys.argv[1:] if argv is None else list(argv)
     logging_args, arguments = _logging_parser().parse_known_args(arguments)  # wherever they stand
     args = _parser(arguments[0] if arguments else None).parse_args(arguments)
@@ -50,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Build the parser. Only the chosen command's module is imported."""
     parser = argparse.ArgumentParser(
         prog="streamnb",
         description="An online Naive Bayes classifier for Kafka streams and files.",

@@ -2,7 +2,7 @@
 
 import argparse
 
-from streamnb.cli.trying import add_trial_arguments, open_reading, write_report
+from streamnb.cli.analysis_options import add_trial_arguments, open_reading, write_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

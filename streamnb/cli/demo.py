@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _config_for(dataset: Dataset) -> "Config":
-    """Of the `STREAMNB_*` settings only the token applies, so that a page which is exposed can be guarded."""
+    """The demo's config. Of the `STREAMNB_*` settings only the token applies, to guard an exposed page."""
     from msgspec.structs import replace
 
     from streamnb.config import load_config, parse_config

@@ -2,8 +2,8 @@
 
 import argparse
 
+from streamnb.cli.analysis_options import add_trial_arguments, open_reading, write_report
 from streamnb.cli.options import add_option
-from streamnb.cli.trying import add_trial_arguments, open_reading, write_report
 
 MAX_LABEL_DELAY_ROWS = 10**7
 

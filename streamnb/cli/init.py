@@ -4,8 +4,8 @@ import argparse
 import logging
 import sys
 
+from streamnb.cli.analysis_options import add_file_argument, asked_label, file_path
 from streamnb.cli.options import file_options
-from streamnb.cli.trying import add_file_argument, asked_label, file_path
 
 log = logging.getLogger(__name__)
 

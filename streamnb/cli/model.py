@@ -140,7 +140,7 @@ def _replace(store: "ModelStore", snapshot: "Snapshot", args: argparse.Namespace
 
 
 def _state_folder(args: argparse.Namespace) -> str | None:
-    """With neither flag, a daemon's own variables say where its model is."""
+    """The state folder, if one is meant. With neither flag, the daemon's own variables decide."""
     if args.state and args.kafka:
         raise UsageError("give --state or --kafka, not both")
     return None if args.kafka else args.state or os.environ.get("STREAMNB_STATE")
@@ -173,6 +173,7 @@ def _read_exported(file: str) -> "Snapshot":
 
 
 def _choose(store: "ModelStore", which: str) -> str:
+    """The name of the snapshot that `which` means: a name, a file's name or a time."""
     from streamnb.state.folder import name_in_file_name
     from streamnb.times import read_time
 
@@ -209,6 +210,6 @@ def _print_table(rows: list[list[Any]]) -> None:
 
 
 def _printable(value: object) -> str:
-    """Class names come from messages, and must not steer the terminal."""
+    """Format a value, escaping control characters: class names come from untrusted messages."""
     text = f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else repr(text)

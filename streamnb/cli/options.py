@@ -62,6 +62,7 @@ def config_from(args: argparse.Namespace) -> "Config":
 
 
 def seconds(text: str) -> float:
+    """Parse a finite number of seconds that is not negative."""
     value = float(text)
     if not 0 <= value < math.inf:
         raise ValueError(text)
@@ -69,7 +70,7 @@ def seconds(text: str) -> float:
 
 
 def host_and_port(text: str) -> tuple[str, int]:
-    """Loopback unless a host is named.
+    """Parse HOST:PORT. The host is loopback unless one is named.
 
     >>> host_and_port(":9464"), host_and_port("[::1]:80")
     (('127.0.0.1', 9464), ('::1', 80))

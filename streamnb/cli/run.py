@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["DEFAULT_HTTP", "RunOptions", "add_arguments", "run", "serve"]
 
 DEFAULT_HTTP = ("127.0.0.1", 9464)
-# Imports, restores and batches make many objects and few cycles, so the usual pace only costs time.
+# Imports, restores and batches make many objects and few cycles, so frequent collections only cost time.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
 
@@ -61,7 +61,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_option(
         parser, "--state", metavar="DIR", help="keep the model and remembered events between file runs"
     )
-    add_option(parser, "--no-learn", action="store_true", help="freeze the model; labels are only judged")
+    add_option(
+        parser, "--no-learn", action="store_true", help="freeze the model; labels only measure quality"
+    )
     add_option(
         parser,
         "--http",
@@ -113,6 +115,7 @@ def serve(
 
 
 def _start_http(stack: ExitStack, monitor: "Monitor", config: "Config", asked: tuple[str, int] | None) -> int:
+    """Start the HTTP server, and return its port."""
     from streamnb.monitor.http.server import HttpServer
 
     host, port = asked or DEFAULT_HTTP
@@ -131,7 +134,7 @@ def _start_http(stack: ExitStack, monitor: "Monitor", config: "Config", asked: t
 
 @contextmanager
 def _stopping_on_signals(stop: threading.Event) -> Iterator[threading.Event]:
-    """The first signal lets the batch finish. A second Ctrl-C does not wait."""
+    """Set `stop` on SIGTERM or SIGINT, which lets the batch finish. A second Ctrl-C does not wait."""
 
     def request_stop(number: int, frame: object) -> None:
         if stop.is_set() and number == signal.SIGINT:

@@ -1,4 +1,4 @@
-"""From the addresses on the command line to a pipeline."""
+"""The building of a pipeline from the addresses on the command line."""
 
 import logging
 import os
@@ -24,18 +24,21 @@ log = logging.getLogger(__name__)
 
 
 class Addresses(NamedTuple):
+    """The parsed sources and sinks of a run."""
+
     input: Address
     output: Address
     labels: Address | None
     dead_letter: Address | None
 
     def by_flag(self) -> dict[str, Address]:
+        """The addresses that were given, by the name of their flag."""
         named = self._asdict().items()
         return {"--" + name.replace("_", "-"): address for name, address in named if address is not None}
 
 
 def read_addresses(options: RunOptions) -> Addresses:
-    """Refuses what cannot work together, before anything is opened."""
+    """Parse the addresses, and refuse those that cannot work together, before anything is opened."""
     addresses = Addresses(
         parse_address(options.input),
         parse_address(options.output),
@@ -58,8 +61,9 @@ def read_addresses(options: RunOptions) -> Addresses:
 
 
 def open_pipeline(
-    config: Config, options: RunOptions, addresses: Addresses, events: PipelineListener
+    config: Config, options: RunOptions, addresses: Addresses, listener: PipelineListener
 ) -> Pipeline:
+    """Open a group pipeline for Kafka input, or else a local one."""
     files = options.files or FileOptions()
     if "-" in (options.output, options.dead_letter) and sys.stdout.isatty():
         files = replace(files, progress=False)  # the bar would run into the lines
@@ -98,7 +102,7 @@ def open_pipeline(
             open_sink(output),
             None if dead_letter is None else open_sink(dead_letter),
             options.state,
-            events,
+            listener,
         )
     from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
 
@@ -108,7 +112,7 @@ def open_pipeline(
         source, output, labels_topic, dead_letter, options.group, options.instance, options.start
     )
     labels_file = open_labels(labels) if isinstance(labels, FileAddress) else None
-    return GroupPipeline(config, make_engine, group, open_sink, labels_file, events)
+    return GroupPipeline(config, make_engine, group, open_sink, labels_file, listener)
 
 
 def _refuse_overlap(addresses: dict[str, Address]) -> None:
@@ -122,7 +126,7 @@ def _refuse_overlap(addresses: dict[str, Address]) -> None:
 
 
 def _identities(address: Address, is_source: bool) -> set[object]:
-    """Two addresses are one place if they share any of these."""
+    """The names of the place behind an address. Two addresses are one place if they share any."""
     if isinstance(address, KafkaAddress):
         return {
             (server.lower().replace("localhost:", "127.0.0.1:"), address.topic) for server in address.servers

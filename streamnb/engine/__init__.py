@@ -1,4 +1,4 @@
-"""Records in, predictions out: decoding, the label join and scoring. No I/O and no clock of its own."""
+"""The engine: decoding, the label join and scoring. It does no I/O and never reads the system time."""
 
 from streamnb.engine.codec.dead_letters import REJECT_REASONS, encode_dead_letter
 from streamnb.engine.engine import Engine

@@ -1,4 +1,4 @@
-"""Which class a label means."""
+"""The mapping from labels to classes."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,10 @@ MAX_LABEL_CHARACTERS = 200
 
 
 class ClassIndex:
-    """The classes in the model's order. The model takes each up later, at its first example."""
+    """The class names in the model's order, looked up by any spelling of a label.
+
+    It can be ahead of the model, which adds a class only when it learns the first example.
+    """
 
     def __init__(self, config: Config, names: Iterable[str]) -> None:
         self._declared = config.model.class_names
@@ -23,7 +26,7 @@ class ClassIndex:
             self.index(name)
 
     def check(self, label: str) -> None:
-        """Raise if the label cannot be taken in."""
+        """Raise `BadMessageError` if the label is empty, too long, undeclared, or one class too many."""
         if label in self.usable:
             return
         key = class_key(label)
@@ -40,11 +43,11 @@ class ClassIndex:
             raise BadMessageError("too_many_classes", detail)
 
     def find(self, names: Iterable[str]) -> list[int]:
-        """Each name's class, or -1 for one that an import or a rollback has taken away."""
+        """Each name's class index, or -1 for a class that an import or a rollback has removed."""
         return [self._by_key.get(class_key(name), -1) for name in names]
 
     def index(self, label: str) -> int:
-        """The label's class, added if new. It never refuses: another replica may have taken it in."""
+        """The label's class index, added if new. It never refuses: another replica may have accepted it."""
         if label in self.usable:
             return self.usable[label]
         key = class_key(label)

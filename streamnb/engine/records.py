@@ -1,4 +1,4 @@
-"""What goes into the engine and what comes out. Transports and the monitor know the engine by these."""
+"""The engine's input and output types, which transports and the monitor share with it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 class Origin(Struct, frozen=True):
-    """A file, a pipe, or one partition of a topic."""
+    """Where a record came from: a file, a pipe, or one partition of a topic."""
 
     name: str
     partition: int | None = None  # None for a file, whose offsets are line numbers
@@ -37,7 +37,7 @@ class Batch(Struct):
 
 
 class Unreadable(Struct, frozen=True):
-    """Such as a line too long to hold, or a CSV row with too many cells."""
+    """A record that its source could not read, such as an overlong line or a CSV row with too many cells."""
 
     original: bytes
     reason: str
@@ -45,15 +45,17 @@ class Unreadable(Struct, frozen=True):
 
 
 class DeadLetter(Struct):
+    """A rejected message, with the reason and where it came from."""
+
     reason: str
     detail: str
     position: str  # topic:partition:offset, or file:line
     original: bytes
-    row: int | None  # in the batch; None for a label that waited in vain since an earlier one
+    row: int | None  # in the batch; None for an unmatched label from an earlier batch
 
 
 class LabelledPredictions(NamedTuple):
-    """Published predictions that have met their label, in the order in which they did."""
+    """Published predictions whose labels have arrived, in the order of arrival."""
 
     labels: Integers  # indexes into `Outcome.classes`
     predictions: Integers  # -1 where the prediction was null
@@ -69,11 +71,11 @@ def no_labelled_predictions() -> LabelledPredictions:
 
 
 class Links(NamedTuple):
-    """Which prediction each judgement is of, by numbers that the engine gives to events."""
+    """Event numbers that link each row of `LabelledPredictions` to the prediction that it evaluates."""
 
-    scored: Integers  # for each prediction, its event; -1 for a repeated id, which is never judged
-    labelled: Integers  # for each judgement, its event
-    after: Integers  # for each judgement, how many of the batch's predictions came before it
+    scored: Integers  # for each prediction, its event; -1 for a repeated id, which is never evaluated
+    labelled: Integers  # for each labelled prediction, its event
+    after: Integers  # for each labelled prediction, how many of the batch's predictions came before it
 
 
 class Tally(Struct):
@@ -83,7 +85,7 @@ class Tally(Struct):
     learned: Counter[str] = field(default_factory=Counter)  # by class, assumed and corrected labels included
     unlearned: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)  # by reason: the dead letters and what is skipped
-    labels: Counter[str] = field(default_factory=Counter)  # by one of LABEL_FATES
+    labels: Counter[str] = field(default_factory=Counter)  # by one of LABEL_OUTCOMES
     forgotten: Counter[str] = field(default_factory=Counter)  # remembered events, by "window" or "cap"
 
 
@@ -96,13 +98,13 @@ LABEL_OUTCOMES = (
     "assumed",
     "unmatched",
     "ignored",  # on the input, while labels have a source of their own
-    "frozen",  # judged, but not learned, under --no-learn
-    "other_partition",  # counted besides its fate: it joined an event of another partition
+    "frozen",  # evaluated, but not learned, under --no-learn
+    "other_partition",  # counted besides its main outcome: it joined an event of another partition
 )
 
 
 class Outcome(Struct):
-    """All that one batch gave."""
+    """The result of processing one batch."""
 
     predictions: list[bytes] = field(default_factory=list)  # JSON, without a line end
     rows: list[int] = field(default_factory=list)  # for each prediction, its event's row in the batch
@@ -110,20 +112,27 @@ class Outcome(Struct):
     classes: list[str] = field(default_factory=list)
     labelled_predictions: LabelledPredictions = field(default_factory=no_labelled_predictions)
     tally: Tally = field(default_factory=Tally)
-    # The model's answers, in the order of `predictions`. A new class starts a new one, a column wider.
+    # The model's scores, in the order of `predictions`. A new class starts a new item, one column wider.
     scores: list[Scores] = field(default_factory=list)
     links: Links | None = None  # from an engine that was asked for detail
 
 
 class PartitionProgress(Struct, frozen=True, array_like=True):
-    """How far the join has come on one shard, which is a partition number, or 0 for files."""
+    """The join's progress on one shard. A shard is a partition number, or 0 for files.
 
-    stream_time: float
-    floor: int  # entries numbered below this are forgotten
+    The order of the attributes is the stored format.
+    """
+
+    stream_time: float  # the latest record time seen, in epoch seconds
+    floor: int  # join records numbered below this have been evicted
 
 
 class Remembered(NamedTuple):
-    """Entries of one shard. Once `last` is below the shard's floor, a restore no longer needs them."""
+    """One encoded part of a shard's join records.
+
+    `last` is the highest record number in it. Once that is below the shard's floor, a restore can skip the
+    part.
+    """
 
     shard: int
     data: bytes
@@ -131,15 +140,17 @@ class Remembered(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """What must be stored for a restore to arrive where the engine is now."""
+    """The changelog records that bring a restore up to the engine's present state."""
 
-    updates: bytes  # for `Engine.fold`; empty when nothing was learned or unlearned
+    updates: bytes  # for `Engine.replay_updates`; empty when nothing was learned or unlearned
     remembered: list[Remembered]
 
 
 class EngineSizes(NamedTuple):
+    """The sizes of the model and the join store, for the monitor."""
+
     model: ModelSizes
     remembered_events: int
     waiting_labels: int
     remembered_bytes: int  # against `limits.remembered_bytes`
-    window_seconds: float  # the configured window, or what the cap really leaves of it
+    window_seconds: float  # the configured window, or less if the cap evicts events sooner

@@ -1,1 +1,1 @@
-"""Versioned, checksummed storage."""
+"""Stored state: checksummed frames, model snapshots, and the state folder of file runs."""

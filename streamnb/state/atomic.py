@@ -1,4 +1,4 @@
-"""Replacing a file such that a crash, a power cut or a full disk leaves either the old one or the new."""
+"""Atomic file replacement: a crash, a power cut or a full disk leaves either the old file or the new."""
 
 import os
 from collections.abc import Iterable
@@ -9,7 +9,10 @@ from streamnb.errors import StreamnbError
 
 
 def write_atomically(path: Path, parts: Iterable[bytes], draft: Path | None = None) -> None:
-    """The draft has a fixed name, so one that a crash leaves behind is overwritten by the next write."""
+    """Write a draft, sync it, and rename it to `path`.
+
+    The draft has a fixed name, so one that a crash leaves behind is overwritten by the next write.
+    """
     draft = draft or path.with_name(f"{path.name}.unfinished")
     try:
         with draft.open("wb") as file:

@@ -1,4 +1,4 @@
-"""All that a file run needs to go on, as one series of frames: snapshot, marks, remembered events."""
+"""The checkpoint of a file run, stored as a series of frames."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
@@ -10,11 +10,13 @@ from streamnb.errors import StateError
 from streamnb.state.framing import read_frame, seal, unseal
 from streamnb.state.snapshot import Snapshot, read_snapshot
 
-_MARKS = b"marks"
+_PROGRESS = b"marks"
 _REMEMBERED = b"remembered"
 
 
 class Checkpoint(NamedTuple):
+    """All that a file run needs to resume: the model, the join's progress, and the encoded join records."""
+
     snapshot: Snapshot
     partition_progress: dict[int, PartitionProgress]
     remembered: list[bytes]
@@ -23,18 +25,20 @@ class Checkpoint(NamedTuple):
 def encode_checkpoint(
     sealed_snapshot: bytes, partition_progress: Mapping[int, PartitionProgress], remembered: Iterable[bytes]
 ) -> Iterator[bytes]:
+    """Yield a checkpoint's frames, in their stored order."""
     yield sealed_snapshot
-    yield seal(_MARKS, msgspec.msgpack.encode(partition_progress))
+    yield seal(_PROGRESS, msgspec.msgpack.encode(partition_progress))
     for part in remembered:
         yield seal(_REMEMBERED, part)
     yield seal(_REMEMBERED, b"")  # the end, so that a cut between two frames is noticed
 
 
 def read_checkpoint(file: BinaryIO) -> Checkpoint:
+    """Read a checkpoint, or raise `StateError` if it is damaged or truncated."""
     snapshot = read_snapshot(file)
     try:
         partition_progress = msgspec.msgpack.decode(
-            unseal(_MARKS, read_frame(_MARKS, file)), type=dict[int, PartitionProgress]
+            unseal(_PROGRESS, read_frame(_PROGRESS, file)), type=dict[int, PartitionProgress]
         )
     except msgspec.DecodeError as error:
         raise StateError(f"the marks are not valid: {error}") from None

@@ -1,4 +1,4 @@
-"""`--state DIR`: the model and the remembered events between file runs, and the model's earlier snapshots."""
+"""The state folder, `--state DIR`: a file run's checkpoint, and the model's earlier snapshots."""
 
 import fcntl
 import logging
@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 
 
 def name_in_file_name(path: str) -> str | None:
-    """The name of the snapshot that a file of this name holds."""
+    """The snapshot name within a snapshot file's name, or None if it is no such file."""
     match = _SNAPSHOT_FILE.fullmatch(Path(path).name)
     return match[1] if match else None
 
 
 class StateFolder:
-    """A `ModelStore`. Writing needs the lock. Reading does not, since every file is replaced whole."""
+    """A `ModelStore` in a folder. Writing needs the lock. Reading does not, as files are replaced whole."""
 
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path)
@@ -64,12 +64,13 @@ class StateFolder:
             raise UsageError(f"cannot use {self._path} as a state folder: {cause}") from None
 
     def close(self) -> None:
+        """Release the lock."""
         if self._lock is not None:
             self._lock.close()
             self._lock = None
 
     def load(self) -> Checkpoint | None:
-        """Where the last run stopped; None if there was none."""
+        """Read the last run's checkpoint; None if there was no run."""
         if not self._current.exists() and not self._list():
             return None
         with self.reading(), self._current.open("rb") as file:
@@ -77,7 +78,7 @@ class StateFolder:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Adds to an error in the current state where it is and what to do about it."""
+        """A context that adds the file's path and a remedy to any error in reading the checkpoint."""
         try:
             yield
         except LaterFormatError as error:
@@ -93,7 +94,10 @@ class StateFolder:
             raise StateError(f"{self._current}: {cause}. {remedy}") from None
 
     def save(self, engine: Engine, model_changed: bool) -> SnapshotInfo:
-        """Store the engine's state, and a snapshot if there is something new in it. Gives the newest."""
+        """Write the checkpoint, add a snapshot if the model changed, and delete expired snapshots.
+
+        Returns the newest snapshot.
+        """
         snapshot = take_snapshot(engine.config, engine.model, self._next_time())
         sealed = encode_snapshot(snapshot)
         parts = (part.data for part in engine.dump_remembered())
@@ -105,11 +109,13 @@ class StateFolder:
         return self._list()[-1]
 
     def snapshots(self) -> list[SnapshotInfo]:
+        """List the snapshots, oldest first."""
         if not self._snapshots.is_dir() and not self._current.exists():
             raise UsageError(f"{self._path} is not a state folder: `streamnb run --state` makes one")
         return self._list()
 
     def read(self, name: str | None) -> Snapshot:
+        """Read a snapshot by its name; with None, the checkpoint's model."""
         snapshots = self.snapshots()
         if name is None:
             if not snapshots and not self._current.exists():
@@ -122,6 +128,7 @@ class StateFolder:
         raise UsageError(f"{self._path} has no snapshot {name}")
 
     def replace(self, snapshot: Snapshot) -> None:
+        """Make this the model, in a new epoch. The join records are kept, if they can be read."""
         if self._lock is None:
             self.lock()
         replaced = self._load_for_replacing()
@@ -161,6 +168,7 @@ class StateFolder:
         return infos
 
     def _is_listed(self, snapshot: Snapshot) -> bool:
+        """Whether the newest snapshot file has the same epoch and number of examples."""
         return any(
             (info.epoch, info.learned) == (snapshot.epoch, snapshot.learned) for info in self._list()[-1:]
         )
@@ -175,5 +183,5 @@ class StateFolder:
         return self._snapshots / f"{info.name}-epoch{info.epoch}-learned{info.learned}.snapshot"
 
     def _next_time(self) -> float:
-        """Now, but after the newest snapshot even if the clock has been set back."""
+        """The time for a new snapshot: now, but after the newest even if the system time was set back."""
         return round(max([time.time(), *(info.taken_at + _NAME_STEP_SECONDS for info in self._list())]), 3)

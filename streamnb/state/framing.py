@@ -16,20 +16,21 @@ _READ_BYTES = 2**20
 
 
 class LaterFormatError(StateError):
-    """Not damage: a later release can read it, so it must never be replaced as if it were."""
+    """Data in a newer format than this release reads. It is not damaged, and must never be replaced."""
 
 
 def seal(kind: bytes, payload: bytes) -> bytes:
-    """
-    >>> unseal(b"journal", seal(b"journal", b"lessons"))
-    b'lessons'
+    """Wrap a payload in a frame.
+
+    >>> unseal(b"journal", seal(b"journal", b"updates"))
+    b'updates'
     """
     checksum = zlib.crc32(payload, zlib.crc32(kind))
     return b"".join([_HEADER.pack(_MAGIC, FORMAT_VERSION, len(kind), len(payload), checksum), kind, payload])
 
 
 def unseal(kind: bytes, data: bytes) -> bytes:
-    """The payload, or a `StateError` that says what is wrong with the frame."""
+    """Return a frame's payload, or raise a `StateError` that says what is wrong with the frame."""
     kind_bytes, frame_bytes, checksum = _read_header(kind, data)
     if len(data) < frame_bytes:
         raise StateError(f"the {kind.decode()} data is truncated: {len(data):,} of {frame_bytes:,} bytes")
@@ -43,7 +44,7 @@ def unseal(kind: bytes, data: bytes) -> bytes:
 
 
 def read_frame(kind: bytes, file: BinaryIO) -> bytes:
-    """The next frame of a file, still sealed. No more is allocated than the file holds."""
+    """Read the next frame of a file, still sealed. No more is allocated than the file holds."""
     header = file.read(_HEADER.size)
     _, frame_bytes, _ = _read_header(kind, header)
     parts = [header]
@@ -55,6 +56,7 @@ def read_frame(kind: bytes, file: BinaryIO) -> bytes:
 
 
 def _read_header(kind: bytes, data: bytes) -> tuple[int, int, int]:
+    """Return the kind's length, the whole frame's length, and the checksum."""
     if not _MAGIC.startswith(data[: len(_MAGIC)]):
         raise StateError(f"this is not streamnb's {kind.decode()} data, or its first bytes are damaged")
     if len(data) < _HEADER.size:

@@ -1,4 +1,4 @@
-"""A model as bytes: a JSON description and compressed arrays of plain numbers. Nothing in it is code."""
+"""Model snapshots as bytes: a JSON header and compressed arrays of plain numbers, with no code."""
 
 import json
 import math
@@ -45,6 +45,8 @@ _Natural = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class Snapshot(Struct, frozen=True):
+    """A copy of a model at one moment, with the config that it ran under."""
+
     config: Config  # stored without its [kafka] and [http] tables, which hold secrets
     model: ModelState
     taken_at: float
@@ -52,7 +54,9 @@ class Snapshot(Struct, frozen=True):
     epoch: int
 
 
-class _Array(Struct):
+class _ArraySpec(Struct):
+    """The name, type and shape of one stored array."""
+
     name: str
     dtype: Annotated[str, Meta(pattern=r"^(\|[biu]1|<[iuf][248])$")]  # little-endian numbers, never objects
     shape: Annotated[list[_Natural], Meta(max_length=8)]
@@ -62,60 +66,63 @@ class _Array(Struct):
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
-class _Description(Struct):
+class _SnapshotHeader(Struct):
+    """The JSON at the start of a snapshot's payload."""
+
     taken_at: Annotated[float, Meta(ge=0, le=_YEAR_9999_SECONDS)]
     learned: _Natural
     epoch: _Natural
     config: dict[str, Any]
     meta: dict[str, Any]
-    arrays: list[_Array]
+    arrays: list[_ArraySpec]
 
-    def least_packed_bytes(self, config: Config) -> int:
+    def min_packed_bytes(self, config: Config) -> int:
+        """The smallest size of the compressed arrays that `MAX_EXPANSION` allows."""
         classes = len(config.model.classes) + len(self.meta.get("classes", ()))
         set_aside_bytes = _BYTES_PER_FIELD_AND_CLASS * len(config.fields) * classes
         return (set_aside_bytes + sum(array.size_bytes for array in self.arrays)) // MAX_EXPANSION
 
 
 def take_snapshot(config: Config, model: Model, now: float) -> Snapshot:
-    """A copy of the model, which may be encoded on another thread."""
+    """Copy the model, so that it may be encoded on another thread."""
     return Snapshot(config, model.dump(), now, model.learned, model.epoch)
 
 
 def restore_model(config: Config, snapshot: Snapshot) -> Model:
-    """The stored model under today's config, or a `UsageError` that names a change it cannot survive."""
+    """Load the stored model under `config`, or raise a `UsageError` that names an incompatible change."""
     return Model.load(config, snapshot.model)
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
+    """Encode a snapshot as one sealed frame."""
     arrays = {
         name: np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         for name, array in snapshot.model.arrays.items()
     }
     tables = msgspec.structs.asdict(snapshot.config)
-    description = _Description(
+    header = _SnapshotHeader(
         snapshot.taken_at,
         snapshot.learned,
         snapshot.epoch,
         {name: table for name, table in tables.items() if name not in _SECRET_TABLES},
         snapshot.model.meta,
-        [_Array(name, array.dtype.str, list(array.shape)) for name, array in arrays.items()],
+        [_ArraySpec(name, array.dtype.str, list(array.shape)) for name, array in arrays.items()],
     )
-    text = json.dumps(msgspec.to_builtins(description), separators=(",", ":")).encode()
+    text = json.dumps(msgspec.to_builtins(header), separators=(",", ":")).encode()
     compressor = zstandard.ZstdCompressor(_COMPRESSION_LEVEL).compressobj()
     parts = [compressor.compress(array.data) for array in arrays.values() if array.size]
-    packed = b"".join([*parts, compressor.flush()]).ljust(
-        description.least_packed_bytes(snapshot.config), b"\0"
-    )
+    packed = b"".join([*parts, compressor.flush()]).ljust(header.min_packed_bytes(snapshot.config), b"\0")
     return seal(SNAPSHOT, b"".join([_LENGTH.pack(len(text)), text, packed]))
 
 
 def decode_snapshot(data: bytes) -> Snapshot:
+    """Decode one sealed frame, or raise `StateError`."""
     payload = unseal(SNAPSHOT, data)
     try:
         text_end = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
-        stored = msgspec.convert(json.loads(payload[_LENGTH.size : text_end]), _Description)
+        stored = msgspec.convert(json.loads(payload[_LENGTH.size : text_end]), _SnapshotHeader)
         config = parse_config({name: t for name, t in stored.config.items() if name not in _SECRET_TABLES})
-        if len(payload) - text_end < stored.least_packed_bytes(config):
+        if len(payload) - text_end < stored.min_packed_bytes(config):
             raise ValueError("it claims more memory than a snapshot of this size can need")
         arrays = _unpack_arrays(stored.arrays, memoryview(payload)[text_end:])
     except (ValueError, TypeError, RecursionError, struct.error, zstandard.ZstdError) as error:
@@ -137,12 +144,12 @@ def read_snapshot_file(path: Path) -> Snapshot:
         raise type(error)(f"{path}: {error}") from None
 
 
-def _unpack_arrays(entries: list[_Array], packed: memoryview) -> dict[str, NDArray[Any]]:
+def _unpack_arrays(specs: list[_ArraySpec], packed: memoryview) -> dict[str, NDArray[Any]]:
     reader = zstandard.ZstdDecompressor().stream_reader(packed)
     arrays = {}
-    for entry in entries:
-        buffer = bytearray(entry.size_bytes)
+    for spec in specs:
+        buffer = bytearray(spec.size_bytes)
         if buffer and reader.readinto(buffer) != len(buffer):
-            raise ValueError(f"the array {entry.name!r} is incomplete")
-        arrays[entry.name] = np.frombuffer(buffer, entry.dtype).reshape(entry.shape)
+            raise ValueError(f"the array {spec.name!r} is incomplete")
+        arrays[spec.name] = np.frombuffer(buffer, spec.dtype).reshape(spec.shape)
     return arrays

@@ -1,4 +1,4 @@
-"""What a state folder and a Kafka group have in common: how snapshots are named, kept and put back."""
+"""What state folders and Kafka groups share: the naming, retention and restoring of snapshots."""
 
 import math
 from collections.abc import Iterable
@@ -13,6 +13,8 @@ _KEPT_PER_DOUBLING = 3  # of age, about
 
 
 class SnapshotInfo(NamedTuple):
+    """One line of a list of snapshots."""
+
     name: str
     taken_at: float
     size_bytes: int
@@ -21,11 +23,13 @@ class SnapshotInfo(NamedTuple):
 
 
 class ModelStore(Protocol):
+    """A place that holds a model and its snapshots, as `streamnb model` uses it."""
+
     def snapshots(self) -> list[SnapshotInfo]:
-        """Oldest first."""
+        """List the snapshots, oldest first."""
 
     def read(self, name: str | None) -> Snapshot:
-        """A snapshot by its name; None for the model as it is now."""
+        """Read a snapshot by its name; with None, the model as it is now."""
 
     def replace(self, snapshot: Snapshot) -> None:
         """Make this the model, in a new epoch. Refused while a daemon runs. The store may be empty.
@@ -37,7 +41,7 @@ class ModelStore(Protocol):
 
 
 def snapshot_name(taken_at: float) -> str:
-    """Its time in ISO 8601's basic form, which sorts and is safe in a file's name.
+    """A snapshot's name: its time in ISO 8601's basic form, which sorts and is safe in a file's name.
 
     >>> snapshot_name(1800000000.25)
     '20270115T080000.250Z'
@@ -47,7 +51,10 @@ def snapshot_name(taken_at: float) -> str:
 
 
 def in_new_epoch(snapshot: Snapshot, replaced_epoch: int, now: float) -> Snapshot:
-    """What an import or a rollback stores: no label applied before it is ever subtracted from its counts."""
+    """Copy a snapshot into a new epoch, for an import or a rollback.
+
+    A label that was applied in an earlier epoch is never subtracted from its counts.
+    """
     model = restore_model(snapshot.config, snapshot)
     model.start_epoch(replaced_epoch)
     return take_snapshot(snapshot.config, model, now)
@@ -66,11 +73,12 @@ def expired(snapshots: Iterable[SnapshotInfo], now: float, keep_seconds: float) 
         snapshot
         for index, (snapshot, successor) in enumerate(pairwise(ordered))
         if now - successor.taken_at > keep_seconds
-        or (index < thinned and _stands_in_for(successor, snapshot, now))
+        or (index < thinned and _is_in_same_period(successor, snapshot, now))
     ]
 
 
-def _stands_in_for(successor: SnapshotInfo, snapshot: SnapshotInfo, now: float) -> bool:
+def _is_in_same_period(successor: SnapshotInfo, snapshot: SnapshotInfo, now: float) -> bool:
+    """Whether the two share an epoch and a thinning period, whose length grows with their age."""
     # Periods are powers of two on a fixed grid, so they nest: what a long one keeps, the short ones kept.
     age_seconds = max(now - successor.taken_at, 1.0)
     period_seconds = 2.0 ** math.floor(math.log2(age_seconds / _KEPT_PER_DOUBLING))

@@ -1,1 +1,1 @@
-"""Where records come from and where predictions go."""
+"""Transports: the sources of records, the sinks of predictions, and the pipelines that tie them to state."""

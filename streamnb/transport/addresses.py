@@ -1,4 +1,4 @@
-"""Where records come from and go to: a path, `-`, or `kafka://HOST:PORT[,HOST:PORT]/TOPIC`."""
+"""The addresses of sources and sinks: a path, `-`, or `kafka://HOST:PORT[,HOST:PORT]/TOPIC`."""
 
 import re
 
@@ -16,11 +16,13 @@ _MAX_PORT = 65535
 
 
 class FileAddress(Struct, frozen=True):
+    """A path, or `-` for a standard stream."""
+
     path: str
 
     @property
     def is_standard(self) -> bool:
-        """Standard input as a source, standard output as a sink."""
+        """Whether it is `-`: standard input as a source, standard output as a sink."""
         return self.path == STANDARD_STREAM
 
     def __str__(self) -> str:
@@ -28,6 +30,8 @@ class FileAddress(Struct, frozen=True):
 
 
 class KafkaAddress(Struct, frozen=True):
+    """A topic and the bootstrap servers of its cluster."""
+
     servers: tuple[str, ...]
     topic: str
 
@@ -39,7 +43,8 @@ Address = FileAddress | KafkaAddress
 
 
 def parse_address(text: str) -> Address:
-    """
+    """Parse the address of a source or a sink, or raise `UsageError`.
+
     >>> parse_address("kafka://one:9092,two:9092/events")
     KafkaAddress(servers=('one:9092', 'two:9092'), topic='events')
     >>> parse_address("events.jsonl")
@@ -56,7 +61,7 @@ def parse_address(text: str) -> Address:
 
 
 def parse_cluster(text: str) -> KafkaAddress:
-    """A Kafka address whose topic may be left out, and is then empty."""
+    """Parse a Kafka address whose topic may be left out, and is then empty."""
     # Until a password and a query are ruled out, no message repeats the address.
     scheme = _SCHEME.match(text)
     if scheme is None or scheme[1].lower() != "kafka":

@@ -1,4 +1,7 @@
-"""Labels with no time, kept back until their events are read, since an early label would expire."""
+"""Held labels: labels with no time, read ahead from a file and kept back until their events are read.
+
+Passed on at once, they would wait in the join as early labels, and could expire there.
+"""
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable
@@ -7,11 +10,14 @@ from typing import NamedTuple
 from streamnb.engine.records import Origin, Unreadable
 
 MAX_HELD_BYTES = 2**26
-_BYTES_PER_LABEL = 500  # beside its message
-_WITNESSES = 3  # so that one label far out of order does not overtake all the others
+_BYTES_PER_LABEL = 500  # overhead, besides its message
+# A label is overtaken when this many matches in a row were of later labels. One could be just out of order.
+_OVERTAKING_MATCHES = 3
 
 
 class MergeRecord(NamedTuple):
+    """A record of either file, with what the merge needs to know of its content."""
+
     value: bytes | Unreadable | None
     origin: Origin
     offset: int
@@ -21,43 +27,47 @@ class MergeRecord(NamedTuple):
 
 
 class _Held(NamedTuple):
+    """The held labels of one event."""
+
     number: int  # in the order of the file
     labels: list[MergeRecord]
 
 
 class HeldLabels:
-    """It keeps its own list of the events read: what the engine has seen by now depends on the batches.
+    """A bounded buffer of labels, by event id.
 
-    `remembered` are the events of earlier runs, and `most_remembered` is the most that the engine can keep.
+    It keeps its own set of the ids read, because what the engine has seen so far depends on the batching.
+    `remembered` are the ids from earlier runs, and `max_remembered` is the most that the engine can keep.
     """
 
     def __init__(
-        self, remembered: Iterable[str], most_remembered: int, max_bytes: int = MAX_HELD_BYTES
+        self, remembered: Iterable[str], max_remembered: int, max_bytes: int = MAX_HELD_BYTES
     ) -> None:
         self._read_in_order = deque(remembered)
         self._read = set(self._read_in_order)
-        self._most_remembered = most_remembered
+        self._max_remembered = max_remembered
         self._held: OrderedDict[str, _Held] = OrderedDict()
         self._free_bytes = max_bytes
         self._next_number = 0
-        self._last_met: deque[int] = deque(maxlen=_WITNESSES)
+        self._last_matched: deque[int] = deque(maxlen=_OVERTAKING_MATCHES)
 
     def __bool__(self) -> bool:
         return bool(self._held)
 
     @property
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         return self._free_bytes > 0
 
-    def note_read(self, event_id: str) -> None:
+    def mark_read(self, event_id: str) -> None:
+        """Record that an event has been read, so that its labels are no longer held."""
         if event_id not in self._read:
             self._read.add(event_id)
             self._read_in_order.append(event_id)
-            if len(self._read) > self._most_remembered:
+            if len(self._read) > self._max_remembered:
                 self._read.remove(self._read_in_order.popleft())
 
     def hold(self, event_id: str, label: MergeRecord) -> bool:
-        """False if its event has been read, so that it need not wait."""
+        """Hold a label. Return False, and hold nothing, if its event has already been read."""
         if event_id in self._read:
             return False
         self._next_number += 1
@@ -65,19 +75,22 @@ class HeldLabels:
         self._free_bytes -= _size_bytes(label)
         return True
 
-    def meet(self, event_id: str) -> list[MergeRecord]:
-        """The labels that waited for this event."""
+    def match(self, event_id: str) -> list[MergeRecord]:
+        """Release the labels of an event that has just been read, and record the match."""
         if event_id not in self._held:
             return []
-        self._last_met.append(self._held[event_id].number)
+        self._last_matched.append(self._held[event_id].number)
         return self.release(event_id)
 
-    def make_room(self) -> list[MergeRecord]:
-        """Once it is full, the oldest go if later labels have met their events: theirs may never come."""
+    def release_overtaken(self) -> list[MergeRecord]:
+        """While the buffer is full, release the oldest labels that the latest matches have overtaken.
+
+        Their events may never come, and they would block the labels behind them.
+        """
         labels = []
-        while not self.has_room:
+        while not self.has_capacity:
             event_id, oldest = next(iter(self._held.items()))
-            if oldest.number > min(self._last_met, default=0):
+            if oldest.number > min(self._last_matched, default=0):
                 break
             labels += self.release(event_id)
         return labels
@@ -86,6 +99,7 @@ class HeldLabels:
         return [label for event_id in list(self._held) for label in self.release(event_id)]
 
     def release(self, event_id: str) -> list[MergeRecord]:
+        """Remove and return an event's labels, in the order of the file."""
         labels = self._held.pop(event_id).labels if event_id in self._held else []
         self._free_bytes += sum(map(_size_bytes, labels))
         return labels

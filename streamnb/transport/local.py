@@ -1,4 +1,4 @@
-"""The pipeline for input that is not Kafka's. Its state, if it keeps any, is in a folder."""
+"""The pipeline for input from a file or a pipe. Its state, if it keeps any, is in a folder."""
 
 import logging
 import time
@@ -25,9 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class LocalPipeline:
-    """Output is written first and state afterwards, so stored state is never ahead of the output.
+    """A `Pipeline` with no consumer group.
 
-    It closes the sources and sinks that it is given.
+    Output is written first and state afterwards, so stored state is never ahead of the output. It closes the
+    sources and sinks that it is given.
     """
 
     def __init__(
@@ -39,13 +40,13 @@ class LocalPipeline:
         output: Sink,
         dead_letters: Sink | None,
         state_dir: str | Path | None,
-        events: PipelineListener,
+        listener: PipelineListener,
     ) -> None:
         self.keeps_state = state_dir is not None
         self._config = config
         self._output = output
         self._dead_letters = dead_letters
-        self._events = events
+        self._listener = listener
         self._folder = None if state_dir is None else StateFolder(state_dir)
         with ExitStack() as resources:
             for resource in (self._folder, source, labels_source, output, dead_letters):
@@ -53,7 +54,7 @@ class LocalPipeline:
                     resources.callback(resource.close)
             self.engine = self._start_engine(make_engine)
             self._resources = resources.pop_all()
-        self._read = _reading(source, labels_source, self.engine)
+        self._read = _merged_reader(source, labels_source, self.engine)
         self._is_caught_up = False
         self._saved_at = time.monotonic()
         self._state_changed = self._model_changed = False
@@ -64,6 +65,7 @@ class LocalPipeline:
         return batch
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
+        """Write the predictions and dead letters, then save state if a save is due."""
         if outcome.predictions:
             self._output.write(outgoing.predictions(batch, outcome))
         if outcome.dead_letters and self._dead_letters is not None:
@@ -94,6 +96,7 @@ class LocalPipeline:
                     self._save(self._folder)
 
     def _start_engine(self, make_engine: MakeEngine) -> Engine:
+        """Make the engine, from the folder's checkpoint if there is one."""
         if self._folder is None:
             return make_engine(None, False)
         self._folder.lock()
@@ -104,9 +107,9 @@ class LocalPipeline:
         with self._folder.reading():
             engine = make_engine(restore_model(self._config, checkpoint.snapshot), False)
             engine.load_remembered(checkpoint.remembered, checkpoint.partition_progress)
-        self._events.restored(time.monotonic() - started)
+        self._listener.restored(time.monotonic() - started)
         for newest in self._folder.snapshots()[-1:]:
-            self._events.snapshot(newest.taken_at, newest.size_bytes)
+            self._listener.snapshot(newest.taken_at, newest.size_bytes)
         remembered = engine.sizes().remembered_events
         log.info(
             "going on from %d examples learned and %d remembered events", engine.model.learned, remembered
@@ -117,7 +120,7 @@ class LocalPipeline:
         for sink in self._file_sinks():
             sink.sync()
         newest = folder.save(self.engine, self._model_changed)
-        self._events.snapshot(newest.taken_at, newest.size_bytes)
+        self._listener.snapshot(newest.taken_at, newest.size_bytes)
         self._saved_at = time.monotonic()
         self._state_changed = self._model_changed = False
 
@@ -125,11 +128,12 @@ class LocalPipeline:
         return [sink for sink in (self._output, self._dead_letters) if isinstance(sink, FileSink)]
 
 
-def _reading(events: Source, labels: Source | None, engine: Engine) -> Callable[[float], Batch | None]:
+def _merged_reader(events: Source, labels: Source | None, engine: Engine) -> Callable[[float], Batch | None]:
+    """The function that reads the next batch of events, merged with the labels if those have a source."""
     if labels is None:
         return events.read
     if all(isinstance(source, FileSource) and source.is_regular for source in (events, labels)):
-        most_remembered = engine.config.limits.remembered_bytes // fixed_record_bytes(0)
-        held = HeldLabels(engine.remembered_ids(), most_remembered)
+        max_remembered = engine.config.limits.remembered_bytes // fixed_record_bytes(0)
+        held = HeldLabels(engine.remembered_ids(), max_remembered)
         return MergedFiles(events, labels, engine.decode, held).read
     return MergedStreams(events, labels, labels_end=isinstance(labels, FileSource)).read

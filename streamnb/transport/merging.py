@@ -1,4 +1,4 @@
-"""Events and labels from two sources, as one."""
+"""The merging of an events source and a labels source into one series of batches."""
 
 import time
 from collections import deque
@@ -15,7 +15,9 @@ LABEL_POLL_SECONDS = 0.1  # the longest that a label waits while the input is qu
 Decode = Callable[[Sequence[Any]], Decoded]
 
 
-class _Side:
+class _BufferedSource:
+    """A source with a buffer of decoded records, so that the merge can look at the next one."""
+
     def __init__(self, source: Source, decode: Decode) -> None:
         self.records: deque[MergeRecord] = deque()
         self.has_ended = False
@@ -40,29 +42,30 @@ class _Side:
 
 
 class MergedFiles:
-    """Two regular files in an order that does not depend on how they are read.
+    """A merge of two regular files, in an order that does not depend on how they are cut into batches.
 
-    A label with neither a time nor fields follows its event. Otherwise, of the next event and the next
-    label, the earlier goes first, and the event in a tie; where either has no time, they take turns.
+    A label with neither a time nor fields follows its event. Otherwise, of the next event and the next label,
+    the earlier goes first, and the event in a tie; where either has no time, they alternate.
     """
 
     def __init__(self, events: Source, labels: Source, decode: Decode, held: HeldLabels) -> None:
-        self._events = _Side(events, decode)
-        self._labels = _Side(labels, decode)
+        self._events = _BufferedSource(events, decode)
+        self._labels = _BufferedSource(labels, decode)
         self._held = held
-        self._is_labels_turn = False
+        self._label_goes_next = False
 
     def read(self, timeout_seconds: float) -> Batch | None:
+        """Read the next batch, as `Source.read` does."""
         events, labels = self._events, self._labels
-        for side in (events, labels):
-            if side.needs_more:
-                side.fill(timeout_seconds)
+        for source in (events, labels):
+            if source.needs_more:
+                source.fill(timeout_seconds)
         records = self._held.release_all() if events.has_ended else []
         if events.has_ended and labels.has_ended and not records:
             return None
         while (events.records or labels.records) and not (events.needs_more or labels.needs_more):
             records += self._take_label() if self._label_is_next() else self._take_event()
-            records += self._held.make_room()
+            records += self._held.release_overtaken()
         now = time.time()
         values, origins, offsets, *_ = zip(*records, strict=True) if records else ((), (), ())
         return Batch(values, origins, offsets, [now] * len(records), now)
@@ -72,31 +75,31 @@ class MergedFiles:
         if not (events and labels):
             return bool(labels)
         if _follows_its_event(labels[0]):
-            return self._held.has_room
+            return self._held.has_capacity
         event_time, label_time = events[0].own_time, labels[0].own_time
         if event_time is None or label_time is None:
-            return self._is_labels_turn
+            return self._label_goes_next
         return label_time < event_time
 
     def _take_event(self) -> list[MergeRecord]:
         event = self._events.records.popleft()
-        self._is_labels_turn = True
+        self._label_goes_next = True
         if event.id is None or not event.has_fields:
             return [event]
         if not self._labels.has_ended:
-            self._held.note_read(event.id)
-        return [event, *self._held.meet(event.id)]
+            self._held.mark_read(event.id)
+        return [event, *self._held.match(event.id)]
 
     def _take_label(self) -> list[MergeRecord]:
         label = self._labels.records.popleft()
         if label.id is None:
-            self._is_labels_turn = False
+            self._label_goes_next = False
             return [label]
         if _follows_its_event(label):
             return [] if not self._events.has_ended and self._held.hold(label.id, label) else [label]
-        self._is_labels_turn = False
+        self._label_goes_next = False
         if label.has_fields:  # it is remembered as an event is
-            self._held.note_read(label.id)
+            self._held.mark_read(label.id)
         return [*self._held.release(label.id), label]  # an event's labels keep their order
 
 
@@ -105,7 +108,7 @@ def _follows_its_event(label: MergeRecord) -> bool:
 
 
 class MergedStreams:
-    """Whatever either side has, so that a quiet one does not hold up the other.
+    """A merge of two live sources in the order of arrival, so that a quiet one does not hold up the other.
 
     Labels that never end, as on Kafka, are read until the events have ended and they have caught up.
     """
@@ -117,6 +120,7 @@ class MergedStreams:
         self._has_label_backlog = True
 
     def read(self, timeout_seconds: float) -> Batch | None:
+        """Read the next batch, as `Source.read` does."""
         if self._events is None:
             return self._read_last_labels(timeout_seconds)
         if self._labels is None:

@@ -1,4 +1,4 @@
-"""An outcome as the messages to send, each under the key and headers of the record that it answers."""
+"""The messages to send for an outcome, each with the key and headers of its input record."""
 
 from streamnb.engine import encode_dead_letter
 from streamnb.engine.records import Batch, Outcome
@@ -6,6 +6,7 @@ from streamnb.transport.protocol import Messages
 
 
 def predictions(batch: Batch, outcome: Outcome) -> Messages:
+    """The outcome's predictions as messages."""
     keys, headers = batch.keys, batch.headers
     return Messages(
         outcome.predictions,
@@ -15,6 +16,7 @@ def predictions(batch: Batch, outcome: Outcome) -> Messages:
 
 
 def dead_letters(batch: Batch, outcome: Outcome, max_bytes: int | None) -> Messages:
+    """The outcome's dead letters as messages, truncated to fit `max_bytes`."""
     rows = [letter.row for letter in outcome.dead_letters]
     keys, headers = batch.keys, batch.headers
     return Messages(

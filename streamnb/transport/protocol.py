@@ -1,4 +1,4 @@
-"""What the daemon needs of a transport, and what a transport may report."""
+"""The interfaces between the daemon and a transport."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -14,22 +14,24 @@ Start = Literal["earliest", "latest"] | float
 
 
 class Messages(NamedTuple):
+    """Messages to write, with a column for each attribute."""
+
     values: Sequence[bytes]
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None
 
 
 class Source(Protocol):
-    """Records that are read without a consumer group."""
+    """An input that is read without a consumer group."""
 
     def read(self, timeout_seconds: float) -> Batch | None:
-        """What is there, as soon as anything is; an empty batch after the timeout; None at the end."""
+        """Return records as soon as there are any; an empty batch after the timeout; None at the end."""
 
     def close(self) -> None: ...
 
 
 class Sink(Protocol):
-    """Output that is written outside a transaction."""
+    """An output that is written outside a transaction."""
 
     max_message_bytes: int | None
 
@@ -40,7 +42,7 @@ class Sink(Protocol):
 
 
 class Pipeline(Protocol):
-    """Sources, sinks and the place where state lives, which move forward together."""
+    """Sources, sinks and stored state, which are committed together."""
 
     @property
     def keeps_state(self) -> bool:
@@ -48,7 +50,7 @@ class Pipeline(Protocol):
 
     @property
     def engine(self) -> Engine | None:
-        """None until state is loaded, and while it is being restored."""
+        """The engine; None until state is loaded, and while it is being restored."""
 
     def poll(self) -> Batch | None:
         """The next records, perhaps none, within about a second; None at the end of the input."""
@@ -60,18 +62,20 @@ class Pipeline(Protocol):
         """Whether all that the sources hold has been read."""
 
     def close(self, clean: bool) -> None:
-        """Let go of everything. State is saved only if `clean`: else memory may be ahead of the output."""
+        """Close everything. Save state only if `clean`, since otherwise it may be ahead of the output."""
 
 
 class PipelineListener(Protocol):
-    """What a pipeline tells the monitor."""
+    """What a pipeline reports to; the monitor implements it."""
 
     def lag(self, records: Mapping[tuple[str, int], int]) -> None:
-        """The backlog of every partition now owned, by topic and partition."""
+        """Report the backlog of every partition now owned, by topic and partition."""
 
-    def rebalanced(self) -> None: ...
+    def rebalanced(self) -> None:
+        """Report a rebalance of the group."""
 
-    def restored(self, seconds: float) -> None: ...
+    def restored(self, seconds: float) -> None:
+        """Report that state was restored, and how long that took."""
 
     def snapshot(self, taken_at: float, size_bytes: int) -> None:
-        """The newest snapshot known, whoever wrote it."""
+        """Report the newest snapshot known, whoever wrote it."""

@@ -16,9 +16,9 @@ class Harness:
         self.engine = Engine(parse_config(config or {}), **options)
         self.predictions = []
         self.dead_letters = []
-        self.fates = Counter()
+        self.label_outcomes = Counter()
         self.rejected = Counter()
-        self.judged = []  # (label, prediction, the label's probability)
+        self.evaluated = []  # (label, prediction, the label's probability)
 
     def send(self, *messages, time=0.0, origin=Origin("test")):  # noqa: B008
         return self.process(batch_of(messages, [time] * len(messages), origin))
@@ -29,12 +29,12 @@ class Harness:
     def take(self, outcome):
         self.predictions += map(json.loads, outcome.predictions)
         self.dead_letters += outcome.dead_letters
-        self.fates += outcome.tally.labels
+        self.label_outcomes += outcome.tally.labels
         self.rejected += outcome.tally.rejected
         names = [*outcome.classes, None]
         labelled_predictions = outcome.labelled_predictions
         for label, prediction, probability in zip(*labelled_predictions[:3], strict=True):
-            self.judged.append(
+            self.evaluated.append(
                 (names[label], names[prediction], None if probability != probability else probability)
             )
         return outcome

@@ -30,7 +30,7 @@ def test_a_label_is_an_upsert(messages):
     harness = Harness()
     harness.send(*messages)
     assert harness.digest == digest_of(("win cash", "spam"))
-    assert len(harness.predictions) == len(harness.judged) == 1
+    assert len(harness.predictions) == len(harness.evaluated) == 1
     assert not harness.dead_letters
 
 
@@ -93,14 +93,14 @@ def test_the_labels_source_publishes_nothing_and_may_carry_the_fields():
     harness.send(
         event("a", label="ham"), event("a", label="spam"), {"text": "hi", "label": "ham"}, origin=LABELS
     )
-    assert harness.predictions == harness.judged == []
+    assert harness.predictions == harness.evaluated == []
     assert harness.digest == digest_of(("win cash", "spam"), ("hi", "ham"))
 
 
 def test_whoever_writes_events_cannot_train_the_model():
     harness = Harness(separate_labels=True)
     harness.send(event("a", label="spam"), label("a", "spam"))
-    assert (len(harness.predictions), harness.counts, harness.fates["ignored"]) == (1, {}, 2)
+    assert (len(harness.predictions), harness.counts, harness.label_outcomes["ignored"]) == (1, {}, 2)
     harness.send(label("a", "ham"), origin=LABELS)
     harness.send(label("a", None))
     assert harness.counts == {"ham": 1}
@@ -113,33 +113,33 @@ def test_inline_labels_can_be_allowed_beside_a_labels_source():
     assert harness.counts == {"spam": 1}
 
 
-def test_a_label_on_another_partition_joins_and_is_noted():
+def test_a_label_on_another_partition_joins_and_is_counted():
     harness = Harness()
     harness.send(event("a"), origin=Origin("events", 0))
     harness.send(label("a", "spam"), origin=Origin("labels", 1, is_labels=True))
     assert harness.counts == {"spam": 1}
-    assert harness.fates["other_partition"] == 1
+    assert harness.label_outcomes["other_partition"] == 1
 
 
-def test_quality_is_judged_on_the_prediction_that_was_published():
+def test_quality_is_measured_on_the_prediction_that_was_published():
     harness = Harness({"model": {"classes": ["ham", "spam"]}})
     harness.send(*(event(n, label="ham") for n in range(5)), event("a"))
     published = harness.predictions[-1]
     harness.send(*(event(n, label="spam") for n in range(5, 60)), event("a"))
     harness.send(label("a", "spam"))
     assert harness.predictions[-1]["prediction"] == "spam"
-    assert harness.judged[-1] == ("spam", "ham", published["probabilities"]["spam"])
+    assert harness.evaluated[-1] == ("spam", "ham", published["probabilities"]["spam"])
 
 
-def test_a_frozen_model_is_judged_but_does_not_change():
+def test_a_frozen_model_is_evaluated_but_does_not_change():
     trained = Harness()
     trained.send(event("a", label="spam"), event("b", "see you", label="ham"))
     frozen = Harness(model=trained.engine.model, learn=False)
     before = frozen.digest
     frozen.send(event("c", label="ham"), event("d"), label("d", "other"), label("c", None))
     assert frozen.digest == before
-    assert [judged[0] for judged in frozen.judged] == ["ham", "other"]
-    assert frozen.fates == {"frozen": 3}
+    assert [evaluated[0] for evaluated in frozen.evaluated] == ["ham", "other"]
+    assert frozen.label_outcomes == {"frozen": 3}
 
 
 def test_whole_floats_and_unicode_forms_name_the_same_id_and_class():

@@ -48,7 +48,7 @@ def batches(stream, cut_points):
 
 def results(harness):
     letters = [(letter.reason, letter.position) for letter in harness.dead_letters]
-    return harness.predictions, letters, harness.judged, harness.fates, harness.digest
+    return harness.predictions, letters, harness.evaluated, harness.label_outcomes, harness.digest
 
 
 def in_one_batch(config, stream):
@@ -159,6 +159,6 @@ def test_one_repeated_id_among_new_events_is_joined_as_its_records_would_be(repe
         harness.send({"id": "earlier", "text": "first", "label": "ham"})
         for cut in cuts:
             harness.send(*cut)
-    assert together.fates["repeated"] == 1
+    assert together.label_outcomes["repeated"] == 1
     assert results(together) == results(singly)
     assert list(together.engine.dump_remembered()) == list(singly.engine.dump_remembered())

@@ -52,7 +52,7 @@ def test_a_configured_time_rules_over_arrival():
     assert harness.engine.sizes().remembered_events == 2
 
 
-def test_a_rejected_record_does_not_move_the_clock():
+def test_a_rejected_record_does_not_move_stream_time():
     harness = Harness(WINDOW)
     harness.send(event("a"))
     harness.send(b"{", time=500)
@@ -61,13 +61,17 @@ def test_a_rejected_record_does_not_move_the_clock():
 
 
 def test_the_cap_forgets_the_oldest_and_reports_the_window_that_is_left():
-    entry_bytes = RECORD_OVERHEAD_BYTES + 2 * BYTES_PER_CLASS + len(b'{"id": "0", "text": "win cash"}') + 1
-    limits = {"remembered_bytes": 3 * entry_bytes}
+    record_bytes = RECORD_OVERHEAD_BYTES + 2 * BYTES_PER_CLASS + len(b'{"id": "0", "text": "win cash"}') + 1
+    limits = {"remembered_bytes": 3 * record_bytes}
     harness = Harness({**WINDOW, "limits": limits, "model": {"classes": ["ham", "spam"]}})
     assert harness.engine.sizes().window_seconds == 100
     outcome = harness.process(batch_of([event(str(n)) for n in range(5)], [0, 10, 20, 30, 40]))
     sizes = harness.engine.sizes()
-    assert (sizes.remembered_events, sizes.remembered_bytes, sizes.window_seconds) == (3, 3 * entry_bytes, 20)
+    assert (sizes.remembered_events, sizes.remembered_bytes, sizes.window_seconds) == (
+        3,
+        3 * record_bytes,
+        20,
+    )
     assert outcome.tally.forgotten == {"cap": 2}
     harness.send(label("2", "spam"), label("1", "ham"), time=40)
     assert harness.counts == {"spam": 1}

@@ -34,7 +34,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "no-suffix"])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_lines(tmp_path, form, name):
+def test_every_format_gives_the_same_lines(tmp_path, form, name):
     assert read(tmp_path / name, FORMS[form]) == EXPECTED
 
 

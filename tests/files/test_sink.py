@@ -42,7 +42,7 @@ def test_gzip_can_be_read_after_every_write(tmp_path):
         (b"notes", b"notes\n"),
     ],
 )
-def test_appending_mends_a_torn_line(tmp_path, before, kept):
+def test_appending_repairs_a_torn_line(tmp_path, before, kept):
     path = tmp_path / "out.jsonl"
     path.write_bytes(before)
     with sink_to(path, append=True) as sink:
@@ -51,7 +51,7 @@ def test_appending_mends_a_torn_line(tmp_path, before, kept):
 
 
 @pytest.mark.parametrize("torn_bytes", [0, 1, 12, 21])
-def test_appending_mends_a_torn_gzip_member(tmp_path, torn_bytes):
+def test_appending_repairs_a_torn_gzip_member(tmp_path, torn_bytes):
     path, old = tmp_path / "out.gz", os.urandom(20_000) + b"\n"
     path.write_bytes(
         gzip.compress(b"1\n") + gzip.compress(old) + gzip.compress(b"torn\n", mtime=0)[:torn_bytes]

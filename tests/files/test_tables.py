@@ -76,7 +76,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", ["a.CSV", "export.txt"])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_clean_result(tmp_path, form, name):
+def test_every_format_gives_the_clean_result(tmp_path, form, name):
     assert messages(tmp_path / name, FORMS[form], CONFIG) == EXPECTED
 
 

@@ -13,7 +13,7 @@ from streamnb.model.model import ModelState
 from streamnb.state.framing import LaterFormatError, seal, unseal
 from streamnb.state.snapshot import SNAPSHOT, Snapshot, decode_snapshot, encode_snapshot
 
-FRAME = seal(b"journal", b"some lessons")
+FRAME = seal(b"journal", b"some updates")
 
 
 def test_every_damaged_bit_is_noticed():

@@ -1,4 +1,4 @@
-"""Why a message is not used, and how it is written out."""
+"""The reasons for rejecting a message, and the JSON of a dead letter."""
 
 import base64
 
@@ -29,7 +29,7 @@ REJECT_REASONS = (
 
 
 def encode_dead_letter(letter: DeadLetter, max_bytes: int | None = None) -> bytes:
-    """One JSON object. An original that does not fit is cut short, and its position leads to the rest."""
+    """Encode a dead letter as one JSON object, with the original truncated if need be to fit `max_bytes`."""
     original = letter.original
     encoded = _encode(letter, original)
     while max_bytes is not None and len(encoded) > max_bytes and original:

@@ -1,4 +1,4 @@
-"""Messages to checked columns: ids, labels, times and fields."""
+"""Decoding of messages into checked columns of ids, labels, times and fields."""
 
 from collections.abc import Callable, Sequence
 from types import NoneType
@@ -15,7 +15,7 @@ from streamnb.times import read_time
 
 
 class Decoded(Struct):
-    """One entry for each message. Those in `errors` are not to be used."""
+    """A decoded batch, with one item for each message in every list. Rows in `errors` must not be used."""
 
     given_ids: list[Any]  # a string or an integer, as the message had it, or None
     ids: list[str | None]
@@ -27,6 +27,8 @@ class Decoded(Struct):
 
 
 class Decoder:
+    """Reads the config's keys from JSON messages, and checks each value's type."""
+
     def __init__(self, config: Config, max_bytes: int) -> None:
         self._keys = config.input
         self._fields = config.fields
@@ -35,6 +37,7 @@ class Decoder:
         self._parser = Parser([*reserved, *config.fields], max_bytes)
 
     def decode(self, values: Sequence[Any]) -> Decoded:
+        """Decode a batch. A bad message does not raise: its error is in `Decoded.errors`."""
         raw, errors = self._parser.parse(values)
         given_ids = ids = raw[self._keys.id]
         if set(map(type, ids)) != {str} or not all(ids):
@@ -71,7 +74,7 @@ class Decoder:
 
 
 def no_fields_error(message: bytes, fields: list[str]) -> BadMessageError:
-    """Names the keys on both sides, since the usual cause is a misspelt one."""
+    """The error for a message with no configured field. It lists the keys, since one is usually misspelt."""
     keys = list(msgspec.json.decode(message, type=dict[str, msgspec.Raw]))
     detail = f"the message has none of the fields {some_names(fields)}; its keys are {some_names(keys)}"
     return BadMessageError("no_fields", detail)
@@ -104,7 +107,10 @@ def _read_label(value: object) -> str | UnsetType | None:
 
 
 def _as_integer_if_whole(value: object) -> object:
-    """pandas writes 1.0 for 1 in a column that has gaps. From 2**53 on, a float has lost its last digits."""
+    """Turn 1.0 into 1, since pandas writes floats in an integer column that has gaps.
+
+    From 2**53 on, a float has lost its last digits, and is left as it is.
+    """
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 

@@ -1,4 +1,4 @@
-"""JSON messages to a column of raw values for each key that is asked for."""
+"""Parsing of JSON messages into a column of raw values for each wanted key."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ _NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f]')
 
 
 class Parser:
-    """Picks dotted paths out of JSON objects. A key spelt with the dots counts too, and comes first."""
+    """Picks dotted paths out of JSON objects. A literal key such as "a.b" wins over the nested one."""
 
     def __init__(self, paths: Sequence[str], max_bytes: int) -> None:
         self._paths = paths
@@ -48,7 +48,7 @@ class Parser:
     def parse(self, values: Sequence[Any]) -> tuple[dict[str, list[Any]], Errors]:
         """The columns, with UNSET where a message lacks the key, and the errors by row."""
         errors: Errors = {}
-        messages = self._parse_all_sound(values)
+        messages = self._parse_all_valid(values)
         if messages is None:
             messages = [self._blank] * len(values)
             for row, value in enumerate(values):
@@ -58,8 +58,8 @@ class Parser:
                     errors[row] = error
         return {path: self._column(messages, path, errors) for path in self._paths}, errors
 
-    def _parse_all_sound(self, values: Sequence[Any]) -> list[Any] | None:
-        """The usual case, with no Python work for each message. None if any of them is bad."""
+    def _parse_all_valid(self, values: Sequence[Any]) -> list[Any] | None:
+        """Parse with no Python work for each message. Return None if any message is bad."""
         with suppress(TypeError, ValueError, msgspec.DecodeError):
             longest = max(map(len, values), default=0)
             if longest <= self._max_bytes and not (longest > MAX_NESTING and _any_too_deep(values)):
@@ -85,7 +85,7 @@ class Parser:
         except UnicodeDecodeError as error:
             raise BadMessageError("not_utf8", f"the message is not UTF-8 (byte {error.start})") from None
         except msgspec.DecodeError as error:
-            raise _explain(value, error) from None
+            raise _decode_error(value, error) from None
 
     def _column(self, messages: list[Any], path: str, errors: Errors) -> list[Any]:
         column = self._top_level(messages, path)
@@ -106,7 +106,7 @@ class Parser:
 
 
 def descend(value: Any, keys: Sequence[str], path: str) -> Any:
-    """What lies under these keys, or UNSET. They are the last of `path`, which an error names."""
+    """Follow `keys` into nested objects, and return the value or UNSET. `path` is for the error message."""
     for key in keys:
         if value is None or value is UNSET:
             return UNSET
@@ -129,7 +129,7 @@ def _any_too_deep(values: Sequence[bytes]) -> bool:
     return False
 
 
-def _explain(value: bytes, error: msgspec.DecodeError) -> BadMessageError:
+def _decode_error(value: bytes, error: msgspec.DecodeError) -> BadMessageError:
     try:
         msgspec.json.decode(value, type=msgspec.Raw)
     except msgspec.DecodeError as malformed:

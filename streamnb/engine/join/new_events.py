@@ -1,7 +1,7 @@
-"""The join of a batch that holds nothing but new events, a column at a time.
+"""The join's fast path, for a batch that holds only new events.
 
-That is what a backlog mostly is. No record of such a batch bears on another, so this gives exactly what
-`Join` would give record by record, at a quarter of the cost.
+A backlog consists mostly of such batches. Their records do not affect one another, so they are joined a
+column at a time. The result is exactly that of `JoinPlanner` record by record, at a quarter of the cost.
 """
 
 import math
@@ -22,22 +22,24 @@ from streamnb.engine.join.window import Window
 from streamnb.engine.records import Batch
 from streamnb.model.steps import LEARN, PROMPT, SCORE, Floats, Integers, Steps
 
-# With fewer, numpy's cost for each call outweighs the gain.
+# In a smaller batch, numpy's overhead for each call outweighs the gain.
 MIN_RECORDS = 32
 
 
-class FreshJoin:
+class NewEventsPlanner:
+    """Plans a batch of new events with array operations."""
+
     def __init__(
-        self, memory: JoinStore, window: Window, classes: ClassIndex, epoch: int, learns_inline: bool
+        self, store: JoinStore, window: Window, classes: ClassIndex, epoch: int, learns_inline: bool
     ) -> None:
-        self._memory = memory
+        self._store = store
         self._window = window
         self._classes = classes
         self._epoch = epoch
         self._learns_inline = learns_inline
 
     def plan(self, batch: Batch, decoded: Decoded) -> Plan | None:
-        """None, with nothing changed, unless the batch is of this kind."""
+        """Plan the batch, or return None and change nothing if it needs the record-by-record path."""
         if len(batch.values) < MIN_RECORDS or not self._only_events(batch, decoded):
             return None
         indexes: dict[object, int] = {None: -1, UNSET: -1}
@@ -47,32 +49,34 @@ class FreshJoin:
             labels = np.fromiter(map(indexes.__getitem__, decoded.labels), np.int64, len(decoded.labels))
         except KeyError:  # a new class, another spelling, or a label not to be learned
             return None
-        clocks = self._window.clocks(batch.times if decoded.times is None else decoded.times, batch.now)
+        stream_times = self._window.stream_times(
+            batch.times if decoded.times is None else decoded.times, batch.now
+        )
         is_labelled = labels >= 0
         sizes = self._sizes_bytes(batch, decoded)
-        entries = self._entries(batch, decoded, clocks, labels, sizes)
+        records = self._records(batch, decoded, stream_times, labels, sizes)
         if decoded.ids[0] is None:
             decoded.given_ids[:] = batch.offsets
-        elif not self._memory.add_if_all_new(decoded.ids, entries, int(sizes.sum())):
+        elif not self._store.add_if_all_new(decoded.ids, records, int(sizes.sum())):
             return None
-        self._memory.next_number += len(entries)
+        self._store.next_number += len(records)
         plan = Plan(batch.values)
         rows, actions = np.arange(len(labels)), np.where(is_labelled, SCORE | LEARN | PROMPT, SCORE)
-        plan.ready_steps = Steps(rows, actions, labels, is_labelled * self._epoch)
-        plan.scored += entries
-        plan.judged += compress(entries, is_labelled.tolist())
-        plan.judged_labels += labels[is_labelled].tolist()
-        plan.judged_after += (rows[is_labelled] + 1).tolist()
-        plan.judged_delays_seconds += repeat(0.0, len(plan.judged))
-        plan.tally.labels += Counter(applied=len(plan.judged))
-        self._window.advance(plan, float(clocks[-1]))
+        plan.array_steps = Steps(rows, actions, labels, is_labelled * self._epoch)
+        plan.scored += records
+        plan.evaluated += compress(records, is_labelled.tolist())
+        plan.evaluated_labels += labels[is_labelled].tolist()
+        plan.evaluated_after += (rows[is_labelled] + 1).tolist()
+        plan.evaluated_delays_seconds += repeat(0.0, len(plan.evaluated))
+        plan.tally.labels += Counter(applied=len(plan.evaluated))
+        self._window.advance(plan, float(stream_times[-1]))
         self._window.enforce_cap(plan)
         return plan
 
     def _only_events(self, batch: Batch, decoded: Decoded) -> bool:
-        memory = self._memory
+        store = self._store
         # Assumed and unmatched labels fall due between one record and the next.
-        if self._window.assumes or memory.waiting_labels or memory.stream_time == -math.inf:
+        if self._window.assumes or store.waiting_labels or store.stream_time == -math.inf:
             return False
         if decoded.errors or not all(decoded.has_fields) or any(map(attrgetter("is_labels"), batch.origins)):
             return False
@@ -89,15 +93,15 @@ class FreshJoin:
             sizes += np.fromiter(map(len, ids), np.int64, len(ids))
         return sizes + fixed_record_bytes(len(self._classes.names))
 
-    def _entries(
-        self, batch: Batch, decoded: Decoded, clocks: Floats, labels: Integers, sizes: Integers
+    def _records(
+        self, batch: Batch, decoded: Decoded, stream_times: Floats, labels: Integers, sizes: Integers
     ) -> list[JoinRecord]:
-        names, first, is_labelled = self._classes.names, self._memory.next_number, labels >= 0
-        columns = (  # in the order of Entry's attributes
+        names, first, is_labelled = self._classes.names, self._store.next_number, labels >= 0
+        columns = (  # in the order of JoinRecord's attributes
             decoded.ids,
             [origin.partition or 0 for origin in batch.origins],
             range(first, first + len(labels)),
-            repeat(float(clocks[0])) if clocks[0] == clocks[-1] else clocks.tolist(),
+            repeat(float(stream_times[0])) if stream_times[0] == stream_times[-1] else stream_times.tolist(),
             batch.values,
             sizes.tolist(),
             np.where(is_labelled, LABELLED, OPEN).tolist(),

@@ -1,4 +1,4 @@
-"""The steps that a batch asks of the model, gathered so that they run in one call."""
+"""The plan of a batch: its model steps, gathered so that they run in one call."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,44 +13,52 @@ from streamnb.errors import StateError
 from streamnb.model.model import Model
 from streamnb.model.steps import LEARN, SCORE, UNLEARN, Integers, Steps
 
-# A message, an action, a class and an epoch. A list of these is the stored form of a journal entry.
+# A message, an action, a class and an epoch. A list of these is the stored form of a journal record.
 ModelUpdate = tuple[bytes, int, str, int]
 
-_decode_lessons = msgspec.msgpack.Decoder(list[ModelUpdate]).decode
+_decode_updates = msgspec.msgpack.Decoder(list[ModelUpdate]).decode
 
 
 class Plan:
+    """What the join decided for a batch: model steps, predictions to evaluate, dead letters and counts.
+
+    A step names its message by row. The batch's own messages come first, and `earlier_messages` follow.
+    """
+
     def __init__(self, messages: Sequence[Any] = ()) -> None:
         self.messages = messages
-        self.recalled: list[bytes] = []  # messages of earlier batches, as rows that follow this one's
-        self.steps: list[int] = []  # row, action, class, epoch, and so on: flat, for numpy to take at once
-        self.ready_steps: Steps | None = None  # in their place, where they were made as arrays
-        self.scored: list[
-            JoinRecord | None
-        ] = []  # for each scoring step, the entry that keeps its prediction
-        self.judged: list[JoinRecord] = []
-        self.judged_labels: list[int] = []
-        self.judged_after: list[int] = []
-        self.judged_delays_seconds: list[float] = []
+        self.earlier_messages: list[bytes] = []  # from the join store or the journal
+        self.steps: list[int] = []  # row, action, class, epoch of each step: flat, for numpy to read fast
+        self.array_steps: Steps | None = None  # used instead of `steps` if set
+        # For each scoring step, the record that keeps its prediction; None for a repeated id.
+        self.scored: list[JoinRecord | None] = []
+        # For each prediction to evaluate: its event, its label, how many predictions preceded it, its delay.
+        self.evaluated: list[JoinRecord] = []
+        self.evaluated_labels: list[int] = []
+        self.evaluated_after: list[int] = []
+        self.evaluated_delays_seconds: list[float] = []
         self.dead_letters: list[DeadLetter] = []
         self.tally = Tally()
 
     @classmethod
-    def from_lessons(cls, data: bytes, classes: ClassIndex) -> "Plan":
+    def from_updates(cls, data: bytes, classes: ClassIndex) -> "Plan":
+        """A plan that replays encoded model updates."""
         try:
-            updates = _decode_lessons(data)
+            updates = _decode_updates(data)
         except msgspec.DecodeError as error:
             raise StateError(f"a journal entry cannot be read: {error}") from None
         plan = cls()
         for message, action, label, epoch in updates:
-            plan.steps += (plan.recall(message), action, classes.index(label), epoch)
+            plan.steps += (plan.add_message(message), action, classes.index(label), epoch)
         return plan
 
-    def recall(self, message: bytes) -> int:
-        self.recalled.append(message)
-        return len(self.messages) + len(self.recalled) - 1
+    def add_message(self, message: bytes) -> int:
+        """Add a message that is not in the batch, and return its row."""
+        self.earlier_messages.append(message)
+        return len(self.messages) + len(self.earlier_messages) - 1
 
     def learn(self, row: int, action: int, label: int, epoch: int) -> None:
+        """Add a learning step, merged with the step before it if that scores the same row."""
         steps = self.steps
         if steps and steps[-4] == row and steps[-3] == SCORE:  # as one step, the row is read once
             steps[-3:] = (SCORE | action, label, epoch)
@@ -58,17 +66,19 @@ class Plan:
             steps += (row, action, label, epoch)
 
     def reject(self, letter: DeadLetter) -> None:
+        """Add a dead letter, and count it."""
         self.dead_letters.append(letter)
         self.tally.rejected[letter.reason] += 1
 
     def as_steps(self) -> Steps:
-        if self.ready_steps is not None:
-            return self.ready_steps
+        if self.array_steps is not None:
+            return self.array_steps
         table = np.fromiter(self.steps, np.int64, len(self.steps)).reshape(-1, 4)
         return Steps(*table.T.copy())
 
     def updates(self, steps: Steps, classes: ClassIndex) -> list[ModelUpdate]:
-        messages = [*self.messages, *self.recalled]
+        """The steps that change the model, in the form in which the journal stores them."""
+        messages = [*self.messages, *self.earlier_messages]
         rows, actions, labels, epochs = (column[steps.actions != SCORE] for column in steps)
         return list(
             zip(
@@ -80,7 +90,8 @@ class Plan:
             )
         )
 
-    def count_lessons(self, steps: Steps, classes: ClassIndex) -> None:
+    def count_updates(self, steps: Steps, classes: ClassIndex) -> None:
+        """Count the examples learned and unlearned, by class, in the tally."""
         for action, counter in ((LEARN, self.tally.learned), (UNLEARN, self.tally.unlearned)):
             counts = np.bincount(steps.labels[steps.actions & action != 0]).tolist()
             for name, count in zip(classes.names, counts, strict=False):
@@ -89,7 +100,11 @@ class Plan:
 
 
 def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Iterator[Steps]:
-    """Runs of steps. Between them the model is given each new class, after its event is scored."""
+    """Yield runs of steps, and add each new class to the model between two runs.
+
+    The event that brings a new class is scored before the class is added, so its label cannot leak into its
+    prediction.
+    """
     while len(model.classes) < len(classes.names):
         new = np.flatnonzero(steps.labels >= len(model.classes))
         if not len(new):
@@ -109,5 +124,6 @@ def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Ite
 
 
 def scored_rows(steps: Steps) -> Integers:
+    """The row of each step that scores."""
     rows: Integers = steps.rows[steps.actions & SCORE != 0]
     return rows

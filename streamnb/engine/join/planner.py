@@ -1,4 +1,4 @@
-"""The label join: what each record, in its turn, asks of the model and of memory."""
+"""The label join, record by record: it updates the join store and plans the model steps."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,10 @@ from msgspec import UNSET, UnsetType
 from streamnb.config import Config
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.decoding import Decoded, no_fields_error
-from streamnb.engine.join.new_events import FreshJoin
+from streamnb.engine.join.new_events import NewEventsPlanner
 from streamnb.engine.join.plan import Plan
 from streamnb.engine.join.store import WAITING, JoinRecord, JoinStore, fixed_record_bytes
-from streamnb.engine.join.upsert import Labeller
+from streamnb.engine.join.upsert import LabelUpserter
 from streamnb.engine.join.window import MAX_CLOCK_SKEW_SECONDS, Window
 from streamnb.engine.records import Batch, DeadLetter, Origin, Unreadable
 from streamnb.errors import BadMessageError
@@ -19,33 +19,36 @@ from streamnb.model.steps import SCORE
 _SKIPPED = ("tombstone", "ignored_label")
 
 
-class Join:
+class JoinPlanner:
+    """Turns a decoded batch into a `Plan`. A late label finds its event in `_take_label`."""
+
     def __init__(
         self,
         config: Config,
-        memory: JoinStore,
+        store: JoinStore,
         classes: ClassIndex,
-        labeller: Labeller,
+        upserter: LabelUpserter,
         separate_labels: bool,
     ) -> None:
-        self.window = Window(config, memory, labeller)
+        self.window = Window(config, store, upserter)
         self._config = config
-        self._memory = memory
+        self._store = store
         self._classes = classes
-        self._labeller = labeller
+        self._upserter = upserter
         self._ignores_inline = separate_labels and not config.labels.inline
-        learns_inline = labeller.learns and not self._ignores_inline
-        self._fresh = FreshJoin(memory, self.window, classes, labeller.epoch, learns_inline)
+        learns_inline = upserter.learns and not self._ignores_inline
+        self._new_events = NewEventsPlanner(store, self.window, classes, upserter.epoch, learns_inline)
 
     def plan(self, batch: Batch, decoded: Decoded) -> Plan:
-        return self._fresh.plan(batch, decoded) or self._plan_in_turn(batch, decoded)
+        """Plan a batch. The join store changes now, and the model only when the plan is run."""
+        return self._new_events.plan(batch, decoded) or self._plan_by_record(batch, decoded)
 
-    def _plan_in_turn(self, batch: Batch, decoded: Decoded) -> Plan:
+    def _plan_by_record(self, batch: Batch, decoded: Decoded) -> Plan:
         plan = Plan(batch.values)
-        memory, window = self._memory, self.window
+        store, window = self._store, self.window
         if batch.idle_seconds and decoded.times is None:
             self._pass_idle_time(plan, batch)
-        horizon = batch.now + MAX_CLOCK_SKEW_SECONDS
+        latest_plausible = batch.now + MAX_CLOCK_SKEW_SECONDS
         times: Sequence[float | None] = batch.times if decoded.times is None else decoded.times
         for row, (origin, time) in enumerate(zip(batch.origins, times, strict=True)):
             try:
@@ -53,7 +56,7 @@ class Join:
             except BadMessageError as error:
                 _reject(plan, batch, row, error)
                 continue
-            if time is not None and memory.stream_time < time <= horizon:
+            if time is not None and store.stream_time < time <= latest_plausible:
                 window.advance(plan, time)
             if decoded.has_fields[row] and not origin.is_labels:
                 self._take_event(plan, batch, decoded, row, label)
@@ -63,13 +66,13 @@ class Join:
         return plan
 
     def _pass_idle_time(self, plan: Plan, batch: Batch) -> None:
-        """By the time waited, and not to the present: the records may be a replay with old timestamps."""
-        time = min(self._memory.stream_time + batch.idle_seconds, batch.now)
-        if time > self._memory.stream_time:
+        """Advance stream time by the time waited. Jumping to the present would expire replayed records."""
+        time = min(self._store.stream_time + batch.idle_seconds, batch.now)
+        if time > self._store.stream_time:
             self.window.advance(plan, time)
 
     def _check(self, plan: Plan, decoded: Decoded, row: int, origin: Origin) -> str | UnsetType | None:
-        """The record's label, if the record can be used. Nothing changes before this has passed."""
+        """Return the record's label, or raise `BadMessageError`. Nothing is stored before this has passed."""
         if row in decoded.errors:
             raise decoded.errors[row]
         label, has_fields = decoded.labels[row], decoded.has_fields[row]
@@ -95,32 +98,36 @@ class Join:
     def _take_event(
         self, plan: Plan, batch: Batch, decoded: Decoded, row: int, label: str | UnsetType | None
     ) -> None:
+        """Score and remember an event, and apply its own label or one that waited for it."""
         event_id = decoded.ids[row]
         if event_id is None:
             event_id = _default_id(batch, row)
             decoded.given_ids[row] = event_id or batch.offsets[row]
         plan.steps += (row, SCORE, -1, 0)
-        known = self._memory.by_id.get(event_id)
+        known = self._store.by_id.get(event_id)
         if known is not None and known.state != WAITING:
-            plan.scored.append(None)  # its first prediction is the one that is judged
+            plan.scored.append(None)  # its first prediction is the one that is evaluated
             if isinstance(label, str):
-                self._labeller.label(plan, known, label)
+                self._upserter.label(plan, known, label)
             return
-        entry = self._new_entry(plan, batch, row, event_id)
-        plan.scored.append(entry)
+        record = self._new_record(plan, batch, row, event_id)
+        plan.scored.append(record)
         if known is not None:
-            label = self._claim(plan, known, entry, label)
+            label = self._resolve_early_label(plan, known, record, label)
         # An event that no label can name is worth keeping only until a class is assumed for it.
         if event_id is not None or (self.window.assumes and not isinstance(label, str)):
-            self.window.remember(entry)
+            self.window.remember(record)
         if isinstance(label, str):
-            self._labeller.label(plan, entry, label, row)
+            self._upserter.label(plan, record, label, row)
 
-    def _claim(
+    def _resolve_early_label(
         self, plan: Plan, waiting: JoinRecord, event: JoinRecord, label: str | UnsetType | None
     ) -> str | None:
-        """The label that stands once an early one has met its event, whose own label is the later word."""
-        _note_partitions(plan, waiting.shard, event.shard)
+        """Cancel a waiting label whose event has come, and return the label to apply.
+
+        The event's own label wins, since it came later.
+        """
+        _count_if_other_partition(plan, waiting.shard, event.shard)
         if not isinstance(label, str):
             label = waiting.label
             try:
@@ -129,38 +136,39 @@ class Join:
             except BadMessageError as error:
                 plan.reject(DeadLetter(error.reason, error.detail, waiting.position, waiting.message, None))
                 label = None
-        self._memory.cancel(waiting)
+        self._store.cancel(waiting)
         return label
 
     def _take_label(self, plan: Plan, batch: Batch, decoded: Decoded, row: int, label: str | None) -> None:
+        """Apply a label to its remembered event, learn it from its own fields, or store it to wait."""
         event_id = decoded.ids[row]
-        known = self._memory.by_id.get(event_id)
+        known = self._store.by_id.get(event_id)
         if known is not None and known.state != WAITING:
-            _note_partitions(plan, known.shard, batch.origins[row].partition or 0)
+            _count_if_other_partition(plan, known.shard, batch.origins[row].partition or 0)
             if label is None:
-                self._labeller.withdraw(plan, known, may_be_assumed=not self.window.is_due(known))
+                self._upserter.withdraw(plan, known, may_be_assumed=not self.window.is_due(known))
             else:
-                self._labeller.label(plan, known, label)
+                self._upserter.label(plan, known, label)
             return
         if known is not None:
-            self._memory.cancel(known)
-        entry = self._new_entry(plan, batch, row, event_id)
+            self._store.cancel(known)
+        record = self._new_record(plan, batch, row, event_id)
         if label is not None and decoded.has_fields[row]:
-            entry.judged = True  # there is no prediction to judge
-            self._labeller.label(plan, entry, label, row)
+            record.evaluated = True  # there is no prediction to evaluate
+            self._upserter.label(plan, record, label, row)
         else:
             plan.tally.labels["early"] += 1
-            entry.state, entry.label, entry.position = WAITING, label, _position(batch, row)
+            record.state, record.label, record.position = WAITING, label, _position(batch, row)
         if event_id is not None:
-            self.window.remember(entry)
+            self.window.remember(record)
 
-    def _new_entry(self, plan: Plan, batch: Batch, row: int, event_id: str | None) -> JoinRecord:
+    def _new_record(self, plan: Plan, batch: Batch, row: int, event_id: str | None) -> JoinRecord:
         message = plan.messages[row]
         size_bytes = fixed_record_bytes(len(self._classes.names)) + len(message) + len(event_id or "")
         shard = batch.origins[row].partition or 0
-        self._memory.next_number += 1
+        self._store.next_number += 1
         return JoinRecord(
-            event_id, shard, self._memory.next_number - 1, self._memory.stream_time, message, size_bytes
+            event_id, shard, self._store.next_number - 1, self._store.stream_time, message, size_bytes
         )
 
 
@@ -174,11 +182,11 @@ def _position(batch: Batch, row: int) -> str:
 
 
 def _default_id(batch: Batch, row: int) -> str | None:
-    """A line number would name another event in the next file, so it is no id."""
+    """The id of an event that has none: its Kafka position. None in a file, as line numbers recur."""
     return None if batch.origins[row].partition is None else _position(batch, row)
 
 
-def _note_partitions(plan: Plan, one: int, other: int) -> None:
+def _count_if_other_partition(plan: Plan, one: int, other: int) -> None:
     if one != other:
         plan.tally.labels["other_partition"] += 1
 

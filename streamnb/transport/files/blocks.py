@@ -1,7 +1,7 @@
-"""The bytes of a file or a pipe, a block at a time.
+"""Reading the bytes of a file or a pipe, a block at a time.
 
-Reading is a chain of generators: blocks, lines, then records. Each stage passes on an empty item when
-the one before it has nothing yet, so a quiet pipe never holds up the caller and no thread is needed.
+Reading is a chain of generators: blocks, lines, then records. Each stage passes on an empty item when the one
+before it has nothing yet, so a quiet pipe never holds up the caller and no thread is needed.
 """
 
 import fcntl
@@ -20,18 +20,18 @@ from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import FileAddress
 
 BLOCK_BYTES = 256 * 2**10  # a batch of a few thousand short messages
-SAMPLE_BYTES = 2**20  # from which a file's form is told
+SAMPLE_BYTES = 2**20  # from which a file's format is detected
 GZIP_MAGIC = b"\x1f\x8b\x08"
 GZIP_WINDOW = 16 + zlib.MAX_WBITS
 
 _STANDARD_INPUT = 0
 
 Blocks = Iterator[bytes]
-Nothing = TypeVar("Nothing")
+Placeholder = TypeVar("Placeholder")
 
 
 class InputFile:
-    """An open file, pipe or terminal."""
+    """A file, pipe or terminal that is open for reading."""
 
     def __init__(self, address: FileAddress) -> None:
         self.name = "stdin" if address.is_standard else address.path
@@ -40,7 +40,7 @@ class InputFile:
         self.was_quiet = False  # the latest read found nothing
         self.read_bytes = 0
         try:
-            # O_NONBLOCK, or opening a FIFO would wait for its writer, deaf to signals.
+            # O_NONBLOCK, or opening a FIFO would wait for its writer, ignoring signals.
             self._descriptor = (
                 os.dup(_STANDARD_INPUT)
                 if address.is_standard
@@ -59,10 +59,11 @@ class InputFile:
 
     @property
     def suffix(self) -> str:
+        """The name's extension in lower case, ignoring a final `.gz`."""
         return Path(self.name.lower().removesuffix(".gz")).suffix
 
     def blocks(self) -> Blocks:
-        """Decompressed, if the content is gzip."""
+        """Yield the content, decompressed if it is gzip. An empty block means that nothing has come yet."""
         head, blocks = yield from peek(self._raw_blocks(), lambda head: not GZIP_MAGIC.startswith(head), b"")
         yield from self._gunzip(blocks) if head.startswith(GZIP_MAGIC) else blocks
 
@@ -70,7 +71,7 @@ class InputFile:
         os.close(self._descriptor)
 
     def _widen_pipe(self) -> None:
-        """A read takes at most what the pipe holds, which by default makes a backlog's batches small."""
+        """Enlarge the pipe's buffer. A read takes at most that much, so the default makes small batches."""
         with suppress(OSError, AttributeError):  # only Linux has this
             if fcntl.fcntl(self._descriptor, fcntl.F_GETPIPE_SZ) < BLOCK_BYTES:
                 fcntl.fcntl(self._descriptor, fcntl.F_SETPIPE_SZ, BLOCK_BYTES)
@@ -114,25 +115,25 @@ class InputFile:
 
 
 def peek(
-    blocks: Blocks, is_enough: Callable[[bytearray], bool], nothing: Nothing
-) -> Generator[Nothing, None, tuple[bytes, Blocks]]:
-    """The first bytes, and all the blocks again. Yields `nothing` while it waits for them."""
+    blocks: Blocks, is_enough: Callable[[bytearray], bool], placeholder: Placeholder
+) -> Generator[Placeholder, None, tuple[bytes, Blocks]]:
+    """Return the first bytes, and an iterator that starts over. Yield `placeholder` while waiting."""
     head = bytearray()
     try:
         for block in blocks:
             head += block
             if len(head) >= SAMPLE_BYTES or is_enough(head):
                 break
-            yield nothing
+            yield placeholder
     except StreamnbError as error:
         if not head:
             raise
-        blocks = _failing(error)  # what came before the fault is delivered first
+        blocks = _raise_after_empty_block(error)  # what came before the fault is delivered first
     sample = bytes(head)
     again = (sample[start : start + BLOCK_BYTES] for start in range(0, len(sample), BLOCK_BYTES))
     return sample, chain(again, blocks)
 
 
-def _failing(error: StreamnbError) -> Blocks:
+def _raise_after_empty_block(error: StreamnbError) -> Blocks:
     yield b""
     raise error

@@ -1,4 +1,4 @@
-"""JSON Lines. The lines pass as they are: decoding, and rejecting a bad one, are the engine's work."""
+"""Reading JSON Lines. Lines pass unchanged: the engine decodes them, and rejects the bad ones."""
 
 import codecs
 import logging
@@ -25,25 +25,28 @@ _FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
 log = logging.getLogger(__name__)
 
 
-def refuse_other_json(text: str, reader: InputFile) -> None:
-    """Read line by line, these would give nothing but dead letters."""
+def refuse_other_json(text: str, file: InputFile) -> None:
+    """Refuse pretty-printed JSON and JSON arrays, which line by line would give only dead letters."""
     if _PRETTY_PRINTED.match(text):
         raise UsageError(
-            f"{reader.name} is pretty-printed JSON, and streamnb reads one object a line: "
+            f"{file.name} is pretty-printed JSON, and streamnb reads one object a line: "
             "convert it with `jq -c . FILE`"
         )
     if _ARRAY.match(text) and (first := _FIRST_LINE.match(text)):
         # An array on one line, with more to come, is just a bad message.
-        is_alone = reader.is_regular and first.end() == len(text)
+        is_alone = file.is_regular and first.end() == len(text)
         if is_alone or not first[1].rstrip().endswith("]"):
             raise UsageError(
-                f"{reader.name} is a JSON array, and streamnb reads one object a line: "
+                f"{file.name} is a JSON array, and streamnb reads one object a line: "
                 "convert it with `jq -c '.[]' FILE`"
             )
 
 
-def check_spelling(text: str, config: Config, reader: InputFile) -> None:
-    """JSON keys are exact, so `Label` for `label` would make a run that silently learns nothing."""
+def check_spelling(text: str, config: Config, file: InputFile) -> None:
+    """Refuse or warn of a key that differs from a configured one only in its spelling.
+
+    JSON keys are exact, so `Label` for `label` would make a run that silently learns nothing.
+    """
     found = {
         key for message in objects(re.split(r"[\r\n]+", text, maxsplit=CHECKED_LINES)) for key in message
     }
@@ -54,16 +57,14 @@ def check_spelling(text: str, config: Config, reader: InputFile) -> None:
         meant = by_plain_name.get(plain_name(key))
         if meant is None or key.strip("_-") == meant:  # `_id` is a key of its own
             continue
-        problem = (
-            f"{reader.name} has the key {key!r} where the config reads {meant!r}, and JSON keys are exact"
-        )
-        if reader.is_regular and meant not in found:
+        problem = f"{file.name} has the key {key!r} where the config reads {meant!r}, and JSON keys are exact"
+        if file.is_regular and meant not in found:
             raise UsageError(f"{problem}: spell it alike in both")
         log.warning("%s: it is ignored", problem)  # one odd message must not stop a stream
 
 
 def objects(values: Iterable[str | bytes | Unreadable]) -> Iterator[dict[str, Any]]:
-    """Those that are JSON objects."""
+    """Decode the values that are JSON objects, and skip the others."""
     for value in values:
         if not isinstance(value, Unreadable):
             with suppress(ValueError, msgspec.DecodeError, RecursionError):
@@ -71,6 +72,7 @@ def objects(values: Iterable[str | bytes | Unreadable]) -> Iterator[dict[str, An
 
 
 def json_records(lines: Lines, max_bytes: int) -> FileRecords:
+    """Turn lines into records: drop blank lines and byte-order marks, and mark overlong lines unreadable."""
     values, numbers = lines
     # The usual case, checked in C: every line begins with "{", and the one that may have been cut is short.
     if not values or (min(values) >= b"{" and max(values) < b"|" and len(values[0]) <= max_bytes):

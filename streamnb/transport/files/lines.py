@@ -1,4 +1,4 @@
-"""Blocks to numbered lines of UTF-8."""
+"""The splitting of blocks into numbered lines of UTF-8."""
 
 import codecs
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ from streamnb.transport.files.blocks import Blocks
 
 
 class Lines(NamedTuple):
+    """Consecutive lines, and their line numbers."""
+
     values: list[bytes]  # without their ends
     numbers: range
 
@@ -25,7 +27,7 @@ NO_RECORDS = FileRecords((), ())
 
 
 def split_lines(name: str, blocks: Blocks, encoding: str | None, max_bytes: int) -> Iterator[Lines]:
-    """Lines end in LF, CRLF or CR. With no encoding, the bytes pass unchecked.
+    """Yield the lines of each block. They end in LF, CRLF or CR. With no encoding, bytes pass unchecked.
 
     Of a line that runs on past `max_bytes`, only enough is kept to show that it does.
     """
@@ -63,8 +65,8 @@ def _to_utf8(blocks: Blocks, encoding: str) -> Blocks:
             text = decoder.decode(block)
         except UnicodeDecodeError as error:
             decoder.setstate(state)
-            sound_bytes = max(len(block) - (len(error.object) - error.start), 0)
-            yield decoder.decode(block[:sound_bytes]).encode()
+            valid_bytes = max(len(block) - (len(error.object) - error.start), 0)
+            yield decoder.decode(block[:valid_bytes]).encode()
             raise
         yield text.encode()
     yield decoder.decode(b"", final=True).encode()

@@ -9,12 +9,13 @@ _GAPS = re.compile(r"[\s_\-\ufeff]+")
 
 
 def config_keys(config: Config) -> list[str]:
+    """Every key that the config reads: the id, the label, the time and the fields."""
     reserved = (config.input.id, config.input.label, config.input.time)
     return list(dict.fromkeys([*filter(None, reserved), *config.fields]))
 
 
 def plain_name(name: str) -> str:
-    """What two spellings of a name have in common.
+    """Normalise the case, Unicode form and separators of a name, so that its spellings compare equal.
 
     >>> plain_name(" Wind Speed"), plain_name("wind_speed")
     ('wind speed', 'wind speed')

@@ -1,4 +1,4 @@
-"""What the user may say about a file."""
+"""The options for reading a file."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -11,6 +11,8 @@ DecimalMark = Literal[".", ","]
 
 
 class FileOptions(Struct, frozen=True):
+    """How to read a file. What is None is detected from the content."""
+
     encoding: str | None = None
     columns: Sequence[str] | None = None  # of a table that has no header
     progress: bool = False  # shown only on a terminal

@@ -13,7 +13,10 @@ _ERASE_LINE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2
 
 
 class ProgressBar(logging.Handler):
-    """Drawn by the reading thread. It is erased at the end and, as a log handler, before each log line."""
+    """A progress bar on standard error, drawn by the reading thread.
+
+    It is also a log handler, so that it can erase itself before each log line.
+    """
 
     def __init__(self, name: str, size_bytes: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""JSON Lines out, to a file or to standard output."""
+"""Writing JSON Lines to a file or to standard output."""
 
 import gzip
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class FileSink:
-    """Nothing is buffered. In a .gz file each write is a whole gzip member, so it can be read at any time."""
+    """An unbuffered `Sink`. In a .gz file each write is a whole gzip member, so it is always readable."""
 
     max_message_bytes: int | None = None
 
@@ -45,12 +45,12 @@ class FileSink:
             raise UsageError(f"cannot write to {self._name}: {error.strerror}") from None
         status = os.fstat(self._descriptor)
         self._is_regular = stat.S_ISREG(status.st_mode)
-        # What the shell has opened, under whatever name, is the shell's to truncate.
+        # A stream that the shell opened, under whatever name, is never truncated here.
         is_ours = not address.is_standard and not address.path.startswith(_OPEN_STREAMS)
         has_content = self._is_regular and is_ours and status.st_size > 0
         self._holds_old_output = has_content and not append
         if has_content and append:
-            self._mend(Path(address.path))
+            self._repair_tail(Path(address.path))
 
     def write(self, messages: Messages) -> None:
         data = b"\n".join([*messages.values, b""])
@@ -89,7 +89,7 @@ class FileSink:
         cause = "its reader has gone" if isinstance(error, BrokenPipeError) else error.strerror
         return StreamnbError(f"cannot write to {self._name}: {cause}")
 
-    def _mend(self, path: Path) -> None:
+    def _repair_tail(self, path: Path) -> None:
         """Cut off a write that a crash left unfinished. It was never committed, so it will come again."""
         try:
             with _mapped(path) as data:
@@ -112,7 +112,7 @@ class FileSink:
 
 
 def open_file_sink(address: FileAddress, append: bool = False) -> FileSink:
-    """Without `append`, the first write replaces what the file holds."""
+    """Open a sink. Without `append`, the first write replaces what the file holds."""
     return FileSink(address, append)
 
 
@@ -123,6 +123,7 @@ def _mapped(path: Path) -> Iterator[mmap.mmap]:
 
 
 def _whole_members_bytes(data: mmap.mmap) -> int:
+    """The length of the complete gzip members at the start of the data."""
     whole_bytes = position = 0
     member = zlib.decompressobj(GZIP_WINDOW)
     while packed := data[position : position + _PACKED_STEP_BYTES]:

@@ -12,7 +12,7 @@ from streamnb.config import Config
 from streamnb.engine.records import Batch, Origin
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import InputFile
-from streamnb.transport.files.forms import read_records
+from streamnb.transport.files.formats import read_records
 from streamnb.transport.files.json_lines import objects
 from streamnb.transport.files.lines import FileRecords
 from streamnb.transport.files.options import FileOptions
@@ -21,29 +21,31 @@ _STANDARD_ERROR = 2
 
 
 class FileSource:
+    """A `Source` that gives a batch for each block of a file, with line numbers as offsets."""
+
     def __init__(
-        self, reader: InputFile, records: Iterator[FileRecords], is_labels: bool, progress: bool
+        self, file: InputFile, records: Iterator[FileRecords], is_labels: bool, progress: bool
     ) -> None:
-        self.is_regular = reader.is_regular  # all of it is there, so no read waits
-        self._reader = reader
+        self.is_regular = file.is_regular  # all of it is there, so no read waits
+        self._file = file
         self._records = records
-        self._origin = Origin(reader.name, is_labels=is_labels)
+        self._origin = Origin(file.name, is_labels=is_labels)
         self._batch_at = time.monotonic()
         self._bar = None
-        if progress and reader.size_bytes and os.isatty(_STANDARD_ERROR):
+        if progress and file.size_bytes and os.isatty(_STANDARD_ERROR):
             from streamnb.transport.files.progress import ProgressBar
 
-            self._bar = ProgressBar(reader.name, reader.size_bytes)
+            self._bar = ProgressBar(file.name, file.size_bytes)
 
     def read(self, timeout_seconds: float) -> Batch | None:
-        reader = self._reader
-        reader.deadline = time.monotonic() + timeout_seconds
+        file = self._file
+        file.deadline = time.monotonic() + timeout_seconds
         for values, numbers in self._records:
             if self._bar is not None:
-                self._bar.show(reader.read_bytes)
+                self._bar.show(file.read_bytes)
             moment = time.monotonic()
-            if values or moment >= reader.deadline:
-                idle_seconds = moment - self._batch_at if reader.was_quiet and not values else 0.0
+            if values or moment >= file.deadline:
+                idle_seconds = moment - self._batch_at if file.was_quiet and not values else 0.0
                 self._batch_at, now, rows = moment, time.time(), len(values)
                 return Batch(
                     values, [self._origin] * rows, numbers, [now] * rows, now, idle_seconds=idle_seconds
@@ -53,7 +55,7 @@ class FileSource:
 
     def close(self) -> None:
         self._hide_bar()
-        self._reader.close()
+        self._file.close()
 
     def _hide_bar(self) -> None:
         if self._bar is not None:
@@ -64,21 +66,21 @@ class FileSource:
 def open_file_source(
     address: FileAddress, config: Config, options: FileOptions, is_labels: bool = False
 ) -> FileSource:
-    """A regular file is read as far as its first records, so that a wrong header is reported at once."""
-    reader = InputFile(address)
-    records = read_records(reader, options, config, is_labels)
-    if reader.is_regular:
+    """Open a source. A regular file is read up to its first records, so a wrong header fails at once."""
+    file = InputFile(address)
+    records = read_records(file, options, config, is_labels)
+    if file.is_regular:
         try:
             records = chain(list(islice((some for some in records if some.values), 1)), records)
         except BaseException:
-            reader.close()
+            file.close()
             raise
-    return FileSource(reader, records, is_labels, options.progress)
+    return FileSource(file, records, is_labels, options.progress)
 
 
 def iter_rows(path: str | Path, options: FileOptions) -> Iterator[dict[str, Any]]:
-    """The rows that can be read, with no config. A table's cells are strings, or None where empty."""
-    with closing(InputFile(FileAddress(str(path)))) as reader:
-        for records in read_records(reader, options, None):
-            reader.deadline = time.monotonic() + 1.0
+    """Yield the readable rows of a file, with no config. A table's cells are strings, or None if empty."""
+    with closing(InputFile(FileAddress(str(path)))) as file:
+        for records in read_records(file, options, None):
+            file.deadline = time.monotonic() + 1.0
             yield from objects(records.values)

@@ -15,7 +15,7 @@ from streamnb.errors import UsageError
 from streamnb.transport.files.names import config_keys, plain_name
 from streamnb.transport.files.options import DecimalMark
 from streamnb.transport.files.tables.layout import Layout
-from streamnb.transport.files.tables.numbers import marks_shown, readings
+from streamnb.transport.files.tables.numbers import unambiguous_marks, values_by_mark
 
 # How R, pandas, databases and spreadsheets write a missing value.
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "<NA>"])
@@ -29,10 +29,12 @@ log = logging.getLogger(__name__)
 
 
 class AmbiguousNumberError(ValueError):
-    pass
+    """A cell such as 1,234, whose value depends on a decimal mark that is not known."""
 
 
 class Column(NamedTuple):
+    """A column of a table: its key in the message, its position, and the function that reads a cell."""
+
     key: str
     position: int
     read: Callable[[str], object]
@@ -46,6 +48,7 @@ def plain_columns(layout: Layout) -> list[Column]:
 def match_columns(
     name: str, layout: Layout, config: Config, decimal: DecimalMark | None, is_labels: bool
 ) -> list[Column]:
+    """Find the column of each configured key, and choose how its cells are read."""
     keys = config_keys(config)
     positions = {key: found for key in keys if (found := _find(name, key, layout.header, keys)) is not None}
     _check_found(name, layout.header, positions, config, is_labels)
@@ -63,7 +66,7 @@ def match_columns(
         )
     kinds = {key: field.type for key, field in config.fields.items()}
     numbers = [key for key in positions if kinds.get(key, "number") == "number" and key not in readers]
-    shown = {key: marks_shown(cells[key]) for key in numbers}
+    shown = {key: unambiguous_marks(cells[key]) for key in numbers}
     for key in numbers:
         marks = {decimal} if decimal else shown[key] or set().union(*shown.values())
         readers[key] = partial(_read_number, key, marks, layout.dialect.delimiter)
@@ -131,7 +134,7 @@ def _read_json(cell: str) -> object:
 
 def _read_number(key: str, marks: set[DecimalMark], delimiter: str, cell: str) -> float | str | None:
     """`marks` are the decimal marks that the table's other numbers show."""
-    values = readings(cell)
+    values = values_by_mark(cell)
     if not values:
         return None if cell in MISSING or cell.casefold() in MISSING_NUMBER else cell
     if len(set(values.values())) == 1:

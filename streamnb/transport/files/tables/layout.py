@@ -11,7 +11,7 @@ from streamnb.transport.files.names import plain_name
 from streamnb.transport.files.tables.numbers import read_number
 from streamnb.transport.files.tables.rows import Dialect, Row, parse_rows
 
-DELIMITERS = "\t;,|"  # the rarer in text, the more a tie says for it
+DELIMITERS = "\t;,|"  # a tie goes to the first, which is the rarest in ordinary text
 TRIAL_LINES = 300  # on which each delimiter is tried
 MAX_TITLE_ROWS = 50
 
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class NoHeaderError(UsageError):
+    """A table whose first row looks like data, read without `--columns`."""
+
     def __init__(self, name: str, width: int) -> None:
         super().__init__(
             f"{name} seems to have no header: name its {width} columns with --columns, "
@@ -32,6 +34,8 @@ class NoHeaderError(UsageError):
 
 
 class Layout(NamedTuple):
+    """A table's dialect and header, and a sample of its rows."""
+
     dialect: Dialect
     header: list[str]  # "" for a column with no name
     titles: list[Row]  # above the header
@@ -40,6 +44,7 @@ class Layout(NamedTuple):
 
     @property
     def named_width(self) -> int:
+        """The number of columns up to the last one that has a name."""
         return max((index + 1 for index, name in enumerate(self.header) if name), default=0)
 
     @property
@@ -50,22 +55,23 @@ class Layout(NamedTuple):
 
 
 def find_layout(lines: list[str], keys: Collection[str], columns: Sequence[str] | None) -> Layout:
-    """`keys` are names that the header may have. `columns` stand in for a header."""
+    """Detect the layout. `keys` are names that the header may have; `columns` stand in for a header."""
     names = {plain_name(key) for key in columns or keys}
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     if declared:
         lines = ["\n", *lines[1:]]
 
-    def merit(delimiter: str) -> tuple[float, ...]:
+    def rank(delimiter: str) -> tuple[float, ...]:
         layout = _lay_out(lines[:TRIAL_LINES], Dialect(delimiter), names, columns)
         is_split = len(layout.header) > 1
         return 0 if columns else _matches(layout.header, names), is_split * layout.fit, layout.fit
 
-    delimiter = declared[1] if declared else max(DELIMITERS, key=merit)
+    delimiter = declared[1] if declared else max(DELIMITERS, key=rank)
     return _lay_out(lines, Dialect(delimiter, _uses_quotes(lines, delimiter)), names, columns)
 
 
 def check_layout(name: str, layout: Layout, keys: Collection[str], columns: Sequence[str] | None) -> None:
+    """Refuse a table that has no header, or that is wider than `columns`."""
     if columns:
         width = max(len(columns), layout.named_width)
         wider = [row for row in layout.sample if any(row.cells[width:])]
@@ -102,7 +108,7 @@ def _lacks_header(layout: Layout) -> bool:
 
 
 def _uses_quotes(lines: list[str], delimiter: str) -> bool:
-    """Tab-separated text is often written with no quoting, so that a quote is a character like any other."""
+    """Whether quotes enclose cells. Tab-separated text is often written with no quoting."""
     tabs = {line.count("\t") for line in lines if line.strip()}
     if delimiter != "\t" or len(tabs) != 1 or tabs == {0}:
         return True
@@ -123,7 +129,7 @@ def _lay_out(lines: list[str], dialect: Dialect, names: set[str], columns: Seque
 
 
 def _header_index(rows: list[Row], names: set[str]) -> int:
-    """The early row with the most known names or, failing that, the first that spans the table."""
+    """The header's index: the early row with the most known names, or else the first to span the table."""
     filled = Counter(index for row in rows for index, cell in enumerate(row.cells) if cell)
     usual = {index for index, count in filled.items() if count > len(rows) / 2}
     if len(usual) > 2:

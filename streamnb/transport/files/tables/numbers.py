@@ -20,7 +20,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-def readings(cell: str) -> dict[DecimalMark, float]:
+def values_by_mark(cell: str) -> dict[DecimalMark, float]:
     """The cell's value under each decimal mark that makes it a number.
 
     >>> readings("1.234,5"), readings("1,234"), readings("12 kg")
@@ -47,9 +47,9 @@ def read_number(cell: str) -> float | None:
     >>> read_number("-3,5"), read_number("1 200"), read_number("three")
     (-3.5, 1200.0, None)
     """
-    return next(filter(math.isfinite, readings(cell).values()), None)
+    return next(filter(math.isfinite, values_by_mark(cell).values()), None)
 
 
-def marks_shown(cells: Iterable[str]) -> set[DecimalMark]:
+def unambiguous_marks(cells: Iterable[str]) -> set[DecimalMark]:
     """The decimal marks of the cells that can be read in only one way."""
-    return {mark for values in map(readings, set(cells)) if len(values) == 1 for mark in values}
+    return {mark for values in map(values_by_mark, set(cells)) if len(values) == 1 for mark in values}

@@ -1,4 +1,4 @@
-"""Lines to rows of cells, by the csv module, such that a stray quote never swallows the rows after it."""
+"""The parsing of lines into rows of cells, such that a stray quote never swallows the rows after it."""
 
 import csv
 import sys
@@ -10,16 +10,20 @@ from streamnb.transport.files.lines import Lines
 
 MAX_ROW_BYTES = 16 * 2**20  # or limits.message_bytes, if that is more
 
-# The reader has one limit for the whole process. Ours is on the row.
+# The csv module's limit on a cell is global to the process. It is lifted, and rows are limited instead.
 csv.field_size_limit(sys.maxsize)
 
 
 class Dialect(NamedTuple):
+    """A table's delimiter, and whether quotes enclose cells."""
+
     delimiter: str
     quotes: bool = True
 
 
 class Row(NamedTuple):
+    """One row of a table: its cells, and the lines that they came from."""
+
     number: int  # of its first line
     lines: list[str]  # each ends in "\n"
     cells: list[str]  # stripped
@@ -28,17 +32,18 @@ class Row(NamedTuple):
 
 
 def read_rows(name: str, chunks: Iterable[Lines], dialect: Dialect, max_bytes: int) -> Iterator[list[Row]]:
+    """Yield the rows that each chunk of lines completes."""
     waiting: list[str] = []  # the lines of a quoted cell that is still open
     number = 1
     for values, _ in chunks:
         if values and len(values[0]) > max_bytes:
-            raise _runs_on(name, number, max_bytes)
+            raise _row_too_long(name, number, max_bytes)
         waiting += text_lines(values)
         rows, used = parse_rows(waiting, number, dialect, is_end=False) if values else ([], 0)
         yield rows
         waiting, number = waiting[used:], number + used
         if sum(map(len, waiting)) > max_bytes:
-            raise _runs_on(name, number, max_bytes)
+            raise _row_too_long(name, number, max_bytes)
     yield parse_rows(waiting, number, dialect, is_end=True)[0]
 
 
@@ -47,7 +52,7 @@ def text_lines(values: Iterable[bytes]) -> list[str]:
 
 
 def parse_rows(lines: list[str], first_number: int, dialect: Dialect, is_end: bool) -> tuple[list[Row], int]:
-    """The rows that are not empty, and how many lines they used. A quoted cell still open needs the rest."""
+    """Return the non-empty rows and the number of lines used. An open quoted cell is left for later."""
     quote = '"' if dialect.quotes else None
     reader = csv.reader(
         [*lines, "\n"], delimiter=dialect.delimiter, quotechar=quote, skipinitialspace=True, strict=True
@@ -62,8 +67,8 @@ def parse_rows(lines: list[str], first_number: int, dialect: Dialect, is_end: bo
             if reader.line_num > len(lines) and not is_end:
                 break
             # Where a quote was meant to end cannot be known, so each of these lines stands alone.
-            spoilt = enumerate(lines[used : reader.line_num], first_number + used)
-            rows += [_parse_alone(line, number, dialect) for number, line in spoilt]
+            affected = enumerate(lines[used : reader.line_num], first_number + used)
+            rows += [_parse_alone(line, number, dialect) for number, line in affected]
         used = min(reader.line_num, len(lines))
     return [row for row in rows if any(row.cells)], used
 
@@ -74,7 +79,7 @@ def _parse_alone(line: str, number: int, dialect: Dialect) -> Row:
     return Row(number, [line], list(map(str.strip, cells)), stray_quote=True, unclosed=unclosed)
 
 
-def _runs_on(name: str, number: int, max_bytes: int) -> UsageError:
+def _row_too_long(name: str, number: int, max_bytes: int) -> UsageError:
     return UsageError(
         f"{name}:{number}: this row runs on for over {max_bytes:,} bytes: "
         "close its quote, or raise limits.message_bytes"

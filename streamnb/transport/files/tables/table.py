@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class TableConverter:
-    """What is odd about a row is said once, or is the row's dead letter."""
+    """Converts a table's rows to JSON messages.
+
+    A row that cannot be used becomes a dead letter. Each lesser irregularity is warned of once.
+    """
 
     def __init__(
         self, name: str, layout: Layout, config: Config | None, options: FileOptions, is_labels: bool
@@ -38,11 +41,12 @@ class TableConverter:
         self._label = None if config is None else config.input.label
         self._fields = set(() if config is None else config.fields)
         self._holds_events = not is_labels and any(column.key in self._fields for column in self._columns)
-        self._said: set[str] | None = None if config is None else set()  # a mere sample says nothing
+        self._warned: set[str] | None = None if config is None else set()  # None when sampling: no warnings
         if layout.titles and config is not None:
             log.info("%s: skipping what is above the header, on line %d", name, layout.first_data_line - 1)
 
     def records(self, rows: list[Row]) -> FileRecords:
+        """Convert the data rows, and skip titles and repeated headers."""
         values, numbers = [], []
         for row in rows:
             is_data = row.number >= self._first_line and row.cells != self._header  # joined files repeat it
@@ -54,7 +58,7 @@ class TableConverter:
     def _message(self, row: Row) -> bytes | Unreadable | None:
         if fault := self._fault(row):
             return Unreadable("".join(row.lines).removesuffix("\n").encode(), "bad_row", fault)
-        self._note_oddities(row)
+        self._warn_of_oddities(row)
         cells = row.cells + [""] * (len(self._header) - len(row.cells))
         try:
             message = {key: read(cells[position]) for key, position, read in self._columns}
@@ -68,6 +72,7 @@ class TableConverter:
         return msgspec.json.encode(message)
 
     def _fault(self, row: Row) -> str | None:
+        """Why the row cannot be used, or None if it can."""
         cells, width = row.cells, len(self._header)
         if row.unclosed:
             return "a quote is opened on this line and not closed"
@@ -79,22 +84,22 @@ class TableConverter:
             return "this is a row of totals"
         return None
 
-    def _note_oddities(self, row: Row) -> None:
+    def _warn_of_oddities(self, row: Row) -> None:
         cells, width = row.cells, len(self._header)
         if len(cells) < self._named_width:
-            self._say_once(row, "has fewer cells than the header: the last are taken to be empty")
+            self._warn_once(row, "has fewer cells than the header: the last are taken to be empty")
         elif any(cells[self._named_width :]):
-            self._say_once(row, "has cells in columns with no name: they are ignored")
+            self._warn_once(row, "has cells in columns with no name: they are ignored")
         if len(row.lines) > 1 and all(line.count(self._delimiter) == width - 1 > 0 for line in row.lines):
-            self._say_once(row, "has quotes that join lines which look like rows: they are read as one")
+            self._warn_once(row, "has quotes that join lines which look like rows: they are read as one")
 
-    def _say_once(self, row: Row, oddity: str) -> None:
-        if self._said is not None and oddity not in self._said:
-            self._said.add(oddity)
+    def _warn_once(self, row: Row, oddity: str) -> None:
+        if self._warned is not None and oddity not in self._warned:
+            self._warned.add(oddity)
             log.warning("%s:%d %s, here and in any later such row", self._name, row.number, oddity)
 
 
 def _are_sums(cells: list[str]) -> bool:
-    """With a gap, since a labelled row may well be the word "total" and numbers."""
+    """Whether the cells are numbers with a gap. With no gap, they may be an event whose text is "total"."""
     filled = list(filter(None, cells))
     return 0 < len(filled) < len(cells) and all(read_number(cell) is not None for cell in filled)

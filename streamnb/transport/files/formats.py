@@ -1,4 +1,4 @@
-"""Telling a file's form from its name and its first bytes, and reading it accordingly."""
+"""Detection of a file's format from its name and its first bytes, and the choice of a reader for it."""
 
 import codecs
 import json
@@ -27,7 +27,7 @@ _UNSUPPORTED = {
     b"\xfd7zXZ\x00": "compressed with xz: unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
 }
-# Those in which tables are usually saved. Each further code page would make a guess less sure.
+# The encodings in which tables are usually saved. Each further code page would make a guess less sure.
 _UNICODE = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-32")
 _CODE_PAGES = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
 _WHOLE_LINE = re.compile(rb"\S[ \t\0]*[\r\n]")
@@ -39,47 +39,47 @@ log = logging.getLogger(__name__)
 
 
 def read_records(
-    reader: InputFile, options: FileOptions, config: Config | None, is_labels: bool = False
+    file: InputFile, options: FileOptions, config: Config | None, is_labels: bool = False
 ) -> Iterator[FileRecords]:
-    """Without a config, a table's rows come out under its own header."""
+    """Yield a file's records as JSON messages. Without a config, a table's keys are its own header."""
     head, blocks = yield from peek(
-        reader.blocks(), lambda head: not reader.is_regular and bool(_WHOLE_LINE.search(head)), NO_RECORDS
+        file.blocks(), lambda head: not file.is_regular and bool(_WHOLE_LINE.search(head)), NO_RECORDS
     )
     for magic, what in _UNSUPPORTED.items():
         if head.startswith(magic):
-            raise UsageError(f"{reader.name} is {what}")
+            raise UsageError(f"{file.name} is {what}")
     encoding = codecs.lookup(options.encoding or json.detect_encoding(head)).name
     text = head.decode(encoding, "replace").removeprefix("\ufeff")
-    if _is_table(text, reader, options, config or Config()):
-        yield from _read_table(reader, blocks, options, config, is_labels)
+    if _is_table(text, file, options, config or Config()):
+        yield from _read_table(file, blocks, options, config, is_labels)
         return
-    refuse_other_json(text, reader)
+    refuse_other_json(text, file)
     if config is not None:
-        check_spelling(text, config, reader)
+        check_spelling(text, config, file)
     max_bytes = (config or Config()).limits.message_bytes
     # Lines of UTF-8, or of no JSON at all, pass as they are, so that a bad one spoils no other.
-    as_it_is = encoding.startswith("utf-8") or not (options.encoding or _JSON_START.search(text))
-    for lines in split_lines(reader.name, blocks, None if as_it_is else encoding, max_bytes):
+    passes_unchanged = encoding.startswith("utf-8") or not (options.encoding or _JSON_START.search(text))
+    for lines in split_lines(file.name, blocks, None if passes_unchanged else encoding, max_bytes):
         yield json_records(lines, max_bytes)
 
 
 def _read_table(
-    reader: InputFile, blocks: Blocks, options: FileOptions, config: Config | None, is_labels: bool
+    file: InputFile, blocks: Blocks, options: FileOptions, config: Config | None, is_labels: bool
 ) -> Iterator[FileRecords]:
-    head, blocks = yield from peek(blocks, lambda _: reader.was_quiet, NO_RECORDS)
-    if len(head) >= SAMPLE_BYTES or not reader.is_regular:
+    head, blocks = yield from peek(blocks, lambda _: file.was_quiet, NO_RECORDS)
+    if len(head) >= SAMPLE_BYTES or not file.is_regular:
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-    encoding = options.encoding or _table_encoding(head, reader.name)
+    encoding = options.encoding or _table_encoding(head, file.name)
     sample = text_lines(head.decode(encoding, "ignore").encode(errors="ignore").splitlines())
     settings = config or Config()
     layout = find_layout(sample, config_keys(settings), options.columns)
     if not layout.header:
         return
-    check_layout(reader.name, layout, config_keys(settings), options.columns)
-    table = TableConverter(reader.name, layout, config, options, is_labels)
+    check_layout(file.name, layout, config_keys(settings), options.columns)
+    table = TableConverter(file.name, layout, config, options, is_labels)
     max_bytes = max(MAX_ROW_BYTES, settings.limits.message_bytes)
-    lines = split_lines(reader.name, blocks, encoding, max_bytes)
-    yield from map(table.records, read_rows(reader.name, lines, layout.dialect, max_bytes))
+    lines = split_lines(file.name, blocks, encoding, max_bytes)
+    yield from map(table.records, read_rows(file.name, lines, layout.dialect, max_bytes))
 
 
 def _table_encoding(sample: bytes, name: str) -> str:
@@ -93,14 +93,14 @@ def _table_encoding(sample: bytes, name: str) -> str:
     return "utf-8" if encoding is None or encoding == "ascii" else encoding  # accents may yet come
 
 
-def _is_table(text: str, reader: InputFile, options: FileOptions, config: Config) -> bool:
-    if reader.suffix in _JSON_SUFFIXES or _JSON_OBJECT.match(text.lstrip()):
+def _is_table(text: str, file: InputFile, options: FileOptions, config: Config) -> bool:
+    if file.suffix in _JSON_SUFFIXES or _JSON_OBJECT.match(text.lstrip()):
         return False
-    if reader.suffix in _TABLE_SUFFIXES or options.columns:
+    if file.suffix in _TABLE_SUFFIXES or options.columns:
         return True
     if text.lstrip().startswith(("{", "[")) or _JSON_OBJECT.search(text):
         return False
-    if reader.is_regular and not reader.is_standard:
+    if file.is_regular and not file.is_standard:
         return True
     # On a pipe, a first line that is not JSON is a bad message, unless it is plainly a header.
     cells = [plain_name(cell) for cell in _HEADER_CELL.findall(text.lstrip().partition("\n")[0])]

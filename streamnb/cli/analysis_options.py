@@ -1,4 +1,4 @@
-"""What `evaluate` and `audit` share: a file in, findings out."""
+"""The arguments that `init`, `evaluate` and `audit` share: the input file, its config, and the report."""
 
 import argparse
 import os
@@ -21,6 +21,7 @@ def add_file_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `evaluate` and `audit`."""
     add_file_argument(parser)
     add_option(parser, "--config", metavar="FILE", help="default: what `streamnb init` would propose")
     add_option(parser, "--json", action="store_true", help="print one JSON object in place of the tables")
@@ -30,6 +31,7 @@ def add_trial_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def file_path(args: argparse.Namespace) -> str:
+    """The FILE argument, which must not be a Kafka address."""
     path: str = args.file
     if path.startswith("kafka://"):
         raise UsageError(
@@ -39,6 +41,7 @@ def file_path(args: argparse.Namespace) -> str:
 
 
 def open_reading(args: argparse.Namespace) -> AbstractContextManager["ExampleFile"]:
+    """Open the file under `--config`, or else under the config that `init` would propose."""
     from streamnb.analysis.data.example_file import read_by_config, read_by_proposal
 
     if args.report:
@@ -53,6 +56,7 @@ def open_reading(args: argparse.Namespace) -> AbstractContextManager["ExampleFil
 
 
 def asked_label(args: argparse.Namespace) -> str | None:
+    """The label's key, if a flag or a variable names one."""
     return args.label_field or os.environ.get("STREAMNB_INPUT_LABEL")
 
 
@@ -62,7 +66,7 @@ def write_report(path: Path, page: str) -> None:
 
 
 def _check_report(report: Path, inputs: list[str | None]) -> None:
-    """Before the work, which may take minutes."""
+    """Refuse a report path that is unusable or is an input, before work that may take minutes."""
     if str(report) == "-":
         raise UsageError("--report needs the name of a file")
     if report.is_dir() or not report.parent.is_dir():
