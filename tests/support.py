@@ -55,12 +55,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=120):
+def wait_for(condition, what, seconds=120, clock=time):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    deadline = clock.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        assert clock.monotonic() < deadline, f"gave up waiting for {what}"
+        clock.sleep(0.05)
     return value
 
 

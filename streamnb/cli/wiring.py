@@ -17,6 +17,7 @@ from streamnb.errors import UsageError
 from streamnb.model.model import Model
 from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, parse_address
 from streamnb.transport.files import FileOptions, open_file_sink, open_file_source
+from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.local import LocalPipeline
 from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
 
@@ -61,7 +62,11 @@ def read_addresses(options: RunOptions) -> Addresses:
 
 
 def open_pipeline(
-    config: Config, options: RunOptions, addresses: Addresses, listener: PipelineListener
+    config: Config,
+    options: RunOptions,
+    addresses: Addresses,
+    listener: PipelineListener,
+    runtime: Runtime = SYSTEM,
 ) -> Pipeline:
     """Open a group pipeline for Kafka input, or else a local one."""
     files = options.files or FileOptions()
@@ -79,21 +84,21 @@ def open_pipeline(
             return open_file_sink(address, append=isinstance(addresses.input, KafkaAddress))
         from streamnb.transport.kafka.io.standalone import KafkaSink
 
-        return KafkaSink(address, config)
+        return KafkaSink(address, config, runtime)
 
     def open_labels(address: Address) -> Source:
         if isinstance(address, FileAddress):
             return open_file_source(address, config, replace(files, progress=False, columns=None), True)
         from streamnb.transport.kafka.io.standalone import KafkaSource
 
-        return KafkaSource(address, config, options.start, True)
+        return KafkaSource(address, config, options.start, True, runtime)
 
     source, output, labels, dead_letter = addresses
     if isinstance(source, FileAddress):
         if any(isinstance(address, KafkaAddress) for address in addresses):
             from streamnb.transport.kafka.topology import refuse_shared_topics
 
-            refuse_shared_topics(addresses.by_flag().items(), config.kafka)
+            refuse_shared_topics(addresses.by_flag().items(), config.kafka, runtime)
         return LocalPipeline(
             config,
             make_engine,
@@ -112,7 +117,7 @@ def open_pipeline(
         source, output, labels_topic, dead_letter, options.group, options.instance, options.start
     )
     labels_file = open_labels(labels) if isinstance(labels, FileAddress) else None
-    return GroupPipeline(config, make_engine, group, open_sink, labels_file, listener)
+    return GroupPipeline(config, make_engine, group, open_sink, labels_file, listener, runtime)
 
 
 def _refuse_overlap(addresses: dict[str, Address]) -> None:

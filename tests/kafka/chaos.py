@@ -15,8 +15,11 @@ from pathlib import Path
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 
 from tests.kafka.broker import SHORT_LIVED, Broker
+from tests.kafka.clients import (
+    REAL,
+)
 from tests.kafka.daemons import Daemon, write_config
-from tests.kafka.rig import CLIENTS, Rig
+from tests.kafka.rig import Rig
 from tests.kafka.workload import BURST_SECONDS, WAIT_SECONDS, Feeder, check, make_messages
 from tests.support import wait_for
 
@@ -159,7 +162,7 @@ class Chaos:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--client", choices=CLIENTS, default=CLIENTS[0])
+    parser.add_argument("--client", choices=REAL, default=REAL[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--events", type=int, default=200_000)
     parser.add_argument("--kills", type=int, default=20)

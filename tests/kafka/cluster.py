@@ -2,21 +2,30 @@
 
 import json
 import time
-import uuid
+from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
+from streamnb.transport.kafka.runtime import SYSTEM
 from tests.support import wait_for
 
 WAIT_SECONDS = 120
@@ -34,22 +43,53 @@ class Record(NamedTuple):
     def json(self):
         return json.loads(self.value)
 
+    @classmethod
+    def encoded(cls, item):
+        """A record, or a bare value, as a record whose key and value are bytes."""
+        record = item if isinstance(item, cls) else cls(item)
+        return record._replace(
+            value=json.dumps(record.value).encode() if isinstance(record.value, dict) else record.value,
+            key=record.key.encode() if isinstance(record.key, str) else record.key,
+        )
 
-def unique(prefix):
-    return f"{prefix}-{uuid.uuid4().hex[:8]}"
+
+def unique(prefix, runtime=SYSTEM):
+    return f"{prefix}-{runtime.new_id()[:8]}"
 
 
-class Cluster:
+class BaseCluster:
+    """What the real cluster and the in-memory one share. `runtime` is the test's own."""
+
+    def __init__(self, servers, runtime):
+        self.servers, self.runtime = servers, runtime
+
+    def url(self, topic):
+        return f"kafka://{self.servers}/{topic}"
+
+    def unique(self, prefix):
+        return unique(prefix, self.runtime)
+
+    def wait_for(self, condition, what, seconds=WAIT_SECONDS):
+        return wait_for(condition, what, seconds, self.runtime)
+
+    def read_json(self, topic, at_least=0, seconds=WAIT_SECONDS):
+        return [record.json for record in self.read(topic, at_least, seconds)]
+
+
+class Cluster(BaseCluster):
+    """A real cluster, reached through confluent-kafka."""
+
     def __init__(self, servers):
-        self.servers = servers
+        super().__init__(servers, SYSTEM)
         self.settings = {"bootstrap.servers": servers, "log_level": 0}
 
     @cached_property
     def admin(self):
         return AdminClient(self.settings)
 
-    def url(self, topic):
-        return f"kafka://{self.servers}/{topic}"
+    def new_process(self):
+        """The runtime for one more replica."""
+        return SYSTEM
 
     def topic(self, prefix="topic", partitions=1, config=None, name=None):
         """Make a topic, under a name of its own unless one is given, and return the name."""
@@ -60,6 +100,19 @@ class Cluster:
 
     def partitions(self, topic):
         return len(self.admin.list_topics(topic, timeout=WAIT_SECONDS).topics[topic].partitions)
+
+    def add_partitions(self, topic, total):
+        self.admin.create_partitions([NewPartitions(topic, total)])[topic].result()
+        wait_for(lambda: self.partitions(topic) == total and self.ends(topic), "the new partitions")
+
+    def topic_settings(self, topic):
+        [answer] = self.admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
+        return {name: entry.value for name, entry in answer.result().items()}
+
+    def earliest(self, topic):
+        """Where the first partition begins."""
+        [answer] = self.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.earliest()}).values()
+        return answer.result().offset
 
     def ends(self, topic):
         """Each partition's high watermark, or None while a leader is wanting."""
@@ -114,9 +167,6 @@ class Cluster:
             consumer.close()
         return records
 
-    def read_json(self, topic, at_least=0, seconds=WAIT_SECONDS):
-        return [record.json for record in self.read(topic, at_least, seconds)]
-
     def open_transaction(self, topic, *records):
         """A producer whose records have been written, and neither committed nor aborted."""
         producer = self.producer(**{"transactional.id": unique("open"), "transaction.timeout.ms": 600_000})
@@ -128,18 +178,39 @@ class Cluster:
         assert producer.flush(WAIT_SECONDS) == 0
         return producer
 
+    def open_offsets_transaction(self, group, topic, offset):
+        """The same, for an offset of a group that has no members."""
+        producer = self.open_transaction(topic)
+        with closing(Consumer({**self.settings, "group.id": group})) as outsider:
+            offsets = [TopicPartition(topic, 0, offset)]
+            producer.send_offsets_to_transaction(offsets, outsider.consumer_group_metadata(), WAIT_SECONDS)
+        return producer
+
     def delete_records(self, topic, partition, before):
         for future in self.admin.delete_records([TopicPartition(topic, partition, before)]).values():
             future.result()
 
+    def fence(self, transactional_id):
+        self.producer(**{"transactional.id": transactional_id}).init_transactions(WAIT_SECONDS)
+
+    def committed(self, group, topic, number=0):
+        """The group's `offset`, negative if it has none, and its `metadata`."""
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, number)])
+        [answer] = self.admin.list_consumer_group_offsets([request], require_stable=True).values()
+        return answer.result().topic_partitions[0]
+
+    def set_offset(self, group, topic, offset, metadata):
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0, offset, metadata)])
+        [answer] = self.admin.alter_consumer_group_offsets([request]).values()
+        assert answer.result().topic_partitions[0].error is None
+
+    def delete_group(self, group):
+        self.admin.delete_consumer_groups([group])[group].result()
+
 
 def send(producer, topic, item):
-    record = item if isinstance(item, Record) else Record(item)
-    value = json.dumps(record.value).encode() if isinstance(record.value, dict) else record.value
-    timestamp_ms = round(record.timestamp * 1000)
-    producer.produce(
-        topic, value, record.key, record.partition, timestamp=timestamp_ms, headers=record.headers
-    )
+    value, key, headers, partition, seconds, _ = Record.encoded(item)
+    producer.produce(topic, value, key, partition, timestamp=round(seconds * 1000), headers=headers)
 
 
 def _record_of(message):

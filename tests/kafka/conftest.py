@@ -2,33 +2,41 @@ import pytest
 
 from streamnb.config import Config
 from streamnb.model.model import warm_up
-from streamnb.transport.kafka.group import pipeline
 from tests.kafka.broker import require_java
-from tests.kafka.rig import CLIENTS, Rig
+from tests.kafka.clients import MEMORY, PORTABLE, cluster_for
+from tests.kafka.memory.cluster import MemoryCluster
+from tests.kafka.rig import Rig
 from tests.kafka.secured import SecuredBroker
 
 
-@pytest.fixture(autouse=True, scope="session")
+@pytest.fixture(scope="session")
 def compiled_kernels():
     """Before any replica joins a group, as the command does."""
     warm_up(Config())
 
 
-@pytest.fixture(autouse=True)
-def short_polls(monkeypatch):
-    monkeypatch.setattr(pipeline, "POLL_SECONDS", 0.05)
-
-
-@pytest.fixture(params=CLIENTS)
+@pytest.fixture(params=PORTABLE)
 def client(request):
     return request.param
 
 
 @pytest.fixture
-def make_rig(broker, client):
+def cluster(request, client):
+    return cluster_for(client, request)
+
+
+@pytest.fixture
+def other_cluster(request, client):
+    if client == MEMORY:
+        return MemoryCluster(request.getfixturevalue("simulation"))
+    return request.getfixturevalue("own_broker")
+
+
+@pytest.fixture
+def make_rig(compiled_kernels, cluster, client):
     rigs = []
 
-    def make(cluster=broker, **options):
+    def make(**options):
         rigs.append(Rig(cluster, client, **options))
         return rigs[-1]
 

@@ -11,7 +11,10 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.kafka.broker import running_cluster
-from tests.kafka.rig import CLIENTS, Rig
+from tests.kafka.clients import (
+    REAL,
+)
+from tests.kafka.rig import Rig
 from tests.state.make_format_1 import CONFIG, MESSAGES
 
 FILE = Path(__file__).with_name("format_1.json")
@@ -43,7 +46,7 @@ def capture(rig):
 
 
 def main():
-    with running_cluster() as cluster, closing(Rig(cluster, CLIENTS[0], **tomllib.loads(CONFIG))) as rig:
+    with running_cluster() as cluster, closing(Rig(cluster, REAL[0], **tomllib.loads(CONFIG))) as rig:
         FILE.write_text(json.dumps(capture(rig), indent=1) + "\n")
 
 

@@ -1,14 +1,8 @@
 """A group with its topics, and replicas of it in this process, which a test runs step by step."""
 
 import json
-import os
-import threading
-import time
 from collections import Counter
 from contextlib import closing
-
-import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from streamnb.config import parse_config
 from streamnb.engine import Engine
@@ -20,15 +14,9 @@ from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.state.formats import ChangelogChunk, decode
 from streamnb.transport.kafka.state.model_store import GroupStore
 from streamnb.transport.kafka.topics import InternalTopics
-from tests.kafka.cluster import WAIT_SECONDS, Record, unique
+from tests.kafka.clients import kafka_table
+from tests.kafka.cluster import WAIT_SECONDS, Record
 from tests.support import batch_of
-
-CLIENTS = ["kafka-python", "confluent"]
-
-# For what asks nothing of a client that other tests do not: the quicker one, unless all are asked for.
-on_one_client = pytest.mark.parametrize(
-    "client", CLIENTS if os.environ.get("STREAMNB_TEST_EVERY_CLIENT") else ["confluent"]
-)
 
 
 def event(number, label=None, **fields):
@@ -73,19 +61,24 @@ class RecordingListener:
 
 
 class Replica:
-    def __init__(self, config, options, labels_source=None):
+    """A pipeline and the daemon's loop, which the test steps unless it runs in the background."""
+
+    def __init__(self, runtime, config, options, labels_source=None):
         def make_engine(model, track_changes):
             separate = options.labels is not None or labels_source is not None
             return Engine(config, model, separate_labels=separate, track_changes=track_changes)
 
         def open_sink(address):
             is_file = isinstance(address, FileAddress)
-            return open_file_sink(address, append=True) if is_file else KafkaSink(address, config)
+            return open_file_sink(address, append=True) if is_file else KafkaSink(address, config, runtime)
 
-        self.listener = RecordingListener()
-        self.pipeline = GroupPipeline(config, make_engine, options, open_sink, labels_source, self.listener)
+        self.runtime, self.listener = runtime, RecordingListener()
+        self.pipeline = GroupPipeline(
+            config, make_engine, options, open_sink, labels_source, self.listener, runtime
+        )
         self.batches, self.label_outcomes, self.aborts = [], Counter(), 0
-        self._thread, self._stopping, self._error, self._closed = None, threading.Event(), None, False
+        self.loop = None  # the future of the background loop
+        self._is_stopping = self.is_closed = False
 
     @property
     def model(self):
@@ -113,13 +106,14 @@ class Replica:
         self.label_outcomes += outcome.tally.labels
         return True
 
-    def until(self, condition):
-        deadline = time.monotonic() + WAIT_SECONDS
+    def until(self, condition, seconds=WAIT_SECONDS):
+        deadline = self.runtime.monotonic() + seconds
         while not condition():
-            assert time.monotonic() < deadline, "the replica never got there"
-            if self._error is not None:
-                raise self._error
-            time.sleep(0.02) if self._thread else self.step()
+            assert self.runtime.monotonic() < deadline, "the replica never got there"
+            if self.loop is None:
+                self.step()
+            elif self.runtime.wait(self.loop, 0.02):
+                raise self.loop.exception() or AssertionError("the replica has stopped")
         return self
 
     def ready(self):
@@ -130,30 +124,31 @@ class Replica:
 
     def hold_batch(self):
         """Process a batch, and leave it to the test to commit."""
-        deadline = time.monotonic() + WAIT_SECONDS
+        deadline = self.runtime.monotonic() + WAIT_SECONDS
         while not (batch := self.pipeline.poll()).values:
-            assert time.monotonic() < deadline, "no batch came"
+            assert self.runtime.monotonic() < deadline, "no batch came"
         return batch, self.pipeline.engine.process(batch)
 
     def run_in_background(self):
         def run():
-            try:
-                while not self._stopping.is_set():
-                    self.step()
-            except Exception as error:
-                self._error = error
+            while not self._is_stopping:
+                self.step()
 
-        self._thread = threading.Thread(target=run, daemon=True)
-        self._thread.start()
+        self.loop = self.runtime.spawn(run)
         return self
 
     def stop(self, clean=True):
-        self._stopping.set()
-        if self._thread is not None:
-            self._thread.join()
-        if not self._closed:
-            self._closed = True
-            self.pipeline.close(clean)
+        if self.is_closed:
+            return
+        self._is_stopping = self.is_closed = True
+        if self.loop is not None:
+            self.runtime.wait(self.loop)
+        self.pipeline.close(clean)
+
+    def kill(self):
+        """Stop without closing anything, which only a simulated process can."""
+        self.is_closed = True
+        self.runtime.kill()
 
     def crash(self):
         """Stop with no last commit and no last snapshot."""
@@ -161,13 +156,16 @@ class Replica:
 
 
 class Rig:
+    """A group's topics and config on a cluster, real or in memory, and the replicas started on them."""
+
     def __init__(self, cluster, client, partitions=1, label_partitions=None, **tables):
-        self.cluster, self.client, self.group = cluster, client, unique("group")
+        self.cluster, self.client, self.group = cluster, client, cluster.unique("group")
+        self.runtime = cluster.runtime
         self.internal = InternalTopics.of(self.group)
         self.input, self.output = cluster.topic("in", partitions), cluster.topic("out", partitions)
         self.dead = cluster.topic("dead")
         self.labels = label_partitions and cluster.topic("labels", label_partitions)
-        self.tables = tables | {"kafka": {"client": client, **tables.get("kafka", {})}}
+        self.tables = tables | {"kafka": kafka_table(client, **tables.get("kafka", {}))}
         self._replicas = []
 
     def config(self, **tables):
@@ -176,11 +174,13 @@ class Rig:
     def address(self, topic):
         return parse_address(self.cluster.url(topic))
 
-    def start(self, config=None, labels_source=None, **changes):
+    def start(self, config=None, labels_source=None, runtime=None, **changes):
         topics = (self.input, self.output, self.labels, self.dead)
         options = GroupOptions(*(topic and self.address(topic) for topic in topics), self.group)
-        self._replicas.append(Replica(config or self.config(), options._replace(**changes), labels_source))
-        return self._replicas[-1]
+        runtime = runtime or self.cluster.new_process()
+        replica = Replica(runtime, config or self.config(), options._replace(**changes), labels_source)
+        self._replicas.append(replica)
+        return replica
 
     def run(self, config=None, **changes):
         """One replica's whole life: it catches up, and stops cleanly. Returns the model it had."""
@@ -193,7 +193,14 @@ class Rig:
         return model
 
     def store(self, **tables):
-        return closing(GroupStore([self.cluster.servers], self.group, self.config(**tables)))
+        return closing(GroupStore([self.cluster.servers], self.group, self.config(**tables), self.runtime))
+
+    def connect(self):
+        return closing(self.runtime.connect([self.cluster.servers], self.config().kafka))
+
+    def create_internal_topics(self):
+        with self.connect() as client:
+            self.internal.ensure(self.runtime, client.admin, shards=1)
 
     def produce(self, records, **settings):
         self.cluster.produce(self.input, records, **settings)
@@ -203,20 +210,15 @@ class Rig:
 
     def fence(self, instance):
         """Take a replica's transactional id, so that its next transaction fails."""
-        usurper = self.cluster.producer(**{"transactional.id": f"{self.group}.streamnb.{instance}"})
-        usurper.init_transactions(WAIT_SECONDS)
+        self.cluster.fence(f"{self.group}.streamnb.{instance}")
 
     def set_offset(self, offset, metadata=""):
         """As kafka-consumer-groups.sh --reset-offsets does, on the input's first partition."""
-        request = ConsumerGroupTopicPartitions(self.group, [TopicPartition(self.input, 0, offset, metadata)])
-        [answer] = self.cluster.admin.alter_consumer_group_offsets([request]).values()
-        assert answer.result().topic_partitions[0].error is None
+        self.cluster.set_offset(self.group, self.input, offset, metadata)
 
     def position(self):
         """What the group has committed on the input's first partition."""
-        request = ConsumerGroupTopicPartitions(self.group, [TopicPartition(self.input, 0)])
-        [answer] = self.cluster.admin.list_consumer_group_offsets([request], require_stable=True).values()
-        return answer.result().topic_partitions[0]
+        return self.cluster.committed(self.group, self.input)
 
     def predictions(self, at_least=0):
         return self.cluster.read_json(self.output, at_least)
@@ -237,7 +239,7 @@ class Rig:
         return entries
 
     def callbacks(self):
-        return OutageDeadline(WAIT_SECONDS, (self.cluster.servers,)).callbacks
+        return OutageDeadline(self.runtime, WAIT_SECONDS, (self.cluster.servers,)).callbacks
 
     def undisturbed(self, messages):
         """The counts' digest and the predictions of an engine that is given the messages directly."""

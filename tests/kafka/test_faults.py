@@ -1,5 +1,6 @@
 """Every fault ends in recovery or in a loud exit."""
 
+import math
 import subprocess
 import sys
 import time
@@ -9,12 +10,19 @@ import pytest
 
 from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.transport.addresses import FileAddress, KafkaAddress
+from tests.kafka.clients import (
+    REAL,
+    in_memory,
+    on_every_client,
+)
 from tests.kafka.cluster import Record
 from tests.kafka.daemons import Daemon, write_config
-from tests.kafka.rig import CLIENTS, Rig, event, ids, label, labelled, on_one_client
+from tests.kafka.memory.simulation import LOST_REQUEST, LOST_RESPONSE
+from tests.kafka.rig import Rig, event, ids, label, labelled
 from tests.support import free_port, missing
 
 
+@on_every_client
 def test_a_failed_transaction_is_done_again_and_counted_once(rig):
     rig.produce(labelled(range(10)))
     replica = rig.start(instance="one").drain()
@@ -28,7 +36,87 @@ def test_a_failed_transaction_is_done_again_and_counted_once(rig):
     assert len(rig.dead_letters()) == 1
 
 
-@on_one_client
+@in_memory
+@pytest.mark.parametrize("fault", [LOST_REQUEST, LOST_RESPONSE])
+def test_a_commit_whose_outcome_is_unknown_is_counted_once_either_way(rig, fault):
+    rig.produce(labelled(range(10)))
+    replica = rig.start()
+    held = replica.hold_batch()
+    replica.runtime.fail_next("commit", fault)
+    assert not replica.commit(*held)
+    assert (replica.drain().digest, rig.predictions()) == rig.undisturbed(labelled(range(10)))
+    assert replica.records == (10 if fault == LOST_REQUEST else 0)
+
+
+@in_memory
+@pytest.mark.parametrize("fault", [LOST_REQUEST, LOST_RESPONSE, "kill"])
+def test_a_fault_at_any_call_of_a_restore_or_a_batch_changes_nothing(make_rig, fault):
+    def run(faulty_call):
+        rig, calls = make_rig(), []
+        rig.produce([event(0), *labelled(range(1, 5))])
+        rig.start().drain().crash()
+        rig.produce([label(0, "spam"), label(1, None), *labelled(range(5, 10))])
+        replica = rig.start()
+
+        def on_call(name):
+            calls.append(name)
+            if len(calls) == faulty_call:
+                return replica.kill() if fault == "kill" else fault
+            return None
+
+        replica.runtime.on_call = on_call
+        replica.run_in_background()
+        rig.cluster.wait_for(lambda: replica.is_closed or rig.position().offset == 12, "the batch")
+        replica.crash()
+        assert (rig.run().counts_digest(), rig.ids()) == (expected(rig), ids(range(10))), calls[:faulty_call]
+        return len(calls)
+
+    def expected(rig):
+        return rig.undisturbed(labelled([0, *range(2, 10)]))[0]
+
+    count = run(faulty_call=None)
+    assert count > 20
+    for number in range(1, count + 1):
+        run(number)
+
+
+@in_memory
+def test_a_replica_that_was_frozen_past_its_session_cannot_commit(rig):
+    rig.produce(labelled(range(10)))
+    frozen = rig.start()
+    held = frozen.hold_batch()
+    frozen.runtime.freeze(60)
+    rig.run()
+    rig.runtime.sleep(60)
+    assert not frozen.commit(*held)
+    assert (frozen.drain().digest, rig.predictions()) == rig.undisturbed(labelled(range(10)))
+
+
+@in_memory
+def test_an_outage_is_outlasted_up_to_its_limit_and_then_named(rig):
+    replica = rig.start().ready().run_in_background()
+    rig.cluster.kill()
+    rig.runtime.sleep(280)
+    rig.cluster.start()
+    rig.produce(labelled(range(10)))
+    replica.until(lambda: replica.records == 10)
+    rig.cluster.kill()
+    with pytest.raises(StreamnbError, match=f"no progress with Kafka at {rig.cluster.servers} for 300 s"):
+        replica.until(lambda: False, seconds=320)
+
+
+@in_memory
+def test_the_watchdog_ends_a_replica_whose_commit_never_returns(rig, caplog):
+    replica = rig.start().ready()
+    process = replica.runtime
+    process.on_call = lambda name: process.sleep(math.inf) if name == "commit" else None
+    rig.produce([event(0)])
+    replica.run_in_background()
+    rig.runtime.sleep(400)
+    replica.kill()
+    assert (process.exit_code, "a commit has hung for over 360 s" in caplog.text) == (1, True)
+
+
 def test_offsets_that_aged_out_stop_the_group_until_they_are_reset(rig):
     rig.produce([event(0), *labelled(range(1, 5))])
     rig.run()
@@ -44,11 +132,10 @@ def test_offsets_that_aged_out_stop_the_group_until_they_are_reset(rig):
     assert rig.ids() == ids([0, 1, 2, 3, 4, 8, 9])
 
 
-@on_one_client
 def test_a_group_whose_offsets_are_gone_does_not_start_over(rig):
     rig.produce(labelled(range(5)))
     rig.run()
-    rig.cluster.admin.delete_consumer_groups([rig.group])[rig.group].result()
+    rig.cluster.delete_group(rig.group)
     with pytest.raises(StateError, match="has run before, but has no offset"):
         rig.run()
     assert len(rig.ids()) == 5
@@ -57,7 +144,6 @@ def test_a_group_whose_offsets_are_gone_does_not_start_over(rig):
 @pytest.mark.parametrize(
     ("topic", "cause"), [("journal", "needs .* from offset 0"), ("pending", "some were deleted")]
 )
-@on_one_client
 def test_a_gap_in_the_state_is_found(rig, topic, cause):
     rig.produce(labelled(range(5)))
     rig.start().drain().crash()
@@ -66,7 +152,6 @@ def test_a_gap_in_the_state_is_found(rig, topic, cause):
         rig.run()
 
 
-@on_one_client
 def test_a_damaged_journal_entry_is_named(rig):
     rig.run()
     rig.cluster.produce(rig.internal.journal, [b"scribble"])
@@ -74,7 +159,6 @@ def test_a_damaged_journal_entry_is_named(rig):
         rig.run()
 
 
-@on_one_client
 def test_a_changed_config_is_refused_by_name_even_before_a_snapshot_was_due(rig):
     rig.produce(labelled(range(10)))
     rig.start().drain().crash()
@@ -88,6 +172,7 @@ def test_a_changed_config_is_refused_by_name_even_before_a_snapshot_was_due(rig)
         assert store.read(None).config.fields == widened.fields
 
 
+@on_every_client
 def test_a_prediction_too_large_for_its_topic_is_a_dead_letter_or_a_loud_exit(rig):
     small = {"max.message.bytes": 2000}
     rig.output, rig.dead = rig.cluster.topic(config=small), rig.cluster.topic(config=small)
@@ -114,6 +199,7 @@ def test_a_prediction_too_large_for_its_topic_is_a_dead_letter_or_a_loud_exit(ri
     }
 
 
+@on_every_client
 def test_a_compacted_output_that_refuses_a_record_is_a_loud_exit(rig):
     rig.output = rig.cluster.topic(config={"cleanup.policy": "compact"})
     rig.produce([Record(event(0), "key"), event(1), Record(event(2), "key")])
@@ -121,7 +207,6 @@ def test_a_compacted_output_that_refuses_a_record_is_a_loud_exit(rig):
         rig.run()
 
 
-@on_one_client
 def test_a_full_disk_under_the_output_loses_nothing(rig):
     if not Path("/dev/full").exists():
         missing("/dev/full stands in for a full disk")
@@ -134,16 +219,18 @@ def test_a_full_disk_under_the_output_loses_nothing(rig):
     assert rig.ids() == ids(range(5))
 
 
+@on_every_client
 def test_an_unreachable_broker_is_named(rig):
     nowhere = f"127.0.0.1:{free_port()}"
     with pytest.raises(StreamnbError, match=f"cannot connect to Kafka at {nowhere}.*(refused|REFUSED)"):
         rig.start(rig.config(kafka={"connect_seconds": 1}), input=KafkaAddress((nowhere,), "events"))
 
 
+@pytest.mark.usefixtures("compiled_kernels")
 def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhile(own_broker, tmp_path):
     """All in one, for both clients, since restarting a broker is slow."""
     timeouts = {"transaction_timeout_seconds": 3, "session_timeout_seconds": 3, "connect_seconds": 5}
-    patient, hasty, stopped = ([Rig(own_broker, name, kafka=timeouts) for name in CLIENTS] for _ in range(3))
+    patient, hasty, stopped = ([Rig(own_broker, name, kafka=timeouts) for name in REAL] for _ in range(3))
     daemons = []
     try:
         for rig in stopped:
@@ -188,9 +275,9 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
 def test_the_watchdog_ends_a_process_that_hangs():
     program = """
 import time
-from streamnb.transport.kafka import outage
+from streamnb.transport.kafka import outage, runtime
 outage._WATCHDOG_GRACE_SECONDS = 0.1
-with outage.Watchdog(0.1).watching("a commit"):
+with outage.Watchdog(runtime.SYSTEM, 0.1).watching("a commit"):
     time.sleep(100)
 """
     started = time.monotonic()

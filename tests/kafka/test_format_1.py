@@ -3,13 +3,13 @@
 import json
 import tomllib
 from base64 import b64decode
-from contextlib import closing
 from itertools import groupby
 
-from streamnb.transport.kafka.clients import connect
+from tests.kafka.clients import (
+    on_every_client,
+)
 from tests.kafka.cluster import Record
 from tests.kafka.make_format_1 import FILE, IN_THE_SNAPSHOT
-from tests.kafka.rig import on_one_client
 from tests.state.make_format_1 import MESSAGES, event, label
 
 
@@ -24,12 +24,11 @@ def put_back(cluster, topic, rows):
     assert sorted([record.partition, record.offset] for record in came) == [row[:2] for row in rows]
 
 
-@on_one_client
+@on_every_client
 def test_a_group_goes_on_from_its_snapshot_journal_and_remembered_events(make_rig):
     stored = json.loads(FILE.read_text())
     rig = make_rig(**tomllib.loads(stored["config"]))
-    with closing(connect([rig.cluster.servers], rig.config().kafka)) as client:
-        rig.internal.ensure(client.admin, shards=1)
+    rig.create_internal_topics()
     for role, rows in stored["topics"].items():
         put_back(rig.cluster, getattr(rig.internal, role), rows)
     rig.produce(MESSAGES)

@@ -2,28 +2,28 @@
 
 import logging
 import time
+from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 
+from streamnb.config import parse_config
 from streamnb.errors import UsageError
-from streamnb.transport.addresses import FileAddress, KafkaAddress
+from streamnb.transport.addresses import FileAddress, KafkaAddress, parse_address
 from streamnb.transport.files import FileOptions, open_file_source
 from streamnb.transport.kafka.io import feed
+from streamnb.transport.kafka.io.standalone import KafkaSink
 from streamnb.transport.kafka.state import pending
+from streamnb.transport.protocol import Messages
+from tests.kafka.clients import (
+    kafka_table,
+    on_every_client,
+)
 from tests.kafka.cluster import Record
-from tests.kafka.rig import event, ids, keyed, label, labelled, on_one_client, truth
+from tests.kafka.rig import event, ids, keyed, label, labelled, truth
 
 HOUR = 3600
 
 
-def earliest(cluster, topic):
-    [found] = cluster.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.earliest()}).values()
-    return found.result().offset
-
-
-@on_one_client
 def test_restarts_and_batching_change_no_prediction(make_rig):
     rig = make_rig(kafka={"batch_records": 17})
     late = [
@@ -38,6 +38,7 @@ def test_restarts_and_batching_change_no_prediction(make_rig):
     assert (digest, rig.predictions()) == rig.undisturbed(late)
 
 
+@on_every_client
 def test_keys_headers_and_order_pass_through(make_rig):
     rig = make_rig(partitions=3)
     headers = [("trace", b"\xff\x00"), ("trace", b"again"), ("null", None)]
@@ -54,6 +55,7 @@ def test_keys_headers_and_order_pass_through(make_rig):
     assert letter.key == b"\xfd" and letter.json["position"].startswith(f"{rig.input}:")
 
 
+@on_every_client
 def test_every_compression_is_read_and_aborted_input_is_not(rig):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     for index, codec in enumerate(codecs):
@@ -69,7 +71,6 @@ def test_every_compression_is_read_and_aborted_input_is_not(rig):
     assert rig.ids() == ids(range(201))
 
 
-@on_one_client
 def test_batches_are_bounded_in_bytes_and_large_state_is_stored_in_chunks(make_rig):
     rig = make_rig(kafka={"batch_bytes": 2_000_000})
     messages = [event(number, "spam", padding="x" * 600_000) for number in range(7)]
@@ -81,6 +82,7 @@ def test_batches_are_bounded_in_bytes_and_large_state_is_stored_in_chunks(make_r
     assert rig.run().counts_digest() == rig.undisturbed([*messages, label(2, "ham")])[0]
 
 
+@on_every_client
 def test_a_backlog_is_merged_by_time_so_that_no_label_is_missed(make_rig, monkeypatch):
     """Many hours of events, each followed by its label a minute later, and a window of ten minutes."""
     monkeypatch.setattr(feed, "PARTITION_FETCH_BYTES", 4096)
@@ -98,7 +100,6 @@ def test_a_backlog_is_merged_by_time_so_that_no_label_is_missed(make_rig, monkey
     assert replica.label_outcomes == {"applied": 1500}
 
 
-@on_one_client
 def test_messages_own_times_decide_the_merge_where_they_are_configured(make_rig):
     rig = make_rig(label_partitions=1, input={"time": "at"}, labels={"window_seconds": 600})
     rig.produce([event(number, at=1e9 + HOUR * number) for number in range(10)])
@@ -106,7 +107,6 @@ def test_messages_own_times_decide_the_merge_where_they_are_configured(make_rig)
     assert rig.start().drain().label_outcomes == {"applied": 10}
 
 
-@on_one_client
 def test_an_idle_group_assumes_and_expires_and_otherwise_commits_nothing(make_rig):
     rig = make_rig(
         label_partitions=1, labels={"assume": "ham", "assume_after_seconds": 1, "window_seconds": 1}
@@ -126,7 +126,6 @@ def test_an_idle_group_assumes_and_expires_and_otherwise_commits_nothing(make_ri
     assert [letter["reason"] for letter in rig.dead_letters()] == ["unmatched_label"]
 
 
-@on_one_client
 def test_start_counts_for_a_new_group_only(make_rig, caplog):
     caplog.set_level(logging.INFO)
     rig, now = make_rig(), time.time()
@@ -138,7 +137,6 @@ def test_start_counts_for_a_new_group_only(make_rig, caplog):
     assert rig.ids() == ids([3, 4, 5])
 
 
-@on_one_client
 def test_a_group_that_starts_at_the_latest_misses_nothing_after_that(rig):
     rig.produce([event(0)])
     rig.start(start="latest").ready().crash()
@@ -156,6 +154,7 @@ def test_lag_is_reported_until_it_is_gone(make_rig):
     assert (replica.records, replica.listener.rebalances, replica.listener.restores) == (50, 1, 1)
 
 
+@on_every_client
 def test_internal_topics_are_made_and_trimmed(make_rig, monkeypatch):
     monkeypatch.setattr(pending, "RUN_SECONDS", 0)
     rig = make_rig(
@@ -164,18 +163,14 @@ def test_internal_topics_are_made_and_trimmed(make_rig, monkeypatch):
     start = time.time() - 10 * HOUR
     rig.produce([Record(event(number), timestamp=start + 0.6 * HOUR * number) for number in range(6)])
     replica = rig.start().drain()
-    replica.until(lambda: earliest(rig.cluster, rig.internal.pending) >= 6).crash()
+    replica.until(lambda: rig.cluster.earliest(rig.internal.pending) >= 6).crash()
     rig.produce([Record(label(number, "ham"), timestamp=start + 3 * HOUR) for number in (3, 4, 5)])
     assert rig.start().drain().label_outcomes == {"early": 1, "applied": 2}
-    asked = rig.cluster.admin.describe_configs(
-        [ConfigResource(ResourceType.TOPIC, name) for name in rig.internal]
-    )
-    pending_settings, journal, snapshots = (answer.result() for answer in asked.values())
-    assert pending_settings["retention.ms"].value == journal["retention.ms"].value == "-1"
-    assert snapshots["cleanup.policy"].value == "compact"
+    pending_settings, journal, snapshots = map(rig.cluster.topic_settings, rig.internal)
+    assert pending_settings["retention.ms"] == journal["retention.ms"] == "-1"
+    assert snapshots["cleanup.policy"] == "compact"
 
 
-@on_one_client
 def test_labels_from_a_file_survive_a_failed_transaction(rig, tmp_path):
     path = tmp_path / "labels.jsonl"
     path.write_text('{"id": "e1", "label": "spam"}\n')
@@ -189,21 +184,34 @@ def test_labels_from_a_file_survive_a_failed_transaction(rig, tmp_path):
     assert replica.drain().model.class_counts() == {"spam": 1}
 
 
-def test_a_file_and_another_cluster_can_be_the_sinks(rig, own_broker, tmp_path):
-    elsewhere = own_broker.topic(name=rig.input, partitions=2)  # its name is no clash
+@on_every_client
+def test_a_sink_partitions_keys_as_java_does(cluster, client):
+    ours, javas = cluster.topic(partitions=7), cluster.topic(partitions=7)
+    keys = [f"key-{number}".encode() for number in range(50)]
+    cluster.produce(javas, [Record(b"", key) for key in keys])
+    config = parse_config({"kafka": kafka_table(client)})
+    with closing(KafkaSink(parse_address(cluster.url(ours)), config, cluster.runtime)) as sink:
+        sink.write(Messages([b""] * len(keys), keys))
+    placed = [{record.key: record.partition for record in cluster.read(topic)} for topic in (ours, javas)]
+    assert placed[0] == placed[1] and len(placed[0]) == len(keys)
+
+
+def test_a_file_and_another_cluster_can_be_the_sinks(rig, other_cluster, tmp_path):
+    elsewhere = other_cluster.topic(name=rig.input, partitions=2)  # its name is no clash
     rig.produce([*keyed(labelled(range(10))), b"broken"])
     rig.run(
-        output=KafkaAddress((own_broker.servers,), elsewhere), dead_letter=FileAddress(str(tmp_path / "dead"))
+        output=KafkaAddress((other_cluster.servers,), elsewhere),
+        dead_letter=FileAddress(str(tmp_path / "dead")),
     )
-    came = own_broker.read(elsewhere)
+    came = other_cluster.read(elsewhere)
     assert sorted(record.key.decode() for record in came) == ids(range(10))
     assert {record.partition for record in came} == {0, 1}
     assert "invalid_json" in (tmp_path / "dead").read_text()
 
 
-def test_what_cannot_work_is_refused_at_the_start(rig, own_broker):
-    alias = (own_broker.servers.replace("127.0.0.1", "localhost"),)
-    there = KafkaAddress((own_broker.servers,), own_broker.topic())
+def test_what_cannot_work_is_refused_at_the_start(rig, other_cluster):
+    alias = (other_cluster.servers.replace("127.0.0.1", "localhost"),)
+    there = KafkaAddress((other_cluster.servers,), other_cluster.topic())
     for changes, cause in (
         ({"input": rig.address("absent")}, "the topic absent does not exist on"),
         ({"output": rig.address("absent")}, "the topic absent does not exist on"),

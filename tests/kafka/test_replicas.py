@@ -3,18 +3,18 @@
 import logging
 
 import pytest
-from confluent_kafka.admin import NewPartitions
 
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.state.snapshot import restore_model
-from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
+from tests.kafka.clients import (
+    on_every_client,
+    poll_interval,
+)
 from tests.kafka.cluster import Record
-from tests.kafka.rig import event, ids, keyed, label, labelled, on_one_client, truth
-from tests.support import wait_for
+from tests.kafka.rig import event, ids, keyed, label, labelled, truth
 
 QUICK = {"session_timeout_seconds": 4}  # and so a heartbeat, and word of a rebalance, every 0.4 s
-POLL_INTERVAL = {"kafka-python": "max_poll_interval_ms", "confluent": "max.poll.interval.ms"}
 
 
 def sharing(rig, count, each):
@@ -24,6 +24,7 @@ def sharing(rig, count, each):
     return replicas
 
 
+@on_every_client
 def test_replicas_share_the_scoring_and_each_learns_every_label(make_rig):
     rig = make_rig(partitions=2, label_partitions=2, kafka=QUICK)
     events, labels = [event(n) for n in range(200)], [label(n, truth(n)) for n in range(200)]
@@ -43,7 +44,6 @@ def test_replicas_share_the_scoring_and_each_learns_every_label(make_rig):
     assert sorted(rig.ids()) == sorted(ids(range(200)))
 
 
-@on_one_client
 def test_snapshots_are_prefixes_of_the_journal_while_all_keep_learning(make_rig):
     rig = make_rig(partitions=2, kafka=QUICK | {"batch_records": 5}, snapshots={"every_seconds": 0.05})
     replicas, sent = sharing(rig, 2, each=1), []
@@ -51,22 +51,21 @@ def test_snapshots_are_prefixes_of_the_journal_while_all_keep_learning(make_rig)
         while len({info.learned for info in store.snapshots()}) < 4:
             rig.produce(keyed(more := labelled(range(len(sent), len(sent) + 200))))
             sent.extend(more)
-            wait_for(
+            rig.cluster.wait_for(
                 lambda: len(sent) - sum(each.records for each in replicas) < 150, "the replicas to go on"
             )
         rig.predictions(at_least=len(sent))
         for replica in replicas:
             replica.crash()
         assert restore_model(rig.config(), store.read(None)).counts_digest() == rig.undisturbed(sent)[0]
-    client = connect([rig.cluster.servers], rig.config().kafka)
+    with rig.connect() as client:
+        listing = SnapshotTopic(client, rig.internal).listing(rig.callbacks())
     entries = rig.journal_entries()
-    for stored in SnapshotTopic(client, rig.internal).listing(rig.callbacks()).finished:
+    for stored in listing.finished:
         below = [count for offset, count in entries if offset < stored.manifest.journal_offset]
         assert stored.manifest.learned == sum(below)
-    client.close()
 
 
-@on_one_client
 def test_a_replica_with_no_partition_stands_by_with_the_model(make_rig):
     rig = make_rig(kafka=QUICK)
     replicas = [rig.start().run_in_background() for _ in range(2)]
@@ -77,11 +76,12 @@ def test_a_replica_with_no_partition_stands_by_with_the_model(make_rig):
     assert rig.ids(at_least=30) == ids(range(30))
 
 
+@on_every_client
 def test_a_replica_that_stalled_past_its_poll_interval_cannot_commit(make_rig, client):
     """Its library has left the group by itself, and would offer a generation that no broker fences."""
     rig = make_rig(kafka={"session_timeout_seconds": 2})
     rig.produce(labelled(range(10)))
-    stalled = rig.start(rig.config(kafka={"consumer": {POLL_INTERVAL[client]: 2000}}))
+    stalled = rig.start(rig.config(kafka={"consumer": poll_interval(client, 2000)}))
     held = stalled.hold_batch()
     successor = rig.start()
     successor.until(lambda: successor.records == 10).stop()
@@ -91,11 +91,12 @@ def test_a_replica_that_stalled_past_its_poll_interval_cannot_commit(make_rig, c
     assert rig.ids() == ids(range(11))
 
 
+@on_every_client
 def test_offsets_that_were_refused_are_not_committed_by_a_later_transaction(make_rig, client):
     """Nor does a partition that comes back keep the position that it had."""
     rig = make_rig(kafka={"session_timeout_seconds": 2})
     rig.produce(labelled(range(10)))
-    stalled = rig.start(rig.config(kafka={"consumer": {POLL_INTERVAL[client]: 2000}}))
+    stalled = rig.start(rig.config(kafka={"consumer": poll_interval(client, 2000)}))
     held = stalled.hold_batch()
     rig.start().ready().crash()  # it is given the partition, and reads nothing
     assert not stalled.commit(*held)
@@ -105,6 +106,7 @@ def test_offsets_that_were_refused_are_not_committed_by_a_later_transaction(make
     assert rig.ids() == ids(range(10))
 
 
+@on_every_client
 def test_a_join_that_waits_for_a_busy_member_ends(make_rig):
     rig = make_rig(partitions=2, kafka=QUICK)
     busy = rig.start().ready()
@@ -116,6 +118,7 @@ def test_a_join_that_waits_for_a_busy_member_ends(make_rig):
     joining.until(lambda: len(joining.listener.lags) == len(busy.listener.lags) == 1)
 
 
+@on_every_client
 def test_a_restore_waits_for_what_is_committed_behind_an_open_transaction(rig):
     first = rig.start().ready()
     undecided = rig.cluster.open_transaction(rig.internal.journal, b"never committed")
@@ -130,7 +133,6 @@ def test_a_restore_waits_for_what_is_committed_behind_an_open_transaction(rig):
     assert second.ready().model.learned == 10
 
 
-@on_one_client
 def test_unequal_partition_counts_are_joined_by_one_daemon_and_refuse_a_second(make_rig, caplog):
     rig = make_rig(partitions=2, label_partitions=3, kafka=QUICK)
     rig.produce_labels([Record(label(n, "spam"), partition=2) for n in range(4)])
@@ -145,6 +147,7 @@ def test_unequal_partition_counts_are_joined_by_one_daemon_and_refuse_a_second(m
     first.until(lambda: first.label_outcomes["applied"] == 4)
 
 
+@on_every_client
 def test_of_two_replicas_with_one_name_the_older_exits(rig):
     older = rig.start(instance="one").ready()
     newer = rig.start(instance="one").ready().run_in_background()
@@ -155,19 +158,14 @@ def test_of_two_replicas_with_one_name_the_older_exits(rig):
     assert rig.ids() == ids(range(5))
 
 
-@on_one_client
 def test_added_partitions_stop_the_group_until_pending_has_them_too(rig, caplog):
     caplog.set_level(logging.INFO)
     rig.run(start="latest")
 
-    def grow(topic):
-        rig.cluster.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
-        wait_for(lambda: rig.cluster.partitions(topic) == 2, "the new partition")
-
-    grow(rig.input)
+    rig.cluster.add_partitions(rig.input, 2)
     rig.produce([Record(event(1), partition=1)])
     with pytest.raises(UsageError, match=f"--alter --topic {rig.internal.pending} --partitions 2"):
         rig.start()
-    grow(rig.internal.pending)
+    rig.cluster.add_partitions(rig.internal.pending, 2)
     rig.run(start="latest")
     assert rig.ids() == ids([1])

@@ -1,7 +1,6 @@
 """Snapshots in Kafka: keeping them, falling back, importing and rolling back."""
 
 import time
-from contextlib import closing
 
 import pytest
 
@@ -9,11 +8,13 @@ from streamnb.engine import Engine
 from streamnb.errors import StateError, UsageError
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import restore_model, take_snapshot
-from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.state import formats, snapshot_topic
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
+from tests.kafka.clients import (
+    on_every_client,
+)
 from tests.kafka.cluster import Record
-from tests.kafka.rig import event, ids, label, labelled, on_one_client
+from tests.kafka.rig import event, ids, label, labelled
 from tests.support import batch_of
 
 DAY = 86400
@@ -21,21 +22,22 @@ DAY = 86400
 
 @pytest.fixture
 def snapshots(rig):
-    with closing(connect([rig.cluster.servers], rig.config().kafka)) as client:
-        rig.internal.ensure(client.admin, shards=1)
+    rig.create_internal_topics()
+    with rig.connect() as client:
         yield SnapshotTopic(client, rig.internal)
 
 
 def trained(rig, numbers, taken_at=None):
     engine = Engine(rig.config())
     engine.process(batch_of(labelled(numbers)))
-    return take_snapshot(rig.config(), engine.model, taken_at or time.time())
+    return take_snapshot(rig.config(), engine.model, taken_at or rig.runtime.time())
 
 
 def overwrite_manifest(rig, stored, value):
     rig.cluster.produce(rig.internal.snapshots, [Record(value, stored.key, partition=0)])
 
 
+@on_every_client
 def test_a_snapshot_is_split_into_chunks_and_the_furthest_counts_not_the_latest(rig, snapshots, monkeypatch):
     monkeypatch.setattr(formats, "CHUNK_BYTES", 500)
     further = snapshots.write(trained(rig, range(20)), era=0, journal_offset=7)
@@ -62,7 +64,6 @@ def test_old_and_abandoned_snapshots_are_deleted_but_never_the_last(rig, snapsho
     assert snapshots.listing(rig.callbacks()).finished == [newest]
 
 
-@on_one_client
 def test_the_journal_is_trimmed_only_so_far_that_a_damaged_snapshot_can_be_done_without(
     rig, snapshots, monkeypatch
 ):
@@ -89,7 +90,6 @@ def test_the_journal_is_trimmed_only_so_far_that_a_damaged_snapshot_can_be_done_
 
 
 @pytest.mark.parametrize("harm", [lambda data: data[:-9], lambda data: data[:-9] + b"scribbled"])
-@on_one_client
 def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, snapshots, caplog, harm):
     snapshots.write(trained(rig, range(5)), 0, 0)
     newer = snapshots.write(trained(rig, range(9)), 0, 0)
@@ -103,7 +103,6 @@ def test_a_truncated_or_damaged_snapshot_is_passed_over_for_the_one_before(rig, 
     assert f"passing over the snapshot {newer.name}" in caplog.text
 
 
-@on_one_client
 def test_a_snapshot_of_a_later_release_is_not_passed_over(rig, snapshots):
     snapshots.write(trained(rig, [1]), 0, 0)
     newer = snapshots.write(trained(rig, [1, 2]), 0, 0)
@@ -113,7 +112,6 @@ def test_a_snapshot_of_a_later_release_is_not_passed_over(rig, snapshots):
         rig.run()
 
 
-@on_one_client
 def test_a_model_can_be_imported_into_a_group_that_has_never_run(rig):
     with rig.store() as store:
         assert store.snapshots() == []
@@ -125,7 +123,6 @@ def test_a_model_can_be_imported_into_a_group_that_has_never_run(rig):
     assert [(each["prediction"], each["learned"]) for each in rig.predictions()] == [("spam", 40)]
 
 
-@on_one_client
 def test_a_rollback_moves_no_offset_and_the_poison_stays_out(rig, snapshots):
     rig.produce(labelled(range(30)))
     good = rig.run().counts_digest()

@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from streamnb.cli.run import RunOptions
@@ -111,9 +110,9 @@ class _Watcher(Monitor):
 class Route:
     """Runs share their state. A source of labels is of the sinks' kind, so that kinds are mixed there too."""
 
-    def __init__(self, source, sink_of, folder, client):
+    def __init__(self, source, sink_of, folder, kafka, runtime):
         self.input, self.output, self.dead, self.labels = source, sink_of("out"), sink_of("dead"), None
-        self._sink_of, self._client = sink_of, client
+        self._sink_of, self._kafka, self.runtime = sink_of, kafka, runtime
         is_group = isinstance(source, Topic)
         self._state = {"group": unique("group")} if is_group else {"state": str(folder / "state")}
 
@@ -131,23 +130,26 @@ class Route:
     def running(self):
         self.input.send([])
         stop = threading.Event()
-        with ThreadPoolExecutor() as pool:
-            served = pool.submit(self._serve, None, stop, None, {})
-            try:
-                yield
-            finally:
-                stop.set()
-            served.result(WAIT_SECONDS)
+        served = self.runtime.spawn(lambda: self._serve(None, stop, None, {}))
+        try:
+            yield
+        finally:
+            stop.set()
+            self.runtime.wait(served, WAIT_SECONDS)
+        served.result(timeout=0)
 
     def close(self):
         for end in filter(None, (self.input, self.output, self.dead, self.labels)):
             end.close()
 
     def _serve(self, tables, stop, until_idle, options):
-        config = parse_config({"kafka": {"client": self._client}, **(tables or {})})
+        config = parse_config({"kafka": self._kafka, **(tables or {})})
         addresses = (end and end.address for end in (self.input, self.output, self.labels, self.dead))
         options, watcher = RunOptions(*addresses, **self._state, **options), _Watcher(config)
         run_daemon(
-            open_pipeline(config, options, read_addresses(options), watcher), watcher, stop, until_idle
+            open_pipeline(config, options, read_addresses(options), watcher, self.runtime),
+            watcher,
+            stop,
+            until_idle,
         )
         return watcher

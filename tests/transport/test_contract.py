@@ -2,19 +2,33 @@
 
 import base64
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from streamnb.errors import UsageError
-from streamnb.transport.kafka.group import pipeline
+from streamnb.transport.kafka.runtime import SYSTEM
 from tests.engine.harness import Harness
-from tests.kafka.rig import CLIENTS, event, ids, label, labelled, truth
+from tests.kafka.clients import (
+    EVERY,
+    IS_EXHAUSTIVE,
+    PORTABLE,
+    REAL,
+    cluster_for,
+    kafka_table,
+)
+from tests.kafka.rig import event, ids, label, labelled, truth
 from tests.support import wait_for
 from tests.transport.routes import File, Pipe, Route, Topic
 
-STREAMS = ["pipe to pipe", *(f"{client} to {client}" for client in CLIENTS)]
-MIXED = ["file to kafka-python", "file to confluent", "kafka-python to file", "confluent to pipe"]
+STREAMS = ["pipe to pipe", *(f"{client} to {client}" for client in PORTABLE)]
 ALIKE = ["file to file", *STREAMS]
+MIXED = [f"file to {client}" for client in PORTABLE] + ["memory to file", "memory to pipe"]
+REAL_MIXED = ["kafka-python to file", "confluent to pipe"]
+if IS_EXHAUSTIVE:
+    MIXED += REAL_MIXED
+# One test of each real client as a source and as a sink, where the others run in memory alone.
+ON_THE_BROKER = [] if IS_EXHAUSTIVE else [*REAL_MIXED, *(f"file to {client}" for client in REAL)]
 
 LATE = [message for n in range(60) for message in (event(n), label(max(n - 9, 0), truth(max(n - 9, 0))))]
 CORRECTED = [
@@ -29,17 +43,19 @@ CORRECTED = [
 
 
 @pytest.fixture
-def route(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "POLL_SECONDS", 0.05)
+def route(request, tmp_path):
     kinds = request.param.split(" to ")
+    client = next((kind for kind in kinds if kind in EVERY), None)
+    cluster = client and cluster_for(client, request)
 
     def make(kind, name):
-        if kind in CLIENTS:
-            return Topic(request.getfixturevalue("broker"))
+        if kind in EVERY:
+            return Topic(cluster)
         return Pipe() if kind == "pipe" else File(tmp_path / f"{name}.jsonl")
 
-    client = next((kind for kind in kinds if kind in CLIENTS), CLIENTS[0])
-    with closing(Route(make(kinds[0], "in"), lambda name: make(kinds[1], name), tmp_path, client)) as made:
+    kafka, runtime = (kafka_table(client), cluster.runtime) if client else ({}, SYSTEM)
+    source, sink_of = make(kinds[0], "in"), partial(make, kinds[1])
+    with closing(Route(source, sink_of, tmp_path, kafka, runtime)) as made:
         yield made
 
 
@@ -87,7 +103,7 @@ def test_bad_messages_are_dead_letters_and_change_nothing(route):
     assert run.metrics("predictions_total") == run.metrics("learned_total") == len(good)
 
 
-@on(ALIKE + MIXED)
+@on(ALIKE + MIXED + ON_THE_BROKER)
 def test_labels_of_their_own_are_joined_and_those_on_the_input_are_not(route):
     labels = [*(label(number, truth(number)) for number in range(20)), event(99, "ham")]
     run = route.run([event(number, "poison") for number in range(20)], labels)
@@ -124,5 +140,5 @@ def test_a_trickle_is_answered_message_by_message_until_it_is_stopped(route):
     with route.running():
         for number in range(3):
             route.input.send(labelled([number]))
-            [prediction] = wait_for(route.output.take, "a prediction")
+            [prediction] = wait_for(route.output.take, "a prediction", clock=route.runtime)
             assert (prediction["id"], prediction["learned"]) == (f"e{number}", number)

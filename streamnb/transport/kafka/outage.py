@@ -1,10 +1,8 @@
 """Limits on how long a Kafka fault may last before the daemon exits and names it."""
 
 import logging
-import os
-import threading
-import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.background import Result
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import OnWait
+from streamnb.transport.kafka.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +19,16 @@ _READY_SECONDS = 30.0
 _READY_POLL_SECONDS = 0.05
 
 
-def retry_until_ready(ask: Callable[[], Result]) -> Result:
+def retry_until_ready(runtime: Runtime, ask: Callable[[], Result]) -> Result:
     """Retry `ask` until it works: a new topic, or a new cluster's coordinator, takes a moment to appear."""
-    deadline = time.monotonic() + _READY_SECONDS
+    deadline = runtime.monotonic() + _READY_SECONDS
     while True:
         try:
             return ask()
         except ClientError:
-            if time.monotonic() > deadline:
+            if runtime.monotonic() > deadline:
                 raise
-            time.sleep(_READY_POLL_SECONDS)
+            runtime.sleep(_READY_POLL_SECONDS)
 
 
 class ReadCallbacks(NamedTuple):
@@ -42,10 +41,11 @@ class ReadCallbacks(NamedTuple):
 class OutageDeadline:
     """A deadline that passes when there has been no progress, or only failures, for `limit_seconds`."""
 
-    def __init__(self, limit_seconds: float, servers: tuple[str, ...]) -> None:
+    def __init__(self, runtime: Runtime, limit_seconds: float, servers: tuple[str, ...]) -> None:
+        self._runtime = runtime
         self._limit_seconds = limit_seconds
         self._servers = ",".join(servers)
-        self._progress_at = time.monotonic()
+        self._progress_at = self._runtime.monotonic()
         self._failing_since: float | None = None
         self._cause = "no answer"
         self._logged: set[str] = set()  # an outage's causes may alternate, and each is logged once
@@ -56,7 +56,7 @@ class OutageDeadline:
 
     def record_progress(self) -> None:
         """Extend the deadline, because a restore has come further. It may yet fail."""
-        self._progress_at = time.monotonic()
+        self._progress_at = self._runtime.monotonic()
 
     def record_success(self) -> None:
         """End the outage, if there was one."""
@@ -70,7 +70,7 @@ class OutageDeadline:
             self._logged.add(cause)
             log.warning("%s; trying again", cause)
         self._cause = cause
-        self._failing_since = self._failing_since or time.monotonic()
+        self._failing_since = self._failing_since or self._runtime.monotonic()
         self._check_since(self._failing_since)
 
     def check(self) -> None:
@@ -78,7 +78,7 @@ class OutageDeadline:
         self._check_since(self._progress_at)
 
     def _check_since(self, moment: float) -> None:
-        if time.monotonic() - moment > self._limit_seconds:
+        if self._runtime.monotonic() - moment > self._limit_seconds:
             raise StreamnbError(
                 f"no progress with Kafka at {self._servers} for {self._limit_seconds:g} s "
                 f"(`kafka.outage_seconds`): {self._cause}"
@@ -88,26 +88,28 @@ class OutageDeadline:
 class Watchdog:
     """A background task that ends the process when a watched call never returns."""
 
-    def __init__(self, limit_seconds: float) -> None:
+    def __init__(self, runtime: Runtime, limit_seconds: float) -> None:
+        self._runtime = runtime
         self._limit_seconds = limit_seconds + _WATCHDOG_GRACE_SECONDS
         self._watched: tuple[str, float] | None = None
-        self._closed = threading.Event()
-        threading.Thread(target=self._watch, name="streamnb-watchdog", daemon=True).start()
+        self._closed: Future[None] = Future()
+        runtime.spawn(self._watch)
 
     @contextmanager
     def watching(self, doing: str) -> Iterator[None]:
-        self._watched = (doing, time.monotonic())
+        self._watched = (doing, self._runtime.monotonic())
         try:
             yield
         finally:
             self._watched = None
 
     def close(self) -> None:
-        self._closed.set()
+        if not self._closed.done():
+            self._closed.set_result(None)
 
     def _watch(self) -> None:
-        while not self._closed.wait(min(self._limit_seconds / 10, _WATCHDOG_GRACE_SECONDS)):
+        while not self._runtime.wait(self._closed, min(self._limit_seconds / 10, _WATCHDOG_GRACE_SECONDS)):
             watched = self._watched
-            if watched and time.monotonic() - watched[1] > self._limit_seconds:
+            if watched and self._runtime.monotonic() - watched[1] > self._limit_seconds:
                 log.critical("%s has hung for over %g s; exiting", watched[0], self._limit_seconds)
-                os._exit(StreamnbError.exit_code)
+                self._runtime.exit(StreamnbError.exit_code)

@@ -10,6 +10,7 @@ from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Admin, Partition, TopicDescription
 from streamnb.transport.kafka.outage import retry_until_ready
+from streamnb.transport.kafka.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class InternalTopics(NamedTuple):
     def chunks(self) -> Partition:
         return Partition(self.snapshots, 1)
 
-    def ensure(self, admin: Admin, shards: int | None) -> int:
+    def ensure(self, runtime: Runtime, admin: Admin, shards: int | None) -> int:
         """Create or check them, and return their least replication. With no `shards`, pending is left out."""
         wanted = [_Topic(self.journal, 1, _TRIMMED), _Topic(self.snapshots, 2, _COMPACTED)]
         if shards is not None:
@@ -81,10 +82,10 @@ class InternalTopics(NamedTuple):
         except StreamnbError as error:
             commands = "".join(f"\n  {topic.command()}" for topic in absent)
             raise StreamnbError(f"{error}. Have these created, and start again:{commands}") from None
-        return min(topic.check(admin).replicas for topic in wanted)
+        return min(topic.check(runtime, admin).replicas for topic in wanted)
 
-    def check_shards(self, admin: Admin, shards: int) -> None:
-        _Topic(self.pending, shards, _TRIMMED).check(admin)
+    def check_shards(self, runtime: Runtime, admin: Admin, shards: int) -> None:
+        _Topic(self.pending, shards, _TRIMMED).check(runtime, admin)
 
 
 class _Topic(NamedTuple):
@@ -98,8 +99,8 @@ class _Topic(NamedTuple):
         settings = " ".join(f"--config {key}={value}" for key, value in self.settings.items())
         return f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} {settings}"
 
-    def check(self, admin: Admin) -> TopicDescription:
-        description = retry_until_ready(lambda: _with_leaders(admin, self.name))
+    def check(self, runtime: Runtime, admin: Admin) -> TopicDescription:
+        description = retry_until_ready(runtime, lambda: _with_leaders(admin, self.name))
         if description.partitions < self.partitions:
             raise UsageError(
                 f"the topic {self.name} has {description.partitions} partitions and needs {self.partitions}. "

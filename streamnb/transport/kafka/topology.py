@@ -9,8 +9,8 @@ from typing import NamedTuple
 from streamnb.config.kafka import KafkaSettings
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import Address, KafkaAddress
-from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.protocol import Admin, Partition
+from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.topics import InternalTopics, partitions_of, require_topic
 from streamnb.transport.protocol import Start
 
@@ -60,12 +60,12 @@ def describe_sources(admin: Admin, options: GroupOptions) -> SourceTopics:
     )
 
 
-def prepare_topics(admin: Admin, options: GroupOptions) -> None:
+def prepare_topics(runtime: Runtime, admin: Admin, options: GroupOptions) -> None:
     """Create or check the internal topics, and warn of what does not match the input."""
     sources = describe_sources(admin, options)
     if sources.count_mismatch:
         log.warning("%s: one daemon joins labels regardless, but a second is refused", sources.count_mismatch)
-    replicas = InternalTopics.of(options.group).ensure(admin, sources.shards)
+    replicas = InternalTopics.of(options.group).ensure(runtime, admin, sources.shards)
     if replicas < sources.replicas:
         log.warning("the internal topics have %d replicas where the input has %d", replicas, sources.replicas)
 
@@ -81,7 +81,7 @@ def start_offsets(admin: Admin, partitions: Collection[Partition], start: Start)
     return offsets
 
 
-def local_topics(options: GroupOptions, settings: KafkaSettings) -> set[Address]:
+def local_topics(runtime: Runtime, options: GroupOptions, settings: KafkaSettings) -> set[Address]:
     """The addresses that are on the input's cluster, however they spell it, and so share its transactions."""
     roles = {
         "--input": options.input,
@@ -90,11 +90,13 @@ def local_topics(options: GroupOptions, settings: KafkaSettings) -> set[Address]
         "--dead-letter": options.dead_letter,
     }
     own_state = [KafkaAddress(options.input.servers, name) for name in InternalTopics.of(options.group)]
-    refuse_shared_topics([*(("the group's own state", each) for each in own_state), *roles.items()], settings)
+    refuse_shared_topics(
+        [*(("the group's own state", each) for each in own_state), *roles.items()], settings, runtime
+    )
     local: set[Address] = {
         address
         for address in roles.values()
-        if isinstance(address, KafkaAddress) and _share_a_cluster(options.input, address, settings)
+        if isinstance(address, KafkaAddress) and _share_a_cluster(runtime, options.input, address, settings)
     }
     if options.labels is not None and options.labels not in local:
         raise UsageError(
@@ -103,20 +105,24 @@ def local_topics(options: GroupOptions, settings: KafkaSettings) -> set[Address]
     return local
 
 
-def refuse_shared_topics(roles: Iterable[tuple[str, Address | None]], settings: KafkaSettings) -> None:
+def refuse_shared_topics(
+    roles: Iterable[tuple[str, Address | None]], settings: KafkaSettings, runtime: Runtime
+) -> None:
     """Raise if one topic has two roles, even under two names of its cluster."""
     topics = [(role, address) for role, address in roles if isinstance(address, KafkaAddress)]
     for (role, address), (other_role, other) in combinations(topics, 2):
-        if address.topic == other.topic and _share_a_cluster(address, other, settings):
+        if address.topic == other.topic and _share_a_cluster(runtime, address, other, settings):
             raise UsageError(f"{role} and {other_role} are the same topic ({address.topic})")
 
 
-def _share_a_cluster(one: KafkaAddress, other: KafkaAddress, settings: KafkaSettings) -> bool:
-    return bool(set(one.servers) & set(other.servers)) or _identity(one, settings) == _identity(
-        other, settings
-    )
+def _share_a_cluster(
+    runtime: Runtime, one: KafkaAddress, other: KafkaAddress, settings: KafkaSettings
+) -> bool:
+    if set(one.servers) & set(other.servers):
+        return True
+    return _identity(runtime, one, settings) == _identity(runtime, other, settings)
 
 
-def _identity(address: KafkaAddress, settings: KafkaSettings) -> Hashable:
-    with closing(connect(address.servers, settings)) as client:
+def _identity(runtime: Runtime, address: KafkaAddress, settings: KafkaSettings) -> Hashable:
+    with closing(runtime.connect(address.servers, settings)) as client:
         return client.admin.identity()

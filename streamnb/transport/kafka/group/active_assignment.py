@@ -1,8 +1,6 @@
 """A replica's state for one assignment: restored from Kafka, and dropped at a rebalance or a failure."""
 
 import logging
-import time
-import uuid
 from contextlib import ExitStack
 
 from msgspec.structs import replace
@@ -44,7 +42,8 @@ class ActiveAssignment:
         callbacks: ReadCallbacks,
     ) -> None:
         self._context = context
-        self._writer = uuid.uuid4().hex[:16]
+        self._runtime = context.runtime
+        self._writer = self._runtime.new_id()[:16]
         self._outage = outage
         with ExitStack() as self._resources:
             start = self._claim_partitions(assignment, callbacks)
@@ -52,7 +51,7 @@ class ActiveAssignment:
             self._replay_journal(base, assignment.partitions == sources.partitions, callbacks)
             pending = self._load_pending(start, callbacks)
             self._transactions = Transactions(
-                self.engine, context.outputs, self._journal, pending, self._committer
+                self._runtime, self.engine, context.outputs, self._journal, pending, self._committer
             )
             is_leader = Partition(context.options.input.topic, 0) in assignment.partitions
             self._snapshots = SnapshotScheduler(
@@ -76,9 +75,8 @@ class ActiveAssignment:
     def finish(self) -> None:
         """Stop cleanly: commit the stream time, and leave a snapshot that makes the next start short."""
         self.commit(Batch(), Outcome(), always=True)
-        self._journal.catch_up(
-            OutageDeadline(LAST_CATCH_UP_SECONDS, self._context.options.input.servers).callbacks
-        )
+        deadline = OutageDeadline(self._runtime, LAST_CATCH_UP_SECONDS, self._context.options.input.servers)
+        self._journal.catch_up(deadline.callbacks)
         self._snapshots.finish(self._trim_offsets())
 
     def close(self) -> None:
@@ -90,8 +88,12 @@ class ActiveAssignment:
         written = [topics.pending, topics.journal, *context.outputs.topics]
         producer = context.client.producer(written, context.outputs.size_limits, context.transactional_id)
         self._resources.callback(producer.close)
-        start = find_start_position(context.client, context.options, assignment.partitions, callbacks.waiting)
-        self._committer = OffsetCommitter(producer, assignment.group_metadata, start.checkpoints)
+        start = find_start_position(
+            self._runtime, context.client, context.options, assignment.partitions, callbacks.waiting
+        )
+        self._committer = OffsetCommitter(
+            self._runtime, producer, assignment.group_metadata, start.checkpoints
+        )
         if start.offsets:
             producer.begin()
             self._committer.commit(*start)
@@ -103,7 +105,7 @@ class ActiveAssignment:
         base = find_base_snapshot(context.client, context.topics, callbacks)
         if base is None:  # record the config before anything is learned under it
             engine = context.make_engine(None, True)
-            first = take_snapshot(config, engine.model, time.time())
+            first = take_snapshot(config, engine.model, self._runtime.time())
             return (
                 engine,
                 SnapshotTopic(context.client, context.topics).write(first, era=0, journal_offset=0),
@@ -114,12 +116,15 @@ class ActiveAssignment:
         return engine, base.stored, base.is_fallback or comparable != base.snapshot.config
 
     def _replay_journal(self, base: StoredSnapshot, is_alone: bool, callbacks: ReadCallbacks) -> None:
-        """Apply the whole journal before any scoring: a correction may subtract what another replica
-        added.
-        """
+        """Apply the whole journal before any scoring: a correction may undo another replica's update."""
         client, partition = self._context.client, self._context.topics.journal_partition
         self._journal = Journal(
-            client, partition, base.manifest.journal_offset, self.engine.replay_updates, self._writer
+            self._runtime,
+            client,
+            partition,
+            base.manifest.journal_offset,
+            self.engine.replay_updates,
+            self._writer,
         )
         self._resources.callback(self._journal.close)
         self._journal.catch_up(callbacks)
@@ -140,7 +145,15 @@ class ActiveAssignment:
         config, labels = self._context.config, self._context.options.labels
         own_times = self.engine.times_of if config.input.time else None
         labels_topic = None if labels is None else labels.topic
-        feed = Feed(self._context.client, start.offsets, labels_topic, config.kafka, self._outage, own_times)
+        feed = Feed(
+            self._runtime,
+            self._context.client,
+            start.offsets,
+            labels_topic,
+            config.kafka,
+            self._outage,
+            own_times,
+        )
         self._resources.callback(feed.close)
         return feed
 

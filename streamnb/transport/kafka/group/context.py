@@ -6,6 +6,7 @@ from streamnb.config import Config
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.outage import OutageDeadline
+from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.topics import InternalTopics
 from streamnb.transport.kafka.topology import GroupOptions
 from streamnb.transport.protocol import MakeEngine, PipelineListener
@@ -14,6 +15,7 @@ from streamnb.transport.protocol import MakeEngine, PipelineListener
 class ReplicaContext(NamedTuple):
     """A replica's settings, client and outputs, which every restore uses again."""
 
+    runtime: Runtime
     config: Config
     options: GroupOptions
     client: Client
@@ -24,4 +26,4 @@ class ReplicaContext(NamedTuple):
     listener: PipelineListener
 
     def new_outage_deadline(self) -> OutageDeadline:
-        return OutageDeadline(self.config.kafka.outage_seconds, self.options.input.servers)
+        return OutageDeadline(self.runtime, self.config.kafka.outage_seconds, self.options.input.servers)

@@ -2,10 +2,7 @@
 
 import logging
 import math
-import time
-import uuid
 from collections.abc import Callable
-from concurrent.futures import wait
 from contextlib import ExitStack
 
 from streamnb.config import Config
@@ -13,8 +10,6 @@ from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
 from streamnb.errors import StreamnbError
 from streamnb.transport.addresses import Address
-from streamnb.transport.kafka.background import in_background
-from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
@@ -24,6 +19,7 @@ from streamnb.transport.kafka.group.restore import Restore, SingleReplicaError
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.outage import Watchdog
+from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import InternalTopics, check_name
 from streamnb.transport.kafka.topology import GroupOptions, local_topics, prepare_topics
 from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink, Source
@@ -51,19 +47,21 @@ class GroupPipeline:
         open_sink: Callable[[Address], Sink],
         labels_source: Source | None,
         listener: PipelineListener,
+        runtime: Runtime = SYSTEM,
     ) -> None:
+        self._runtime = runtime
         topics = InternalTopics.of(options.group)
-        name = options.instance or uuid.uuid4().hex  # two replicas on one host must not fence each other
+        name = options.instance or runtime.new_id()  # two replicas on one host must not fence each other
         check_name("--instance", name)
         self._labels = None if labels_source is None else LabelsFile(labels_source)
         with ExitStack() as self._resources:
             if self._labels is not None:
                 self._resources.callback(self._labels.close)
-            client = connect(options.input.servers, config.kafka)
+            client = runtime.connect(options.input.servers, config.kafka)
             self._resources.callback(client.close)
-            outputs = Outputs(client.admin, options, local_topics(options, config.kafka), open_sink)
+            outputs = Outputs(client.admin, options, local_topics(runtime, options, config.kafka), open_sink)
             self._resources.callback(outputs.close)
-            prepare_topics(client.admin, options)
+            prepare_topics(runtime, client.admin, options)
             self._member = client.member(
                 options.group, options.instance, [each.topic for each in options.sources]
             )
@@ -71,16 +69,16 @@ class GroupPipeline:
             self._resources = self._resources.pop_all()
         transactional_id = f"{options.group}.streamnb.{name}"
         self._context = ReplicaContext(
-            config, options, client, topics, outputs, transactional_id, make_engine, listener
+            runtime, config, options, client, topics, outputs, transactional_id, make_engine, listener
         )
         self._outage = self._context.new_outage_deadline()
-        self._watchdog = Watchdog(config.kafka.outage_seconds)
+        self._watchdog = Watchdog(runtime, config.kafka.outage_seconds)
         self._assignment: Assignment | None = None
         self._restore: Restore | None = None
         self._active: ActiveAssignment | None = None
-        self._closing = in_background(lambda: None)
+        self._closing = runtime.spawn(lambda: None)
         self._group_polled_at = -math.inf
-        self._changed_at = time.monotonic()  # when the assignment last changed
+        self._changed_at = runtime.monotonic()  # when the assignment last changed
         self._has_served = False
 
     @property
@@ -95,10 +93,10 @@ class GroupPipeline:
                 if isinstance(error, SingleReplicaError) and not self._has_served:
                     raise  # the newcomer leaves, and the daemon that was there first waits for that
                 self._start_over(error)
-                time.sleep(RETRY_SECONDS)
+                self._runtime.sleep(RETRY_SECONDS)
                 batch = None
             self._outage.check()
-        return batch or Batch(now=time.time())
+        return batch or Batch(now=self._runtime.time())
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
         assert self._active is not None
@@ -122,10 +120,10 @@ class GroupPipeline:
             if clean and self._active is not None:
                 self._finish(self._active)
             self._drop_assignment()
-            wait([self._closing], 2 * CLOSE_SECONDS)
+            self._runtime.wait(self._closing, 2 * CLOSE_SECONDS)
 
     def _poll(self) -> Batch | None:
-        if self._active is None or time.monotonic() - self._group_polled_at > GROUP_POLL_SECONDS:
+        if self._active is None or self._runtime.monotonic() - self._group_polled_at > GROUP_POLL_SECONDS:
             self._poll_group()
         if self._active is None:
             self._await_restore()
@@ -137,7 +135,7 @@ class GroupPipeline:
 
     def _poll_group(self) -> None:
         assignment = self._member.poll(JOIN_SECONDS)
-        self._group_polled_at = time.monotonic()
+        self._group_polled_at = self._runtime.monotonic()
         if assignment is not self._assignment:
             self._drop_assignment()
             self._assignment, self._changed_at = assignment, self._group_polled_at
@@ -153,10 +151,8 @@ class GroupPipeline:
     def _await_restore(self) -> None:
         if self._assignment is None:
             settings = self._context.config.kafka  # a join may have to wait out a dead member's session
-            if (
-                time.monotonic() - self._changed_at
-                > settings.session_timeout_seconds + settings.connect_seconds
-            ):
+            waited_seconds = self._runtime.monotonic() - self._changed_at
+            if waited_seconds > settings.session_timeout_seconds + settings.connect_seconds:
                 self._outage.record_failure("cannot join the group: no answer")
             return
         if self._restore is None:
@@ -166,7 +162,7 @@ class GroupPipeline:
             )
         self._active = self._restore.result(GROUP_POLL_SECONDS)
         if self._active is not None:
-            seconds = time.monotonic() - self._restore.begun_at
+            seconds = self._runtime.monotonic() - self._restore.begun_at
             self._restore, self._has_served = None, True
             self._outage.record_progress()
             log.info("restored %s examples in %.1f s", f"{self._active.engine.model.learned:,}", seconds)
@@ -182,7 +178,7 @@ class GroupPipeline:
         if self._restore is not None:
             self._closing = self._restore.abandon()
         elif self._active is not None:
-            self._closing = in_background(self._active.close)
+            self._closing = self._runtime.spawn(self._active.close)
             self._context.listener.lag({})
         self._restore = self._active = None
 

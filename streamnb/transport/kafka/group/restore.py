@@ -1,12 +1,10 @@
 """A restore in the background, so that the loop can keep polling the group and can be told to stop."""
 
 import threading
-import time
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 
 from streamnb.errors import UsageError
-from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
@@ -37,24 +35,25 @@ class Restore:
         has_labels_file: bool,
         after: Future[None],
     ) -> None:
+        self._runtime = context.runtime
         self.assignment = assignment
-        self.begun_at = time.monotonic()
+        self.begun_at = self._runtime.monotonic()
         self._context = context
         self._outage = outage
         self._has_labels_file = has_labels_file
         self._abandoned = threading.Event()
-        self._outcome = in_background(lambda: self._run(after))
+        self._outcome = self._runtime.spawn(lambda: self._run(after))
 
     def result(self, timeout_seconds: float) -> ActiveAssignment | None:
-        return self._outcome.result() if wait([self._outcome], timeout_seconds).done else None
+        return self._outcome.result() if self._runtime.wait(self._outcome, timeout_seconds) else None
 
     def abandon(self) -> Future[None]:
         """Cancel the restore. The future is done once all that it opened is closed."""
         self._abandoned.set()
-        return in_background(self._discard)
+        return self._runtime.spawn(self._discard)
 
     def _run(self, after: Future[None]) -> ActiveAssignment:
-        wait([after])
+        self._runtime.wait(after)
         self._check()
         context = self._context
         sources = describe_sources(context.client.admin, context.options)
@@ -66,12 +65,13 @@ class Restore:
                 f"{reason}, so the group {context.options.group} cannot have a second replica: "
                 "labels would not meet their events"
             )
-        context.topics.check_shards(context.client.admin, sources.shards)
+        context.topics.check_shards(self._runtime, context.client.admin, sources.shards)
         return ActiveAssignment(
             context, self.assignment, sources, self._outage, ReadCallbacks(self._check, self._advanced)
         )
 
     def _discard(self) -> None:
+        self._runtime.wait(self._outcome)
         with suppress(Exception):  # whatever went wrong, the next restore will meet it too
             self._outcome.result().close()
 

@@ -1,15 +1,13 @@
 """Periodic work in the background: writing snapshots, and deleting what no restore needs any more."""
 
 import logging
-import time
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from streamnb.engine import Engine
 from streamnb.errors import StreamnbError
 from streamnb.state.snapshot import Snapshot, take_snapshot
-from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.protocol import Partition
 from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.state.journal import Journal
@@ -47,6 +45,7 @@ class SnapshotScheduler:
         is_outdated: bool,
     ) -> None:
         self._context = context
+        self._runtime = context.runtime
         self._engine = engine
         self._journal = journal
         self._snapshot_topic = SnapshotTopic(context.client, context.topics)
@@ -56,28 +55,29 @@ class SnapshotScheduler:
         self._job: Future[None] | None = None
         # By the snapshot's age and not ours, or a daemon that restarts often would never take one.
         every_seconds = context.config.snapshots.every_seconds
-        age_seconds = every_seconds if is_outdated else max(time.time() - base.manifest.taken_at, 0)
-        self._due_at = time.monotonic() + every_seconds - age_seconds
+        age_seconds = every_seconds if is_outdated else max(self._runtime.time() - base.manifest.taken_at, 0)
+        self._due_at = self._runtime.monotonic() + every_seconds - age_seconds
 
     def run_if_due(self, trim_offsets: Mapping[Partition, int]) -> None:
         """Start the next job if it is due. Call it between transactions, when the model is all committed."""
-        if time.monotonic() < self._due_at or (self._job and not self._job.done()):
+        if self._runtime.monotonic() < self._due_at or (self._job and not self._job.done()):
             return
         if self._job is not None:
             self._job.result()
         every_seconds = self._context.config.snapshots.every_seconds
         taken = self._take() if self._wants_snapshot() else None
         was_blocked = taken is None and self._wants_snapshot()
-        self._due_at = time.monotonic() + (
+        self._due_at = self._runtime.monotonic() + (
             min(RETRY_SECONDS, every_seconds) if was_blocked else every_seconds
         )
-        self._job = in_background(lambda: self._write_and_trim(taken, trim_offsets))
+        self._job = self._runtime.spawn(lambda: self._write_and_trim(taken, trim_offsets))
 
     def finish(self, trim_offsets: Mapping[Partition, int]) -> None:
         """Write a last snapshot, if one is wanted and there is time."""
-        deadline = time.monotonic() + LAST_SNAPSHOT_SECONDS
+        deadline = self._runtime.monotonic() + LAST_SNAPSHOT_SECONDS
         for _ in range(2):  # the job under way, and then one for what has changed since
-            if self._job is not None and wait([self._job], max(deadline - time.monotonic(), 0)).not_done:
+            seconds_left = max(deadline - self._runtime.monotonic(), 0)
+            if self._job is not None and not self._runtime.wait(self._job, seconds_left):
                 return
             if self._wants_snapshot():
                 self._due_at = 0
@@ -91,7 +91,7 @@ class SnapshotScheduler:
     def _take(self) -> _TakenSnapshot | None:
         if (offset := self._journal.applied_prefix(PREFIX_STALL_SECONDS)) is None:
             return None
-        snapshot = take_snapshot(self._context.config, self._engine.model, time.time())
+        snapshot = take_snapshot(self._context.config, self._engine.model, self._runtime.time())
         return _TakenSnapshot(snapshot, offset, self._journal.entries)
 
     def _write_and_trim(self, taken: _TakenSnapshot | None, trim_offsets: Mapping[Partition, int]) -> None:
@@ -105,7 +105,9 @@ class SnapshotScheduler:
             for newest in listing.current[:1]:
                 context.listener.snapshot(newest.manifest.taken_at, newest.manifest.size_bytes)
             if self._is_leader:
-                self._snapshot_topic.prune(listing, time.time(), context.config.snapshots.keep_seconds)
+                self._snapshot_topic.prune(
+                    listing, self._runtime.time(), context.config.snapshots.keep_seconds
+                )
             if trim_offsets:
                 context.client.admin.delete_before(trim_offsets)
         except StreamnbError as error:

@@ -1,12 +1,12 @@
 """Where a replica starts on its partitions: at the group's offsets or, where it has none, at --start."""
 
 import math
-import time
 from collections.abc import Collection
 from typing import NamedTuple
 
 from streamnb.errors import StateError
 from streamnb.transport.kafka.clients.protocol import Admin, Client, CommittedOffset, OnWait, Partition
+from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.state.formats import ShardCheckpoint, from_offset_metadata
 from streamnb.transport.kafka.topics import InternalTopics
 from streamnb.transport.kafka.topology import GroupOptions, start_offsets
@@ -23,7 +23,7 @@ class StartPosition(NamedTuple):
 
 
 def find_start_position(
-    client: Client, options: GroupOptions, owned: Collection[Partition], on_wait: OnWait
+    runtime: Runtime, client: Client, options: GroupOptions, owned: Collection[Partition], on_wait: OnWait
 ) -> StartPosition:
     committed = client.committed(options.group, owned, on_wait) if owned else {}
     _check_in_range(client.admin, committed)
@@ -33,7 +33,7 @@ def find_start_position(
     if not without_checkpoint and len(offsets) == len(owned):
         return StartPosition(offsets, checkpoints)
     start = _group_start(client, options, on_wait)
-    since = time.time() if start == "latest" else 0.0 if start == "earliest" else start
+    since = runtime.time() if start == "latest" else 0.0 if start == "earliest" else start
     shards = [Partition(InternalTopics.of(options.group).pending, shard) for shard in without_checkpoint]
     _check_not_expired(client.admin, options, shards, offsets)
     for shard, earliest in client.admin.offsets(shards, "earliest").items():

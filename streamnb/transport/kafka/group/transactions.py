@@ -1,6 +1,5 @@
 """The commit order. docs/guarantees.md numbers the same steps."""
 
-import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -9,6 +8,7 @@ from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, Partition, Producer
 from streamnb.transport.kafka.io.outputs import Outputs
+from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.state.formats import ShardCheckpoint, to_offset_metadata
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.pending import PendingChangelog
@@ -20,8 +20,13 @@ class OffsetCommitter:
     """The committer of one assignment's offsets, which keeps the checkpoints as last committed."""
 
     def __init__(
-        self, producer: Producer, group_metadata: object, checkpoints: Mapping[int, ShardCheckpoint]
+        self,
+        runtime: Runtime,
+        producer: Producer,
+        group_metadata: object,
+        checkpoints: Mapping[int, ShardCheckpoint],
     ) -> None:
+        self._runtime = runtime
         self.producer = producer
         self.checkpoints = checkpoints
         self._group_metadata = group_metadata
@@ -29,16 +34,14 @@ class OffsetCommitter:
 
     @property
     def is_stale(self) -> bool:
-        return time.monotonic() - self._committed_at > KEEP_ALIVE_SECONDS
+        return self._runtime.monotonic() - self._committed_at > KEEP_ALIVE_SECONDS
 
     def commit(self, offsets: Mapping[Partition, int], checkpoints: Mapping[int, ShardCheckpoint]) -> None:
-        """Commit the open transaction. Unmoved offsets go too, since they make the broker check the
-        generation.
-        """
+        """Commit the open transaction. Unmoved offsets go too, so that the broker checks the generation."""
         metadata = {shard: to_offset_metadata(checkpoint) for shard, checkpoint in checkpoints.items()}
         positions = {key: CommittedOffset(offset, metadata[key.number]) for key, offset in offsets.items()}
         self.producer.commit(positions, self._group_metadata)
-        self.checkpoints, self._committed_at = checkpoints, time.monotonic()
+        self.checkpoints, self._committed_at = checkpoints, self._runtime.monotonic()
 
 
 class Transactions:
@@ -46,12 +49,14 @@ class Transactions:
 
     def __init__(
         self,
+        runtime: Runtime,
         engine: Engine,
         outputs: Outputs,
         journal: Journal,
         pending: PendingChangelog,
         committer: OffsetCommitter,
     ) -> None:
+        self._runtime = runtime
         self._engine = engine
         self._outputs = outputs
         self._journal = journal
@@ -74,7 +79,7 @@ class Transactions:
         # 3. Send remembered events, model updates, predictions and dead letters, and wait for the brokers.
         to_pending, to_journal = self._pending.writes(remembered), self._journal.writes(updates)
         ranges = self._committer.producer.deliver([*to_pending, *to_journal, *published])
-        self._pending.wrote(remembered, ranges[: len(to_pending)])
+        self._pending.wrote(remembered, ranges[: len(to_pending)], self._runtime.time())
         if to_journal:
             self._journal.wrote(ranges[len(to_pending)])
         # 4. Add the offsets and checkpoints, under the generation that was given the partitions, and commit.

@@ -1,19 +1,18 @@
 """The records of a set of partitions, as batches: large ones from a backlog, and a trickle at once."""
 
 import math
-import time
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from functools import partial
 
 from streamnb.config.kafka import KafkaSettings
 from streamnb.engine.records import Batch, Origin
-from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Admin, Client, Partition
 from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.io.merge import OwnTimes, PartitionBuffer, merge
 from streamnb.transport.kafka.outage import OutageDeadline
+from streamnb.transport.kafka.runtime import Runtime
 
 PARTITION_FETCH_BYTES = 2**20
 BUFFERED_BYTES = 64 * 2**20  # fetched and waiting, beyond which the partitions that are ahead are paused
@@ -25,23 +24,28 @@ BACKLOG_RECORDS = 1000  # a fetch this large may well run past what the last pro
 class EndOffsets:
     """The partitions' last stable offsets, probed in the background. A probe also shows an outage."""
 
-    def __init__(self, admin: Admin, partitions: list[Partition], outage: OutageDeadline) -> None:
+    def __init__(
+        self, runtime: Runtime, admin: Admin, partitions: list[Partition], outage: OutageDeadline
+    ) -> None:
+        self._runtime = runtime
         self._ask = partial(admin.offsets, partitions, "stable")
         self._outage = outage
-        self._asked_at = self.known_at = time.monotonic()
+        self._asked_at = self.known_at = self._runtime.monotonic()
         self._probe: Future[dict[Partition, int]] | None = None
         self.offsets = self._ask()
 
     @property
     def are_fresh(self) -> bool:
-        return time.monotonic() - self.known_at < PROBE_VALID_SECONDS
+        return self._runtime.monotonic() - self.known_at < PROBE_VALID_SECONDS
 
     def refresh(self, at_once: bool = False) -> None:
         self._collect()
-        if self._probe is None and (at_once or time.monotonic() - self._asked_at > PROBE_EVERY_SECONDS):
-            self._asked_at, self._probe = time.monotonic(), in_background(self._ask)
+        if self._probe is None and (
+            at_once or self._runtime.monotonic() - self._asked_at > PROBE_EVERY_SECONDS
+        ):
+            self._asked_at, self._probe = self._runtime.monotonic(), self._runtime.spawn(self._ask)
         if self._probe is not None and (at_once or not self.are_fresh):
-            wait([self._probe], PROBE_EVERY_SECONDS if at_once else SHORT_WAIT_SECONDS)
+            self._runtime.wait(self._probe, PROBE_EVERY_SECONDS if at_once else SHORT_WAIT_SECONDS)
             self._collect()
 
     def _collect(self) -> None:
@@ -58,6 +62,7 @@ class Feed:
 
     def __init__(
         self,
+        runtime: Runtime,
         client: Client,
         offsets: Mapping[Partition, int],
         labels_topic: str | None,
@@ -70,21 +75,22 @@ class Feed:
         self._buffers = {
             key: PartitionBuffer(Origin(key.topic, key.number, key.topic == labels_topic)) for key in ordered
         }
+        self._runtime = runtime
         self._settings = settings
         self._outage = outage
         self._own_times = own_times if len(offsets) > 1 else None
         self._fetched = dict(offsets)
         self._paused: set[Partition] = set()
         self._idle_since: float | None = None
-        self._ends = EndOffsets(client.admin, ordered, outage)
+        self._ends = EndOffsets(runtime, client.admin, ordered, outage)
         self._reader = client.reader(offsets, PARTITION_FETCH_BYTES) if offsets else None
 
     def read(self, timeout_seconds: float) -> Batch:
         self._fetch(timeout_seconds)
         limits = self._settings.batch_records, self._settings.batch_bytes
         batch = merge(list(self._buffers.values()), self._behind(), *limits)
-        batch.now = time.time()
-        idle_since, now = self._idle_since, time.monotonic()
+        batch.now = self._runtime.time()
+        idle_since, now = self._idle_since, self._runtime.monotonic()
         self._idle_since = now if self.caught_up() else None
         if not batch.values and self._idle_since is not None:
             self._outage.record_success()
@@ -97,7 +103,7 @@ class Feed:
 
     def confirm_caught_up(self) -> bool:
         """Whether all has been read as of now, and not as of the last probe."""
-        now = time.monotonic()
+        now = self._runtime.monotonic()
         self._ends.refresh(at_once=True)
         return self._ends.known_at >= now and self.caught_up()
 
@@ -126,7 +132,7 @@ class Feed:
     def _fetch(self, timeout_seconds: float) -> None:
         self._ends.refresh()
         if self._reader is None:
-            time.sleep(timeout_seconds)
+            self._runtime.sleep(timeout_seconds)
             return
         behind = self._behind()
         if not all(behind):
@@ -136,7 +142,7 @@ class Feed:
                 return  # a whole batch is at hand
             timeout_seconds = 0
         self._pause_those_ahead()
-        fetched, now = self._reader.fetch(timeout_seconds), time.time()
+        fetched, now = self._reader.fetch(timeout_seconds), self._runtime.time()
         for partition, records in fetched.items():
             self._buffers[partition].extend(records, now, self._own_times)
         self._fetched = {partition: self._reader.position(partition) for partition in self._buffers}

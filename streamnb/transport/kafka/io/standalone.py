@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing
 from streamnb.config import Config
 from streamnb.engine.records import Batch
 from streamnb.transport.addresses import KafkaAddress
-from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
 from streamnb.transport.kafka.io.feed import Feed
 from streamnb.transport.kafka.io.outputs import pick_rows
 from streamnb.transport.kafka.outage import OutageDeadline
+from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import (
     RECORD_OVERHEAD_BYTES,
     message_limit_bytes,
@@ -21,13 +21,11 @@ from streamnb.transport.protocol import Messages, Start
 
 
 class KafkaSink:
-    """A topic as a sink. A message goes to its key's partition or, to keep the order, the first if it has
-    none.
-    """
+    """A topic as a sink. A message goes to its key's partition; those without one, in order, to the first."""
 
-    def __init__(self, address: KafkaAddress, config: Config) -> None:
+    def __init__(self, address: KafkaAddress, config: Config, runtime: Runtime = SYSTEM) -> None:
         self._topic = address.topic
-        with closing(connect(address.servers, config.kafka)) as client:
+        with closing(runtime.connect(address.servers, config.kafka)) as client:
             require_topic(client.admin, address)
             limit_bytes = message_limit_bytes(client.admin, address.topic)
             self.max_message_bytes: int | None = limit_bytes - RECORD_OVERHEAD_BYTES
@@ -48,13 +46,16 @@ class KafkaSink:
 class KafkaSource:
     """A topic as a source: every partition, from `start` on. It has no end, and no offsets are kept."""
 
-    def __init__(self, address: KafkaAddress, config: Config, start: Start, is_labels: bool) -> None:
-        self._outage = OutageDeadline(config.kafka.outage_seconds, address.servers)
+    def __init__(
+        self, address: KafkaAddress, config: Config, start: Start, is_labels: bool, runtime: Runtime = SYSTEM
+    ) -> None:
+        self._outage = OutageDeadline(runtime, config.kafka.outage_seconds, address.servers)
         with ExitStack() as stack:
-            client = stack.enter_context(closing(connect(address.servers, config.kafka)))
+            client = stack.enter_context(closing(runtime.connect(address.servers, config.kafka)))
             partitions = partitions_of(address.topic, require_topic(client.admin, address))
             offsets = start_offsets(client.admin, partitions, start)
-            feed = Feed(client, offsets, address.topic if is_labels else None, config.kafka, self._outage)
+            labels_topic = address.topic if is_labels else None
+            feed = Feed(runtime, client, offsets, labels_topic, config.kafka, self._outage)
             self._feed = stack.enter_context(closing(feed))
             self._resources = stack.pop_all()
 

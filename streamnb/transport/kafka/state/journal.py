@@ -1,11 +1,11 @@
 """The journal: the model's changelog, with every replica's updates in one partition."""
 
-import time
 from collections.abc import Callable, Iterable
 
 from streamnb.transport.kafka.clients.protocol import Client, OffsetRange, Partition, Reader, Write
 from streamnb.transport.kafka.clients.settings import FETCH_BYTES, SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.outage import ReadCallbacks
+from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.state.formats import ChangelogChunk, EntryAssembler, decode, encode_entry
 from streamnb.transport.kafka.state.reading import Record, fetch_records, read_until
 
@@ -19,12 +19,14 @@ class Journal:
 
     def __init__(
         self,
+        runtime: Runtime,
         client: Client,
         partition: Partition,
         offset: int,
         apply_updates: Callable[[bytes], None],
         writer: str = "",
     ) -> None:
+        self._runtime = runtime
         self._admin = client.admin
         self._partition = partition
         self._apply_updates = apply_updates
@@ -59,11 +61,11 @@ class Journal:
 
         There is none while our own entries lie beyond another replica's open transaction.
         """
-        progress_at = time.monotonic()
+        progress_at = self._runtime.monotonic()
         while self._reader and (self._read_to < self._written_to or not self._assembler.is_between_entries):
             if self.follow(SHORT_WAIT_SECONDS):
-                progress_at = time.monotonic()
-            elif time.monotonic() - progress_at > stall_seconds:
+                progress_at = self._runtime.monotonic()
+            elif self._runtime.monotonic() - progress_at > stall_seconds:
                 return None
         return max(self._read_to, self._written_to)
 

@@ -1,7 +1,6 @@
 """A group's model, for `streamnb model`."""
 
 import logging
-import time
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -11,8 +10,8 @@ from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import Snapshot, restore_model, take_snapshot
 from streamnb.state.store import SnapshotInfo, in_new_epoch
-from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks, retry_until_ready
+from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.state.base_snapshot import find_base_snapshot
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotListing, SnapshotTopic
@@ -27,12 +26,13 @@ _EXPIRY_MARGIN_SECONDS = 2.0
 class GroupStore:
     """The `ModelStore` of a group: its snapshots and its journal."""
 
-    def __init__(self, servers: Sequence[str], group: str, config: Config) -> None:
+    def __init__(self, servers: Sequence[str], group: str, config: Config, runtime: Runtime = SYSTEM) -> None:
+        self._runtime = runtime
         self._topics = InternalTopics.of(group)
         self._servers = tuple(servers)
         self._group = group
         self._settings = config.kafka
-        self._client = connect(servers, config.kafka)
+        self._client = self._runtime.connect(servers, config.kafka)
         self._snapshot_topic = SnapshotTopic(self._client, self._topics)
 
     def snapshots(self) -> list[SnapshotInfo]:
@@ -53,14 +53,16 @@ class GroupStore:
         """Write a snapshot at the journal's end, in a new era. No offset moves, and no entry is replayed."""
         self._await_stop()
         admin, journal = self._client.admin, self._topics.journal_partition
-        self._topics.ensure(admin, shards=None)
+        self._topics.ensure(self._runtime, admin, shards=None)
         listing = self._listing()
         if listing.era is not None:
             self._snapshot_current_model(listing.era)
         epoch = max((stored.manifest.epoch for stored in listing.finished), default=0)
         era = 0 if listing.era is None else listing.era + 1
         self._snapshot_topic.write(
-            in_new_epoch(snapshot, epoch, time.time()), era, admin.offsets([journal], "latest")[journal]
+            in_new_epoch(snapshot, epoch, self._runtime.time()),
+            era,
+            admin.offsets([journal], "latest")[journal],
         )
         if self._members():
             raise StreamnbError(
@@ -78,12 +80,14 @@ class GroupStore:
         config, offset = base.snapshot.config, base.stored.manifest.journal_offset
         engine = Engine(config, restore_model(config, base.snapshot))
         with closing(
-            Journal(self._client, self._topics.journal_partition, offset, engine.replay_updates)
+            Journal(
+                self._runtime, self._client, self._topics.journal_partition, offset, engine.replay_updates
+            )
         ) as journal:
             journal.catch_up(callbacks)
             if not journal.entries:
                 return base.snapshot, None
-            return take_snapshot(config, engine.model, time.time()), journal.applied_prefix(0)
+            return take_snapshot(config, engine.model, self._runtime.time()), journal.applied_prefix(0)
 
     def _snapshot_current_model(self, era: int) -> None:
         """Store the current model, so that its replacement can be undone."""
@@ -100,16 +104,16 @@ class GroupStore:
     def _await_stop(self) -> None:
         """Wait for an empty group. A killed or named replica stays a member until its session times out."""
         seconds = self._settings.session_timeout_seconds + _EXPIRY_MARGIN_SECONDS
-        deadline = time.monotonic() + seconds
+        deadline = self._runtime.monotonic() + seconds
         if self._members():
             log.info("the group has members; waiting up to %g s in case they have just stopped", seconds)
         while members := self._members():
-            if time.monotonic() > deadline:
+            if self._runtime.monotonic() > deadline:
                 raise UsageError(f"the group {self._group} is running (replicas: {members}); stop it first")
-            time.sleep(_POLL_SECONDS)
+            self._runtime.sleep(_POLL_SECONDS)
 
     def _members(self) -> int:
-        return retry_until_ready(lambda: self._client.admin.members(self._group))
+        return retry_until_ready(self._runtime, lambda: self._client.admin.members(self._group))
 
     def _listing(self) -> SnapshotListing:
         if self._client.admin.describe(self._topics.snapshots) is None:
@@ -117,4 +121,4 @@ class GroupStore:
         return self._snapshot_topic.listing(self._progress())
 
     def _progress(self) -> ReadCallbacks:
-        return OutageDeadline(self._settings.outage_seconds, self._servers).callbacks
+        return OutageDeadline(self._runtime, self._settings.outage_seconds, self._servers).callbacks

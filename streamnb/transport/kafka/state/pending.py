@@ -1,6 +1,5 @@
 """The pending topic: the join's changelog, with each shard's remembered events and waiting labels."""
 
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -78,8 +77,7 @@ class PendingChangelog:
             Write(self._topic, part.shard, encode_entry(self._writer, part.data, part.last)) for part in parts
         ]
 
-    def wrote(self, parts: Sequence[Remembered], ranges: Sequence[OffsetRange]) -> None:
-        now = time.time()
+    def wrote(self, parts: Sequence[Remembered], ranges: Sequence[OffsetRange], now: float) -> None:
         for part, written in zip(parts, ranges, strict=True):
             self._shards[part.shard].add(written, now, part.last)
 

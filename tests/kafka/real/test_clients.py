@@ -5,17 +5,19 @@ from contextlib import closing
 import pytest
 
 from streamnb.config import parse_config
-from streamnb.errors import StreamnbError
-from streamnb.transport.addresses import parse_address
 from streamnb.transport.kafka.clients import confluent, connect, python
 from streamnb.transport.kafka.clients.failures import ClientError
-from streamnb.transport.kafka.clients.protocol import Partition, SizeLimits, Write
-from streamnb.transport.kafka.io.standalone import KafkaSink
-from streamnb.transport.protocol import Messages
-from tests.kafka.cluster import Record, unique
+from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
+from tests.kafka.clients import (
+    on_real_clients,
+)
+from tests.kafka.cluster import unique
 from tests.support import wait_for
 
 LIMITS = SizeLimits(10_000, 10_000)
+
+
+pytestmark = on_real_clients
 
 
 def config_of(client, **settings):
@@ -41,43 +43,6 @@ def test_a_batch_that_passes_its_delivery_timeout_is_a_failure(broker, client):
         wait_for(lambda: not broker.partitions(topic), "the topic to go")
         with closing(producer), pytest.raises(ClientError, match=f"cannot write to {topic}"):
             producer.deliver([Write(topic, 0, [b"lost"])])
-
-
-def test_a_record_over_the_limit_is_a_failure_that_is_not_retried(broker, connected):
-    topic = broker.topic()
-    with closing(connected.producer([topic], LIMITS, None)) as producer:
-        with pytest.raises(StreamnbError, match=r"over the topic's max\.message\.bytes") as raised:
-            producer.deliver([Write(topic, 0, [b"x" * 20_000])])
-        assert not isinstance(raised.value, ClientError)
-
-
-def test_a_reader_passes_markers_and_waits_behind_an_open_transaction(broker, connected):
-    topic = broker.topic()
-    partition, values = Partition(topic, 0), []
-    undecided = broker.open_transaction(topic, b"aborted")
-    broker.open_transaction(topic, b"committed").commit_transaction()
-    assert connected.admin.offsets([partition], "stable") == {partition: 0}
-    assert connected.admin.offsets([partition], "latest")[partition] >= 2
-
-    def has_read_all():
-        values.extend(value for records in reader.fetch(0.05).values() for value in records.values)
-        return reader.position(partition) == 4
-
-    with closing(connected.reader({partition: 0}, 2**20)) as reader:
-        assert not reader.fetch(0.3)
-        undecided.abort_transaction()
-        wait_for(has_read_all, "the position to pass both markers")
-    assert values == [b"committed"]
-
-
-def test_a_sink_partitions_keys_as_java_does(broker, client):
-    ours, javas = broker.topic(partitions=7), broker.topic(partitions=7)
-    keys = [f"key-{number}".encode() for number in range(50)]
-    broker.produce(javas, [Record(b"", key) for key in keys])
-    with closing(KafkaSink(parse_address(broker.url(ours)), config_of(client))) as sink:
-        sink.write(Messages([b""] * len(keys), keys))
-    placed = [{record.key: record.partition for record in broker.read(topic)} for topic in (ours, javas)]
-    assert placed[0] == placed[1] and len(placed[0]) == len(keys)
 
 
 def test_the_libraries_unsafe_and_slow_defaults_are_overridden(broker, client, connected, monkeypatch):

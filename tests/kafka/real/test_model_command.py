@@ -8,8 +8,11 @@ from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.state.snapshot import encode_snapshot, take_snapshot
 from tests.kafka.broker import SHORT_LIVED, Broker, require_java
+from tests.kafka.clients import (
+    on_a_real_client,
+)
 from tests.kafka.daemons import write_config
-from tests.kafka.rig import event, ids, label, labelled, on_one_client
+from tests.kafka.rig import event, ids, label, labelled
 from tests.support import batch_of, run_cli
 
 
@@ -24,6 +27,7 @@ def model(tmp_path):
     return run
 
 
+@on_a_real_client
 def test_a_model_is_shipped_from_one_group_to_a_new_one(make_rig, model, tmp_path):
     source, target = make_rig(), make_rig()
     source.produce(labelled(range(25)))
@@ -35,7 +39,7 @@ def test_a_model_is_shipped_from_one_group_to_a_new_one(make_rig, model, tmp_pat
     assert target.predictions() == source.undisturbed([*labelled(range(25)), event(300)])[1][-1:]
 
 
-@on_one_client
+@on_a_real_client
 def test_a_rollback_takes_the_poison_out_for_good(rig, model):
     rig.produce(labelled(range(30)))
     good = rig.run().counts_digest()

@@ -21,8 +21,12 @@ from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.protocol import SizeLimits
+from streamnb.transport.kafka.group import pipeline
 from streamnb.transport.kafka.state import snapshot_topic
 from streamnb.transport.kafka.state.model_store import GroupStore
+from tests.kafka.clients import (
+    REAL,
+)
 from tests.kafka.daemons import write_config
 from tests.kafka.rig import ids, label, labelled
 from tests.kafka.secured import KEY_PASSWORD, PASSWORD
@@ -32,6 +36,17 @@ SCRAM = {"sasl_mechanism": "SCRAM-SHA-512", "sasl_username": "app", "sasl_passwo
 TLS = {"security_protocol": "SSL", "ssl_cafile": "ca.pem"}
 SASL_TLS = TLS | SCRAM | {"security_protocol": "SASL_SSL"}
 MUTUAL = TLS | {"ssl_certfile": "client.pem", "ssl_keyfile": "client.key", "ssl_password": KEY_PASSWORD}
+
+
+@pytest.fixture(params=REAL)
+def client(request):
+    return request.param
+
+
+@pytest.fixture
+def cluster(own_broker, monkeypatch):
+    monkeypatch.setattr(pipeline, "POLL_SECONDS", 0.05)
+    return own_broker
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +81,7 @@ def test_each_kind_of_listener_answers(own_broker, client, listener, settings):
 
 def test_a_group_runs_over_mutual_tls_and_no_secret_is_logged(make_rig, own_broker, caplog):
     caplog.set_level(logging.DEBUG)
-    rig = make_rig(cluster=own_broker)
+    rig = make_rig()
     rig.produce(labelled(range(20)))
     start_through(rig, "MUTUAL", MUTUAL).drain().stop()
     assert rig.ids() == ids(range(20))
@@ -210,7 +225,7 @@ LIMITED = SASL_TLS | {"sasl_username": "limited"}
 
 def test_the_documented_acls_are_enough(make_rig, own_broker, caplog, monkeypatch):
     monkeypatch.setattr(snapshot_topic, "JOURNAL_GRACE_SECONDS", 0)
-    rig = make_rig(cluster=own_broker, label_partitions=1)
+    rig = make_rig(label_partitions=1)
     grant_documented_acls(rig)
     rig.produce([*labelled(range(5)), b"broken"])
     rig.produce_labels([label(1, "spam")])
@@ -223,7 +238,7 @@ def test_the_documented_acls_are_enough(make_rig, own_broker, caplog, monkeypatc
 
 
 def test_without_the_right_to_create_it_says_what_to_create(make_rig, own_broker):
-    rig = make_rig(cluster=own_broker, partitions=3)
+    rig = make_rig(partitions=3)
     grant_documented_acls(rig, leaving_out=[("Topic", "Create"), ("Topic", "DescribeConfigs")])
     with pytest.raises(StreamnbError, match="lacks an ACL") as raised:
         start_through(rig, "SASL", LIMITED)
@@ -242,7 +257,7 @@ def test_without_the_right_to_create_it_says_what_to_create(make_rig, own_broker
     "missing", [("Group", "Read"), ("Transactional id", "Write"), ("Topic", "Write")], ids="-".join
 )
 def test_a_missing_acl_ends_the_run_by_name(make_rig, own_broker, missing):
-    rig = make_rig(cluster=own_broker)
+    rig = make_rig()
     grant_documented_acls(rig, leaving_out=[missing])
     rig.produce(labelled(range(5)))
     with pytest.raises(StreamnbError, match="lacks an ACL"):

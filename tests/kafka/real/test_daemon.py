@@ -6,9 +6,12 @@ from collections import Counter
 
 import pytest
 
+from tests.kafka.clients import (
+    on_real_clients,
+)
 from tests.kafka.cluster import Record
 from tests.kafka.daemons import Daemon, run_flags, write_config
-from tests.kafka.rig import ids, labelled, on_one_client
+from tests.kafka.rig import ids, labelled
 from tests.monitor.support import Scrape, request
 from tests.support import free_port, run_cli, shared_path, shared_rows, wait_for
 
@@ -19,6 +22,7 @@ def sms_from_the_file():
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+@on_real_clients
 def test_sms_spam_comes_back_as_from_the_file_and_the_metrics_agree(rig, sms_from_the_file, tmp_path):
     rows, port = shared_rows("sms_spam"), free_port()
     rig.produce(rows)
@@ -48,7 +52,6 @@ def test_sms_spam_comes_back_as_from_the_file_and_the_metrics_agree(rig, sms_fro
     assert metrics("event_latency_seconds_count") == len(rows)
 
 
-@on_one_client
 def test_late_spam_reports_alone_train_a_usable_model(make_rig):
     rig = make_rig(label_partitions=1, labels={"assume": "ham", "assume_after_seconds": 100})
     rows = shared_rows("sms_spam")
@@ -64,6 +67,7 @@ def test_late_spam_reports_alone_train_a_usable_model(make_rig):
     assert sum(flagged["spam"]) > 0.8 * len(flagged["spam"])
 
 
+@on_real_clients
 def test_sigterm_in_a_backlog_commits_the_batch_and_the_next_run_ends_when_idle(make_rig, tmp_path):
     rig, count = make_rig(kafka={"batch_records": 2}), 20_000
     rig.produce(labelled(range(count)))

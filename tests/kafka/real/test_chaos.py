@@ -6,17 +6,20 @@ from contextlib import closing
 import pytest
 
 from tests.kafka.chaos import Chaos
-from tests.kafka.rig import on_one_client
+from tests.kafka.clients import (
+    on_real_clients,
+)
 from tests.kafka.workload import Message, check, make_messages
 
 
+@on_real_clients
+@pytest.mark.usefixtures("compiled_kernels")
 def test_the_short_chaos_run(own_broker, client, tmp_path):
     chaos = Chaos(own_broker, client, tmp_path, seed=1, events=10_000, kills=2)
     with closing(chaos.rig):
         assert chaos.run()["predictions, each once"] == 10_000
 
 
-@on_one_client
 def test_the_checks_find_what_is_lost_doubled_or_counted_twice(rig):
     messages = make_messages(random.Random(1), 100)
     rig.produce([message.body for message in messages])

@@ -1,0 +1,96 @@
+"""Consumer groups: range assignment, fencing by generation, static membership and timeouts."""
+
+import pytest
+
+from streamnb.errors import StreamnbError
+from streamnb.transport.kafka.clients.failures import ClientError
+from tests.kafka.clients import poll_interval
+from tests.kafka.contract.support import PolledMember, commit, committed
+
+
+@pytest.fixture
+def group(cluster):
+    return cluster.unique("group")
+
+
+@pytest.fixture
+def join(cluster, kafka, opened, group):
+    def join(*topics, instance=None, kafka=kafka):
+        return opened(PolledMember(cluster, kafka, group, topics, instance))
+
+    return join
+
+
+def test_ranges_keep_a_partition_number_together_and_return_when_a_member_leaves(cluster, kafka, group, join):
+    topics = cluster.topic(partitions=3), cluster.topic(partitions=3)
+    second = join(*topics)
+    alone = second.assigned(6)
+    cluster.runtime.sleep(0.3)
+    assert second.assignment is alone
+    first = join(*topics, instance="named")  # static members are served first
+    for member, numbers in ((first, [0, 1]), (second, [2])):
+        assert member.assigned(2 * len(numbers)).partitions == {(t, n) for t in topics for n in numbers}
+    assert kafka.admin.members(group) == 2
+    second.close()
+    assert kafka.admin.members(group) == 1
+    assert first.assigned(6).partitions == alone.partitions
+
+
+def test_a_generation_can_commit_until_the_next_is_formed(cluster, kafka, group, join):
+    topic = cluster.topic()
+    busy = join(topic)
+    old = busy.assigned()
+    busy.stall()
+    joining = join(topic)
+    cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+    commit(cluster, kafka, old, 1)
+    assert joining.assignment is None
+    busy.resume()
+    new = [busy.assigned(other_than=old), joining.assigned()]
+    assert sorted(len(each.partitions) for each in new) == [0, 1]
+    with pytest.raises(ClientError):
+        commit(cluster, kafka, old, 2)
+    assert committed(kafka, group, topic) == 1
+
+
+def test_a_member_that_is_not_polled_is_removed_and_cannot_commit(
+    cluster, client, kafka, connect, group, join
+):
+    topic = cluster.topic()
+    stalled = join(topic, kafka=connect(session_timeout_seconds=2, consumer=poll_interval(client, 2000)))
+    old = stalled.assigned()
+    stalled.stall()
+    cluster.wait_for(lambda: kafka.admin.members(group) == 0, "the member to be removed")
+    with pytest.raises(ClientError):
+        commit(cluster, kafka, old, 1)
+    assert committed(kafka, group, topic) is None
+
+
+def test_a_static_member_is_replaced_without_a_rebalance_and_stays_until_its_session_ends(
+    cluster, kafka, group, join
+):
+    topic = cluster.topic(partitions=2)
+    older = join(topic, instance="a")
+    older.assigned(2)
+    other = join(topic, instance="b")
+    unmoved, inherited = other.assigned(1), older.assigned(1)
+    newer = join(topic, instance="a")
+    assert newer.assigned().partitions == inherited.partitions == {(topic, 0)}
+    # confluent-kafka tells the older at its next poll as well, but kafka-python only here.
+    with pytest.raises(StreamnbError, match="another replica runs under the same --instance"):
+        commit(cluster, kafka, inherited, 1)
+    commit(cluster, kafka, newer.assigned(), 2)
+    assert committed(kafka, group, topic) == 2 and other.assignment is unmoved
+    newer.close()
+    assert kafka.admin.members(group) == 2
+    other.assigned(2)
+    assert kafka.admin.members(group) == 1
+
+
+def test_added_partitions_are_assigned(cluster, client, connect, join):
+    age = "topic.metadata.refresh.interval.ms" if client == "confluent" else "metadata_max_age_ms"
+    topic = cluster.topic()
+    member = join(topic, kafka=connect(consumer={age: 300}))
+    member.assigned(1)
+    cluster.add_partitions(topic, 2)
+    assert member.assigned(2).partitions == {(topic, 0), (topic, 1)}

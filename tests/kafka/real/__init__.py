@@ -1,0 +1,1 @@
+"""Tests that need a real broker: the libraries, security, and the commands as processes."""
