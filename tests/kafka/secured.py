@@ -1,11 +1,24 @@
 """A broker with TLS, mutual TLS, SASL and an authorizer, and certificates made for it."""
 
 import subprocess
+from contextlib import closing
 
+from streamnb.config import parse_config
+from streamnb.transport.kafka.clients import connect
 from tests.kafka.broker import SHORT_LIVED, Broker
 
 PASSWORD = "correct-horse-battery"
 KEY_PASSWORD = "staple-of-the-key"
+
+# `[kafka]` settings, with paths in the folder of the certificates.
+SCRAM = {"sasl_mechanism": "SCRAM-SHA-512", "sasl_username": "app", "sasl_password": PASSWORD}
+TLS = {"security_protocol": "SSL", "ssl_cafile": "ca.pem"}
+SASL_TLS = TLS | SCRAM | {"security_protocol": "SASL_SSL"}
+MUTUAL = TLS | {"ssl_certfile": "client.pem", "ssl_keyfile": "client.key", "ssl_password": KEY_PASSWORD}
+
+
+def connect_with(server, client, settings):
+    return closing(connect([server], parse_config({"kafka": {"client": client, **settings}}).kafka))
 
 
 def make_certificates(folder):

@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
 )
 from kafka.net.transport import KafkaTCPTransport
 
-from streamnb.config import load_config, parse_config
+from streamnb.config import load_config
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients import connect
@@ -29,13 +29,8 @@ from tests.kafka.clients import (
 )
 from tests.kafka.daemons import write_config
 from tests.kafka.rig import ids, label, labelled
-from tests.kafka.secured import KEY_PASSWORD, PASSWORD
+from tests.kafka.secured import KEY_PASSWORD, MUTUAL, PASSWORD, SASL_TLS, SCRAM, TLS, connect_with
 from tests.support import ROOT, run_cli, wait_for
-
-SCRAM = {"sasl_mechanism": "SCRAM-SHA-512", "sasl_username": "app", "sasl_password": PASSWORD}
-TLS = {"security_protocol": "SSL", "ssl_cafile": "ca.pem"}
-SASL_TLS = TLS | SCRAM | {"security_protocol": "SASL_SSL"}
-MUTUAL = TLS | {"ssl_certfile": "client.pem", "ssl_keyfile": "client.key", "ssl_password": KEY_PASSWORD}
 
 
 @pytest.fixture(params=REAL)
@@ -52,10 +47,6 @@ def cluster(own_broker, monkeypatch):
 @pytest.fixture(autouse=True)
 def beside_the_certificates(own_broker, monkeypatch):
     monkeypatch.chdir(own_broker.certificates)
-
-
-def connect_with(server, client, settings):
-    return closing(connect([server], parse_config({"kafka": {"client": client, **settings}}).kafka))
 
 
 def start_through(rig, listener, settings, **tables):
@@ -125,29 +116,6 @@ def test_the_host_name_is_checked_unless_that_is_turned_off(own_broker, client):
         connect_with(by_name, client, TLS)
     with connect_with(by_name, client, TLS | {"ssl_check_hostname": False}) as connected:
         assert connected.admin.describe("absent") is None
-
-
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        (TLS | {"ssl_cafile": "absent.pem"}, "`kafka.ssl_cafile` absent.pem: No such file"),
-        (MUTUAL | {"ssl_password": "wrong"}, "an encrypted key needs `kafka.ssl_password`"),
-        (
-            SASL_TLS | {"sasl_password": None, "sasl_password_file": "absent"},
-            "`kafka.sasl_password_file` absent",
-        ),
-        (SCRAM, "no effect unless `security_protocol`"),
-        ({"security_protocol": "SASL_SSL"}, "needs `sasl_mechanism`"),
-        ({"consumer": {"isolation_level": "read_uncommitted"}}, "aborted records would be scored"),
-        ({"consumer": {"enable.auto.commit": True}}, "may not set `enable.auto.commit`"),
-        ({"producer": {"acks": 1}}, "lost or doubled"),
-        ({"common": {"client_idd": "a-secret"}}, "client_idd"),
-    ],
-)
-def test_bad_settings_are_refused_by_name(own_broker, client, settings, cause):
-    with pytest.raises(UsageError, match=cause) as raised:
-        connect_with(own_broker.servers, client, settings)
-    assert "a-secret" not in str(raised.value)
 
 
 def test_other_settings_reach_the_client(own_broker, client):
