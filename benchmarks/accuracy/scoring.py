@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks.accuracy.streams import Stream
 from streamnb.config import parse_config
+from streamnb.fields import FIELD_TYPES
 from streamnb.model.model import Model
 from streamnb.model.steps import LEARN, PROMPT, SCORE, Columns, Floats, Integers, Steps
-from streamnb.model.values import read_column
 
 CALIBRATION_BINS = 10
 SMALLEST_PROBABILITY = 1e-15
@@ -36,7 +36,7 @@ def model_for(stream: Stream, **settings: Any) -> Model:
 
 def columns_of(stream: Stream) -> Columns:
     return {
-        name: read_column(name, kind, [row.get(name) for row in stream.rows])[0]
+        name: FIELD_TYPES[kind]().read_column(name, [row.get(name) for row in stream.rows])[0]
         for name, kind in stream.fields.items()
     }
 

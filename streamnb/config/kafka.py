@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from streamnb.config.section import Count, Name, Positive, Section
+from streamnb.section import Count, Name, Positive, Section
 
 ClientSettings = dict[str, str | int | float | bool]
 Timeout = Annotated[float, Meta(ge=1, le=900)]  # brokers allow a transaction 15 minutes by default
@@ -14,6 +14,8 @@ _TLS_KEYS = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_password", "ssl_p
 
 
 class KafkaSettings(Section, frozen=True):
+    """`[kafka]`: the client, its security, and its timeouts."""
+
     client: Literal["kafka-python", "confluent"] = "kafka-python"
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"

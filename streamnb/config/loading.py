@@ -11,13 +11,21 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from streamnb.config.fields import Field
+from streamnb.config.fields import given_options, option_names
 from streamnb.config.settings import Config
 from streamnb.errors import UsageError
+from streamnb.fields import FIELD_TYPES, FieldType
+from streamnb.section import Name
 
 _TABLES: dict[str, type] = {
     table.name: table.type for table in msgspec.structs.fields(Config) if table.name != "fields"
 }
+
+
+class _Typed(msgspec.Struct):
+    """An entry of `[fields]`, of which only the type is known so far."""
+
+    type: str
 
 
 def load_config(path: str | Path | None, environ: Mapping[str, str] = os.environ) -> Config:
@@ -50,47 +58,70 @@ def parse_config(document: Mapping[str, Any]) -> Config:
     streamnb.errors.UsageError: config: unknown key `model.fuson`; did you mean `fusion`?
     """
     tables = dict(document)
-    if isinstance(tables.get("fields"), Mapping):
-        tables["fields"] = _parse_fields(tables["fields"], "")
+    if "fields" in tables:
+        tables["fields"] = _parse_fields(_convert_values(tables["fields"], dict[Name, Any], "fields"), "")
     for table, table_type in _TABLES.items():
         if table in tables:
             tables[table] = _convert(tables[table], table_type, table)
-    config: Config = _convert(tables, Config, "")
-    return config
+    _check_names(tables, Config, "")
+    try:
+        return Config(**tables)
+    except ValueError as error:
+        raise UsageError(f"config: {error}") from None
 
 
-def _parse_fields(entries: Mapping[str, Any], prefix: str) -> dict[str, Field]:
-    fields: dict[str, Field] = {}
+def _parse_fields(entries: Mapping[str, Any], prefix: str) -> dict[str, FieldType]:
+    fields: dict[str, FieldType] = {}
     for key, entry in entries.items():
         name = f"{prefix}{key}"
         if _is_nested(entry):
             fields |= _parse_fields(entry, f"{name}.")
+        elif isinstance(entry, FieldType):
+            fields[name] = entry
         else:
-            fields[name] = _convert(
-                {"type": entry} if isinstance(entry, str) else entry, Field, f"fields.{name}"
+            fields[name] = _parse_field(
+                {"type": entry} if isinstance(entry, str) else entry, f"fields.{name}"
             )
     return fields
 
 
+def _parse_field(entry: Any, where: str) -> FieldType:
+    type_name = _convert_values(entry, _Typed, where).type
+    if type_name not in FIELD_TYPES:
+        raise UsageError(
+            f"config: `{where}.type` cannot be {type_name!r}; {_nearest(type_name, FIELD_TYPES)}"
+        )
+    try:
+        options = given_options(type_name, {key: value for key, value in entry.items() if key != "type"})
+    except ValueError as error:
+        raise UsageError(f"config: `{where}`: {error}") from None
+    field: FieldType = _convert(options, FIELD_TYPES[type_name], where)
+    return field
+
+
 def _is_nested(entry: object) -> bool:
-    """TOML reads an unquoted `user.bio = "text"` as a table inside a table."""
+    """Whether it holds further fields: TOML reads an unquoted `user.bio = "text"` as a table in a table."""
     return (
         isinstance(entry, Mapping)
         and bool(entry)
         and not isinstance(entry.get("type"), str)
-        and not any(key in Field.__struct_fields__ for key in entry if key != "type")
+        and option_names().isdisjoint(entry)
     )
 
 
 def _convert(value: object, target: type, where: str) -> Any:
     if isinstance(value, Mapping):
         _check_names(value, target, where)
+    return _convert_values(value, target, where)
+
+
+def _convert_values(value: object, target: Any, where: str) -> Any:
     try:
         return msgspec.convert(value, target)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         key = re.sub(r"\[\.\.\.\]|`", "", where + path).strip(".")
-        raise UsageError(f"config: `{key}`: {problem}" if key else f"config: {problem}") from None
+        raise UsageError(f"config: `{key}`: {problem}") from None
 
 
 def _check_names(table: Mapping[str, Any], target: type, where: str) -> None:

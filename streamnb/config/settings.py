@@ -1,42 +1,29 @@
 """The tables of the config file, their defaults, and the checks that span tables."""
 
-import unicodedata
 from typing import Literal
 
 from msgspec import field
 
-from streamnb.config.fields import Field
+from streamnb.class_names import Label, class_key, label_text
 from streamnb.config.kafka import KafkaSettings
-from streamnb.config.section import Count, Name, Positive, Probability, Section
-
-Label = str | int | bool
+from streamnb.fields import FieldType
+from streamnb.fields.text import TextField
+from streamnb.section import Count, Name, Positive, Probability, Section
 
 DEFAULT_ASSUME_AFTER_SECONDS = 3600.0
 
 
-def label_text(label: Label) -> str:
-    """A label as it is published, spelt as in JSON.
-
-    >>> label_text(" Spam "), label_text(1), label_text(True)
-    ('Spam', '1', 'true')
-    """
-    if isinstance(label, bool):
-        return "true" if label else "false"
-    return str(label).strip()
-
-
-def class_key(label: Label) -> str:
-    """What two spellings of one class have in common."""
-    return unicodedata.normalize("NFKC", label_text(label)).casefold()
-
-
 class InputSettings(Section, frozen=True):
+    """`[input]`: the keys of a message that are not fields."""
+
     id: Name = "id"
     label: Name = "label"
     time: Name | None = None
 
 
 class ModelSettings(Section, frozen=True):
+    """`[model]`: the classes, fusion and forgetting."""
+
     classes: tuple[Label, ...] = ()
     fusion: Literal["tempered", "plain"] = "tempered"
     half_life_examples: Count | None = None
@@ -55,6 +42,8 @@ class ModelSettings(Section, frozen=True):
 
 
 class LabelSettings(Section, frozen=True):
+    """`[labels]`: how long an event waits for its label, and what silence means."""
+
     window_seconds: Positive = 86400.0
     assume: Label | None = None
     assume_after_seconds: Positive | None = None
@@ -74,11 +63,15 @@ class LabelSettings(Section, frozen=True):
 
 
 class OutputSettings(Section, frozen=True):
+    """`[output]`: what a prediction holds."""
+
     explain: Literal["none", "sensors", "tokens"] = "none"
     thresholds: dict[str, Probability] = field(default_factory=dict)
 
 
 class Limits(Section, frozen=True):
+    """`[limits]`: the bounds on memory and on a message."""
+
     message_bytes: Count = 2**20
     vocabulary: Count = 1_000_000
     classes: Count = 100
@@ -87,11 +80,15 @@ class Limits(Section, frozen=True):
 
 
 class SnapshotSettings(Section, frozen=True):
+    """`[snapshots]`: how often the model is stored, and for how long."""
+
     every_seconds: Positive = 300.0
     keep_seconds: Positive = 7 * 86400.0
 
 
 class HttpSettings(Section, frozen=True):
+    """`[http]`: the bearer token."""
+
     token: Name | None = None
     token_file: Name | None = None
 
@@ -100,8 +97,10 @@ class HttpSettings(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
+    """The whole config file, with an attribute for each table."""
+
     input: InputSettings = field(default_factory=InputSettings)
-    fields: dict[Name, Field] = field(default_factory=lambda: {"text": Field("text")})
+    fields: dict[Name, FieldType] = field(default_factory=lambda: {"text": TextField()})
     model: ModelSettings = field(default_factory=ModelSettings)
     labels: LabelSettings = field(default_factory=LabelSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
@@ -128,7 +127,8 @@ class Config(Section, frozen=True):
         declared = {class_key(label) for label in self.model.classes}
         mentions: list[tuple[str, Label]] = [("output.thresholds", name) for name in self.output.thresholds]
         for name, settings in self.fields.items():
-            mentions += [(f"fields.{name}.prior", label) for label in settings.prior or ()]
+            for option, labels in settings.named_classes().items():
+                mentions += [(f"fields.{name}.{option}", label) for label in labels]
         if self.labels.assume is not None:
             mentions.append(("labels.assume", self.labels.assume))
         for key, label in mentions:

@@ -11,7 +11,7 @@ from river.base import MiniBatchClassifier
 from river.utils import dataframe
 
 from streamnb.estimators.learner import Learner, Row
-from streamnb.model.values import read_column
+from streamnb.fields import FieldType
 
 Example = Mapping[Any, Any]
 
@@ -25,9 +25,9 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def checked(name: object, kind: str, value: Any, classes: Sequence[str] = ()) -> Any:
-    """Read a value as the daemon reads a field of this kind. Raises a `ValueError` that names the feature."""
-    (clean,), errors = read_column(str(name), kind, [value], classes)
+def checked(name: object, field: FieldType, value: Any, classes: Sequence[str] = ()) -> Any:
+    """Read a value as the daemon reads this field. Raises a `ValueError` that names the feature."""
+    (clean,), errors = field.read_column(str(name), [value], classes)
     if errors:
         raise errors[0]
     return clean

@@ -90,7 +90,7 @@ class FusedClassifier(Classifier):
         fields, classes = self._learner.config.fields, self._learner.config.model.class_names
         if event and not any(path in event or path.partition(".")[0] in event for path in fields):
             warnings.warn(f"an event has none of the fields {list(fields)}", stacklevel=2)
-        return [checked(path, field.type, _reach(event, path), classes) for path, field in fields.items()]
+        return [checked(path, field, _reach(event, path), classes) for path, field in fields.items()]
 
 
 def _reach(event: Example, path: str) -> Any:

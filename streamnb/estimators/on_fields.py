@@ -10,7 +10,8 @@ import msgspec
 from streamnb.estimators.base import Classifier, Example, checked, plain
 from streamnb.estimators.learner import Row
 from streamnb.estimators.textbook import as_number, plain_learner, smoothing_options
-from streamnb.model.plan import MAX_SENSORS
+from streamnb.fields.category import CategoryField
+from streamnb.model.spec import MAX_SENSORS
 
 
 class _OnFields(Classifier):
@@ -80,7 +81,7 @@ class CategoricalNB(_OnFields):
             return value
         value = plain(value)
         is_other = isinstance(value, Hashable) and not isinstance(value, str | Real | None)
-        return checked(name, "category", repr(value) if is_other else value)
+        return checked(name, CategoryField(), repr(value) if is_other else value)
 
 
 class GaussianNB(_OnFields):

@@ -8,7 +8,7 @@ from river.base import tags
 from streamnb.estimators.base import Classifier, Example, checked
 from streamnb.estimators.learner import Row
 from streamnb.estimators.textbook import as_number, plain_learner, smoothing_options
-from streamnb.model.values import MAX_TOKEN_COUNT
+from streamnb.fields.tokens import MAX_TOKEN_COUNT, TokensField
 
 
 class _OnTokens(Classifier):
@@ -79,7 +79,7 @@ class MultinomialNB(_OnTokens):
         for name, value in example.items():
             if count := as_number(name, value):
                 if not 0 < count <= MAX_TOKEN_COUNT:
-                    checked(name, "tokens", {name: count})  # raises, and says which way it is wrong
+                    checked(name, TokensField(), {name: count})  # raises, and says which way it is wrong
                 counts[str(name)] = count
         return counts
 

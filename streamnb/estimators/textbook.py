@@ -9,6 +9,7 @@ from streamnb.config import parse_config
 from streamnb.errors import UsageError
 from streamnb.estimators.base import checked, plain
 from streamnb.estimators.learner import Learner
+from streamnb.fields.number import NumberField
 
 MAX_CLASSES = 10_000
 
@@ -38,5 +39,5 @@ def as_number(name: Hashable, value: Any) -> float | None:
     if type(value) is float and math.isfinite(value):
         return value
     value = plain(value)
-    number: float | None = checked(name, "number", float(value) if isinstance(value, bool) else value)
+    number: float | None = checked(name, NumberField(), float(value) if isinstance(value, bool) else value)
     return number

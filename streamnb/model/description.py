@@ -1,4 +1,4 @@
-"""What a stored model says of itself, and whether a config may take it over."""
+"""The description in a stored model, and the check that a config can go on from that model."""
 
 import json
 import logging
@@ -8,35 +8,41 @@ import msgspec
 
 from streamnb.config import Config, class_key
 from streamnb.errors import StateError, UsageError
-from streamnb.model.plan import SensorSpec
-from streamnb.model.sensors.base import Arrays
-from streamnb.model.values import some_names
+from streamnb.fields.spec import SensorSpec
+from streamnb.fields.values import some_names
+from streamnb.model.stored import Arrays
 
 # Kernels hold these in 64 bits, and they must have room to grow.
-Counter = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+_Natural = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 log = logging.getLogger(__name__)
 
 
 class ModelState(NamedTuple):
+    """A whole model as plain data. Pickled classifiers name this class and its module, so both must stay."""
+
     meta: dict[str, Any]  # a `Description`, fit for JSON
     arrays: Arrays
 
 
 class StoredSensor(msgspec.Struct):
-    since: Counter  # the epoch in which it started to count
-    meaning: dict[str, Any]
+    """One sensor of a stored model."""
+
+    since: _Natural  # the epoch in which it started to count
+    counted_options: dict[str, Any] = msgspec.field(name="meaning")
 
 
 class Description(msgspec.Struct):
+    """What a stored model's arrays are of."""
+
     classes: list[str]
     fields: dict[str, str]  # each field's type
     sensors: dict[str, StoredSensor]
-    banks: dict[str, list[str]]
+    families: dict[str, list[str]] = msgspec.field(name="banks")  # each one's sensors
     weights: list[str]  # of fusion, before the classes' biases
-    epoch: Counter
-    first_epoch: Counter  # steps from before it belong to a model that this one replaced
-    since_decay: Counter  # examples
+    epoch: _Natural
+    first_epoch: _Natural  # steps from before it belong to a model that this one replaced
+    since_decay: _Natural  # examples
 
 
 def read_description(meta: dict[str, Any]) -> Description:
@@ -58,7 +64,7 @@ def check_fit(
             _refuse(f"fields.{name}.type", description.fields[name], field.type)
     for sensor in sensors:
         if sensor.name in description.sensors:
-            then, now = description.sensors[sensor.name].meaning, sensor.meaning
+            then, now = description.sensors[sensor.name].counted_options, sensor.counted_options
             for option in sorted(then.keys() | now.keys()):
                 if then.get(option) != now.get(option):
                     _refuse(f"fields.{sensor.feature.field}.{option}", then.get(option), now.get(option))

@@ -1,4 +1,4 @@
-"""The words that weigh most. The model holds only hashes, so the words come from the event itself."""
+"""Explanations: the words that weigh most. The model holds only hashes, so the words come from the event."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamnb.model.features.extractor import hash_tokens
-from streamnb.model.sensors.counts.family import Counters
+from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS, first_key, rows_of
 from streamnb.model.steps import Floats
 
@@ -15,17 +15,19 @@ MAX_EXPLAINED_WORDS = 10
 MAX_WORD_CHARACTERS = 100  # a longer one is shown cut
 
 
-def word_weights(counters: Counters, field: str, values: Iterable[Any]) -> tuple[list[str], Floats, Floats]:
+def word_weights(
+    sensors: CountSensors, field: str, values: Iterable[Any]
+) -> tuple[list[str], Floats, Floats]:
     """The known words of these values, how often each occurs, and for each class its log-likelihood ratio.
 
     The ratio is that class's against all others together, with one pseudo-count shared by class size.
     """
-    kinds = [name for name in (f"{field}.multinomial", f"{field}.bernoulli") if name in counters.names]
-    sensor = counters.names.index(kinds[0])
-    shown, amounts = _gather(counters, field, values)
-    rows = rows_of(counters.state.table, hash_tokens(list(shown)) + first_key(sensor))
+    kinds = [name for name in (f"{field}.multinomial", f"{field}.bernoulli") if name in sensors.names]
+    sensor = sensors.names.index(kinds[0])
+    shown, amounts = _gather(sensors, field, values)
+    rows = rows_of(sensors.state.table, hash_tokens(list(shown)) + first_key(sensor))
     known = rows[:, DOCUMENTS] > 0
-    counts, sizes = rows[known, COUNTS:], counters.state.totals["tokens"][sensor]
+    counts, sizes = rows[known, COUNTS:], sensors.state.totals["tokens"][sensor]
     rate = 1 / max(sizes.sum(), 1.0)
     inside = counts / np.maximum(sizes, 1.0) + rate
     outside = (counts.sum(axis=1, keepdims=True) - counts) / np.maximum(sizes.sum() - sizes, 1.0) + rate
@@ -37,14 +39,14 @@ def word_weights(counters: Counters, field: str, values: Iterable[Any]) -> tuple
 
 
 def _gather(
-    counters: Counters, field: str, values: Iterable[Any]
+    sensors: CountSensors, field: str, values: Iterable[Any]
 ) -> tuple[dict[str, str], Mapping[str, float]]:
     """Each token as counted, with the word that first stood for it, and its amount."""
-    options = counters.features.text_options.get(field)
+    preprocessor = sensors.features.preprocessors.get(field)
     shown: dict[str, str] = {}
     amounts: Counter[str] = Counter()
     for value in filter(None, values):
-        pairs = options.words(value) if options else [(token, token) for token in value]
+        pairs = preprocessor.words(value) if preprocessor else [(token, token) for token in value]
         amounts.update(value if isinstance(value, dict) else [token for _, token in pairs])
         for word, token in pairs:
             shown.setdefault(token, word)
@@ -52,20 +54,20 @@ def _gather(
 
 
 def heaviest_words(
-    counters: Counters, event: Mapping[str, Any], classes: list[str], predicted: int
+    sensors: CountSensors, event: Mapping[str, Any], classes: list[str], predicted: int
 ) -> list[dict[str, Any]]:
     """The words of an event that speak most for its predicted class (a positive weight) or against it."""
     found = []
     for field, value in event.items():
-        words, amounts, ratios = word_weights(counters, field, [value])
+        words, amounts, ratios = word_weights(sensors, field, [value])
         weights = ratios[:, predicted] * amounts
-        for place in np.argsort(-np.abs(weights), kind="stable")[:MAX_EXPLAINED_WORDS].tolist():
-            if weights[place]:
-                favours, weight = classes[int(ratios[place].argmax())], round(float(weights[place]), 4)
-                found.append({"field": field, "token": words[place], "weight": weight, "favours": favours})
+        for index in np.argsort(-np.abs(weights), kind="stable")[:MAX_EXPLAINED_WORDS].tolist():
+            if weights[index]:
+                favours, weight = classes[int(ratios[index].argmax())], round(float(weights[index]), 4)
+                found.append({"field": field, "token": words[index], "weight": weight, "favours": favours})
     return sorted(found, key=lambda entry: -abs(entry["weight"]))[:MAX_EXPLAINED_WORDS]
 
 
 def most_telling(words: list[str], weights: Floats, most: int) -> list[tuple[str, float]]:
     order = np.argsort(-weights, kind="stable")[:most].tolist()
-    return [(words[place], float(weights[place])) for place in order if weights[place] > 0]
+    return [(words[index], float(weights[index])) for index in order if weights[index] > 0]

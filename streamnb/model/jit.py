@@ -20,23 +20,23 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 
 def _sources_digest() -> bytes:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    kernels = b"".join(source for source in sources if b"model.compiling import" in source)
-    return hashlib.sha256(kernels + Path(__file__).read_bytes()).digest()
+    """A digest of every module of the model: a kernel has its callees and their constants compiled in."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).digest()
 
 
 _SOURCES_DIGEST = _sources_digest()
 
 
 class _StampedBySources:
-    """numba stamps a kernel with its own file alone, and would miss an upgrade of a callee."""
+    """A mixin that ties a cached kernel to all the sources. numba looks at the kernel's own file alone."""
 
     def get_source_stamp(self) -> tuple[bytes, str | None]:
         return _SOURCES_DIGEST, os.environ.get("NUMBA_BOUNDSCHECK")
 
 
 class _TemporaryLocator(caching.InTreeCacheLocator):
-    """The last resort on a read-only system. A cache is code, so nobody else may be able to write it."""
+    """A cache in the temporary folder, for a read-only system. It holds code, so it must be private."""
 
     def get_cache_path(self) -> str:
         return str(Path(tempfile.gettempdir(), f"streamnb-kernels-{os.getuid()}"))
@@ -51,6 +51,8 @@ class _TemporaryLocator(caching.InTreeCacheLocator):
 
 
 class _CacheFiles(caching.CompileResultCacheImpl):
+    """The folders to keep kernels in; the first that can be written is used."""
+
     _locator_classes: Any = [  # noqa: RUF012
         type(locator.__name__, (_StampedBySources, locator), {})
         for locator in (
@@ -63,6 +65,8 @@ class _CacheFiles(caching.CompileResultCacheImpl):
 
 
 class _Cache(caching.FunctionCache):
+    """numba's cache of compiled kernels, in those folders."""
+
     _impl_class = _CacheFiles
 
     def save_overload(self, sig: Any, data: Any) -> None:

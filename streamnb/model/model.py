@@ -1,4 +1,4 @@
-"""The whole model: banks of sensors and their fusion. It is for one thread at a time."""
+"""The model: the sensor families and their fusion."""
 
 import hashlib
 from collections.abc import Iterable
@@ -8,18 +8,21 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamnb.config import Config, class_key
+from streamnb.class_names import class_key
+from streamnb.config import Config
+from streamnb.config.settings import Limits
+from streamnb.fields.spec import SensorSpec
 from streamnb.model import explain
 from streamnb.model.description import Description, ModelState, StoredSensor, check_fit, read_description
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion, as_scores
-from streamnb.model.plan import SensorSpec, plan_sensors
-from streamnb.model.sensors.base import Arrays, Bank, Lessons, rounded, stored
-from streamnb.model.sensors.counts.family import Counters
-from streamnb.model.sensors.external import Posteriors
-from streamnb.model.sensors.gaussian.family import Gaussians
+from streamnb.model.sensors import FAMILIES
+from streamnb.model.sensors.base import SensorFamily
+from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.slicing import Slicer, most_steps
-from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, Steps
+from streamnb.model.spec import sensor_specs
+from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, SliceSteps, Steps
+from streamnb.model.stored import Arrays, rounded_bytes, stored_array
 
 __all__ = ["Model", "ModelState", "warm_up"]
 
@@ -27,6 +30,8 @@ DECAYS_PER_HALF_LIFE = 8
 
 
 class Model:
+    """Scores, learns and unlearns batches of clean values. It is for one thread at a time."""
+
     def __init__(self, config: Config) -> None:
         self._build(config)
         for name in config.model.class_names:
@@ -37,7 +42,7 @@ class Model:
         self.epoch = 0
         self._config = config
         self._declared = {class_key(name): name for name in config.model.class_names}
-        self._sensors = plan_sensors(config)
+        self._sensors = sensor_specs(config)
         self.sensor_names = [sensor.name for sensor in self._sensors]
         self._slicer = Slicer(config)
         self._since = dict.fromkeys(self.sensor_names, 0)
@@ -45,16 +50,9 @@ class Model:
         half_life = config.model.half_life_examples
         self._decay_period = max(half_life // DECAYS_PER_HALF_LIFE, 1) if half_life else 0
         self._fusion = Fusion(self._sensors, config.model)
-        self._counters = Counters(self._of("multinomial", "bernoulli", "tree"), config.limits)
-        banks: dict[str, Bank] = {
-            "counters": self._counters,
-            "gaussians": Gaussians(self._of("gaussian", "linear")),
-            "posteriors": Posteriors(self._of("posterior")),
-        }
-        self._banks = {name: bank for name, bank in banks.items() if bank.names}
-
-    def _of(self, *models: str) -> dict[int, SensorSpec]:
-        return {column: sensor for column, sensor in enumerate(self._sensors) if sensor.model in models}
+        self._families = _build_families(self._sensors, config.limits)
+        counts = self._families.get(CountSensors.NAME)
+        self._counts = counts if isinstance(counts, CountSensors) else CountSensors([], config.limits)
 
     @property
     def learned(self) -> int:
@@ -66,14 +64,14 @@ class Model:
 
     def add_class(self, name: str) -> int:
         key = class_key(name)
-        for bank in self._banks.values():
-            bank.add_class(key)
+        for family in self._families.values():
+            family.add_class(key)
         self._fusion.add_class(key in self._declared)
         self.classes.append(self._declared.get(key, name))
         return len(self.classes) - 1
 
     def start_epoch(self, after: int) -> None:
-        """From now on, steps of earlier epochs change nothing."""
+        """Begin an epoch later than `after`. Steps of earlier epochs then change nothing."""
         self.epoch = self._first_epoch = max(self.epoch, after) + 1
 
     def run(
@@ -86,23 +84,23 @@ class Model:
         frozen: bool = False,
     ) -> Scores:
         """Carry out the steps. `frozen` says that labels have stopped, so the latest ones are no guide."""
-        lessons = self._checked(steps)
-        answers = self._fusion.blank_answers(int(np.count_nonzero(lessons.actions & SCORE)), opinions)
+        checked = self._checked(steps)
+        answers = self._fusion.blank_answers(int(np.count_nonzero(checked.actions & SCORE)), opinions)
         words: list[list[dict[str, Any]]] = []
         scored = 0
         most = 1 if tokens else most_steps(len(self._sensors), len(self.classes))
-        shorten = partial(self._end_at_decay, lessons.actions)
+        shorten = partial(self._end_at_decay, checked.actions)
         for part, values in self._slicer.slices(columns, steps.rows, most, shorten):
-            if tokens and lessons.actions[part.start] & SCORE:
+            if tokens and checked.actions[part.start] & SCORE:
                 words.append(self._explain(values, frozen))
             scored = self._run_slice(
-                values, Lessons(*(each[part] for each in lessons)), answers, scored, frozen
+                values, SliceSteps(*(each[part] for each in checked)), answers, scored, frozen
             )
         scores = as_scores(answers, opinions)
         return scores._replace(tokens=words) if tokens else scores
 
-    def _checked(self, steps: Steps) -> Lessons:
-        """Kernels do not check bounds."""
+    def _checked(self, steps: Steps) -> SliceSteps:
+        """The steps as kernels take them, checked here since kernels do not check bounds."""
         actions, labels, epochs = (np.array(each, np.int64) for each in steps[1:])
         if not len(steps.rows) == len(actions) == len(labels) == len(epochs):
             raise ValueError("the arrays of `steps` differ in length")
@@ -110,10 +108,10 @@ class Model:
             raise ValueError("a step has a label that is not one of the model's classes")
         if self._first_epoch:
             actions[epochs < self._first_epoch] &= SCORE
-        return Lessons(actions, labels, epochs)
+        return SliceSteps(actions, labels, epochs)
 
     def _end_at_decay(self, actions: Integers, start: int, end: int) -> int:
-        """A slice ends where forgetting is due."""
+        """Where a slice must end: at `end`, or earlier if a decay falls due."""
         if not self._decay_period:
             return end
         learned = np.flatnonzero(actions[start:end] & LEARN)
@@ -121,13 +119,13 @@ class Model:
         return start + int(learned[due - 1]) + 1 if len(learned) >= due else end
 
     def _run_slice(
-        self, values: Columns, lessons: Lessons, answers: Answers, scored: int, frozen: bool
+        self, values: Columns, steps: SliceSteps, answers: Answers, scored: int, frozen: bool
     ) -> int:
-        readings = self._fusion.blank_readings(len(lessons.actions))
-        for bank in self._banks.values():
-            bank.run(values, lessons, readings)
-        scored = self._fusion.run(lessons, readings, answers, scored, frozen)
-        if self._decay_period and (learned := int(np.count_nonzero(lessons.actions & LEARN))):
+        likelihoods = self._fusion.blank_likelihoods(len(steps.actions))
+        for family in self._families.values():
+            family.run(values, steps, likelihoods)
+        scored = self._fusion.run(steps, likelihoods, answers, scored, frozen)
+        if self._decay_period and (learned := int(np.count_nonzero(steps.actions & LEARN))):
             self._since_decay += learned
             if self._since_decay >= self._decay_period:
                 self._decay()
@@ -137,53 +135,53 @@ class Model:
         factor = 0.5 ** (self._since_decay / (self._config.model.half_life_examples or 1))
         self._since_decay = 0
         self._fusion.classes["mass"] *= factor
-        for bank in self._banks.values():
-            bank.decay(factor)
+        for family in self._families.values():
+            family.decay(factor)
 
     def _explain(self, values: Columns, frozen: bool) -> list[dict[str, Any]]:
         """The words of one event, as the model weighs them before it learns that event."""
         answers = self._fusion.blank_answers(1, False)
-        self._run_slice(values, Lessons(*np.array([[SCORE], [0], [0]])), answers, 0, frozen)
+        self._run_slice(values, SliceSteps(*np.array([[SCORE], [0], [0]])), answers, 0, frozen)
         if np.isnan(answers.probabilities).all():
             return []
-        event = {name: values[name][0] for name in self._slicer.worded}
+        event = {name: values[name][0] for name in self._slicer.fields_with_words}
         return explain.heaviest_words(
-            self._counters, event, self.classes, int(np.nanargmax(answers.probabilities))
+            self._counts, event, self.classes, int(np.nanargmax(answers.probabilities))
         )
 
     def telling_words(
         self, field: str, texts: Iterable[Any], most: int = 20
     ) -> dict[str, list[tuple[str, float]]]:
         """For each class, the words of these texts that speak most for it, with log-likelihood ratios."""
-        if field not in self._slicer.worded:
+        if field not in self._slicer.fields_with_words:
             raise ValueError(f"`{field}` is not a text or tokens field")
-        words, _, ratios = explain.word_weights(self._counters, field, texts)
+        words, _, ratios = explain.word_weights(self._counts, field, texts)
         return {
             name: explain.most_telling(words, ratios[:, label], most)
             for label, name in enumerate(self.classes)
         }
 
     def sizes(self) -> ModelSizes:
-        counters = self._counters
+        counts = self._counts
         return ModelSizes(
             classes=len(self.classes),
             learned=self.learned,
-            table_bytes=counters.used_bytes,
-            vocabulary=dict(zip(counters.names, counters.state.counters["vocabulary"].tolist(), strict=True)),
-            evicted_tokens=dict(zip(counters.names, counters.evicted.tolist(), strict=True)),
-            weights=dict(zip(self.sensor_names, self._fusion.weights.tolist(), strict=True)),
+            table_bytes=counts.used_bytes,
+            vocabulary=dict(zip(counts.names, counts.state.sensors["vocabulary"].tolist(), strict=True)),
+            evicted_tokens=dict(zip(counts.names, counts.evicted.tolist(), strict=True)),
+            weights=dict(zip(self.sensor_names, self._fusion.sensor_weights.tolist(), strict=True)),
         )
 
     def counts_digest(self) -> str:
-        """Equal for equal counts, whatever the order of learning, of classes or of fields."""
+        """A digest of the counts, equal whatever the order of learning, of classes or of fields."""
         masses = self._fusion.classes["mass"]
         keys = sorted((class_key(name), label) for label, name in enumerate(self.classes) if masses[label])
         order = np.array([label for _, label in keys], np.int64)
         digests = {name: hashlib.sha256(name.encode()) for name in sorted(self.sensor_names)}
-        for bank in self._banks.values():
-            for name, counts in bank.counts(order):
+        for family in self._families.values():
+            for name, counts in family.counts(order):
                 digests[name].update(counts)
-        classes = repr([key for key, _ in keys]).encode() + rounded(masses[order])
+        classes = repr([key for key, _ in keys]).encode() + rounded_bytes(masses[order])
         return hashlib.sha256(classes + b"".join(digest.digest() for digest in digests.values())).hexdigest()
 
     def dump(self) -> ModelState:
@@ -191,24 +189,32 @@ class Model:
         description = Description(
             classes=self.classes,
             fields={name: field.type for name, field in self._config.fields.items()},
-            sensors={each.name: StoredSensor(self._since[each.name], each.meaning) for each in self._sensors},
-            banks={name: bank.names for name, bank in self._banks.items()},
-            weights=self._fusion.names,
+            sensors={
+                each.name: StoredSensor(self._since[each.name], each.counted_options)
+                for each in self._sensors
+            },
+            families={name: family.names for name, family in self._families.items()},
+            weights=self._fusion.weight_names,
             epoch=self.epoch,
             first_epoch=self._first_epoch,
             since_decay=self._since_decay,
         )
-        parts = {"fusion": self._fusion.dump()} | {name: bank.dump() for name, bank in self._banks.items()}
+        parts = {"fusion": self._fusion.dump()} | {
+            name: family.dump() for name, family in self._families.items()
+        }
         arrays = {f"{part}.{name}": array for part, dumped in parts.items() for name, array in dumped.items()}
         return ModelState(msgspec.to_builtins(description), arrays)
 
     @classmethod
     def load(cls, config: Config, state: ModelState) -> "Model":
-        """Sensors that the config adds start empty, in a new epoch; those that it drops lose their counts."""
+        """The stored model under this config.
+
+        Sensors that the config adds start empty, in a new epoch; those that it drops lose their counts.
+        """
         description = read_description(state.meta)
         model = cls.__new__(cls)
         model._build(config)
-        examples = stored(state.arrays, "fusion.classes", (len(description.classes), 3))[:, 0].tolist()
+        examples = stored_array(state.arrays, "fusion.classes", (len(description.classes), 3))[:, 0].tolist()
         check_fit(description, config, model._sensors, examples)
         for name in description.classes:
             model.add_class(name)
@@ -220,16 +226,27 @@ class Model:
         return model
 
     def _restore(self, description: Description, arrays: Arrays) -> None:
-        kept = description.sensors
-        self.epoch = description.epoch + any(name not in kept for name in self.sensor_names)
-        self._since = {name: kept[name].since if name in kept else self.epoch for name in self.sensor_names}
+        stored = description.sensors
+        self.epoch = description.epoch + any(name not in stored for name in self.sensor_names)
+        self._since = {
+            name: stored[name].since if name in stored else self.epoch for name in self.sensor_names
+        }
         self._first_epoch, self._since_decay = description.first_epoch, description.since_decay
         self._fusion.load(_part(arrays, "fusion"), description.weights)
-        for name, bank in self._banks.items():
-            if name in description.banks:
-                bank.load(_part(arrays, name), description.banks[name], self._since)
+        for name, family in self._families.items():
+            if name in description.families:
+                family.load(_part(arrays, name), description.families[name], self._since)
             else:
-                bank.load(bank.dump(), bank.names, self._since)
+                family.load(family.dump(), family.names, self._since)
+
+
+def _build_families(sensors: list[SensorSpec], limits: Limits) -> dict[str, SensorFamily]:
+    """The families that these sensors belong to, by name."""
+    by_model = {model: family for family in FAMILIES for model in family.MODELS}
+    members: dict[type[SensorFamily], list[SensorSpec]] = {family: [] for family in FAMILIES}
+    for sensor in sensors:
+        members[by_model[sensor.model]].append(sensor)
+    return {family.NAME: family(own, limits) for family, own in members.items() if own}
 
 
 def _part(arrays: Arrays, part: str) -> Arrays:
@@ -238,10 +255,9 @@ def _part(arrays: Arrays, part: str) -> Arrays:
 
 def warm_up(config: Config) -> None:
     """Compile, or load from the cache, every kernel that this config needs."""
-    samples = {"text": "a", "tokens": ["a"], "category": "a", "number": 1.0, "posterior": {"a": 1.0}}
     model = Model(config)
     steps = Steps(*np.array([[0], [SCORE | LEARN], [model.add_class("a")], [0]]))
-    columns = {name: [samples[field.type]] for name, field in config.fields.items()}
+    columns = {name: [field.EXAMPLE] for name, field in config.fields.items()}
     model.run(columns, steps)
     model.run(columns, steps, tokens=config.output.explain == "tokens")
     model.dump()

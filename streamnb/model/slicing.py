@@ -1,4 +1,4 @@
-"""Steps are carried out a slice at a time, which bounds memory and keeps the work in the cache."""
+"""Slices: runs of steps that are carried out together, small enough for the processor's cache."""
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
@@ -9,18 +9,20 @@ from streamnb.config import Config
 from streamnb.model.steps import Columns, Integers
 
 MAX_STEPS = 4096
-MAX_READINGS = 2**19
+MAX_LIKELIHOODS = 2**19
 MAX_CHARACTERS = 2**19
 
 
 def most_steps(sensors: int, classes: int) -> int:
-    return max(min(MAX_STEPS, MAX_READINGS // (sensors * max(classes, 1))), 1)
+    return max(min(MAX_STEPS, MAX_LIKELIHOODS // (sensors * max(classes, 1))), 1)
 
 
 class Slicer:
+    """Cuts steps into slices of bounded size, and gathers each slice's values."""
+
     def __init__(self, config: Config) -> None:
         self._fields = list(config.fields)
-        self.worded = [name for name, field in config.fields.items() if field.type in ("text", "tokens")]
+        self.fields_with_words = [name for name, field in config.fields.items() if field.HAS_WORDS]
 
     def slices(
         self, columns: Columns, rows: Integers, most: int, shorten: Callable[[int, int], int]
@@ -37,7 +39,7 @@ class Slicer:
                 start = end
 
     def _characters(self, values: Columns) -> int:
-        return sum(sum(map(len, filter(None, values[name]))) for name in self.worded)
+        return sum(sum(map(len, filter(None, values[name]))) for name in self.fields_with_words)
 
 
 def _take(columns: Columns, fields: Iterable[str], rows: Integers) -> Columns:

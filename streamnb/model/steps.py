@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-# For each configured field, one value a row, as `values.read_column` returns them. None is a missing value.
+# For each configured field, one value a row, as `FieldType.read_column` gives them. None is a missing value.
 Columns = Mapping[str, Sequence[Any]]
 
 # A step's action is a sum of these. SCORE with LEARN scores first.
@@ -24,7 +24,7 @@ OK, WARMING_UP, NO_EVIDENCE, UNSURE = range(4)
 
 
 class Steps(NamedTuple):
-    """Carried out in order. A row may be used by any number of steps."""
+    """What to do with a batch's rows, in order: score, learn or unlearn. A row may serve many steps."""
 
     rows: Integers
     actions: Integers
@@ -32,15 +32,23 @@ class Steps(NamedTuple):
     epochs: Integers  # a step that learns or unlearns skips the counts that were started after its epoch
 
 
+class SliceSteps(NamedTuple):
+    """Steps as kernels take them, after the columns have been gathered so that step i reads row i."""
+
+    actions: Integers
+    labels: Integers
+    epochs: Integers
+
+
 class Opinions(NamedTuple):
-    """One set of inputs to Γ_opt for each scored step."""
+    """The inputs to Γ_opt for each scored step: the prior, and each sensor's posterior."""
 
     prior: Floats  # scored × classes
     sensors: Floats  # scored × sensors × classes, NaN for a sensor that had nothing to say
 
 
 class Scores(NamedTuple):
-    """One row for each step that scored. A class that is undeclared and has no examples is NaN throughout."""
+    """The model's answers, a row for each step that scored. An inactive class is NaN throughout."""
 
     probabilities: Floats  # scored × classes
     statuses: Integers  # an index into STATUSES
@@ -53,6 +61,8 @@ class Scores(NamedTuple):
 
 
 class ModelSizes(NamedTuple):
+    """What the monitor reports of a model."""
+
     classes: int
     learned: int
     table_bytes: int  # against `limits.model_bytes`

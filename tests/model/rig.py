@@ -7,7 +7,6 @@ import numpy as np
 from streamnb.config import parse_config
 from streamnb.model.model import Model
 from streamnb.model.steps import LEARN, SCORE, STATUSES, UNLEARN, Steps
-from streamnb.model.values import read_column
 
 
 class Rig:
@@ -25,7 +24,7 @@ class Rig:
                 self.model.add_class(label)
         columns = {}
         for name, field in self.config.fields.items():
-            columns[name], errors = read_column(name, field.type, [event.get(name) for event in events])
+            columns[name], errors = field.read_column(name, [event.get(name) for event in events])
             assert not errors
         indexes = [-1 if label is None else self.model.classes.index(label) for label in labels]
         epochs = [self.model.epoch if epoch is None else epoch] * len(events)

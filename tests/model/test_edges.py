@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 
+from streamnb.config import Field
 from streamnb.errors import UsageError
 from streamnb.model.steps import LEARN, Steps
-from streamnb.model.values import read_column
 from tests.model.rig import Rig, assert_normalised, of
 from tests.model.streams import CLASSES, EVERY_FIELD, FIELD_SETS, examples
 
@@ -146,7 +146,7 @@ def test_an_alpha_that_is_not_a_positive_number_is_refused(alpha):
     ids=lambda value: str(value)[:30],
 )
 def test_a_value_with_no_meaning_is_refused(kind, value, detail):
-    clean, errors = read_column("x", kind, [None, value])
+    clean, errors = Field(kind).read_column("x", [None, value])
     assert (clean, {row: str(error) for row, error in errors.items()}) == ([None, None], {1: f"`x` {detail}"})
 
 

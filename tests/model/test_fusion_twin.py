@@ -23,7 +23,7 @@ def run_and_record(rig, steps, frozen):
     with patch.object(fusion, "run", wraps=fusion.run) as spy:
         scores = rig.run(steps, frozen=frozen)
     given = [call.args[1] for call in spy.call_args_list]
-    return scores, [pair for each in given for pair in zip(each.likelihoods, each.gains, strict=True)]
+    return scores, [pair for each in given for pair in zip(each.values, each.evidence_scales, strict=True)]
 
 
 def action_of(step):

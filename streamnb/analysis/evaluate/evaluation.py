@@ -14,9 +14,10 @@ from streamnb.analysis.evaluate.scores import QualityScores, ThresholdRow
 from streamnb.analysis.evaluate.trial import ReferenceScores, Trial
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.config import Config
-from streamnb.config.fields import MODELS_BY_TYPE, ModelKind
 from streamnb.engine.codec.decoding import Decoder
 from streamnb.engine.records import Batch
+from streamnb.fields import FieldType
+from streamnb.fields.counted import CountedField, ModelKind
 from streamnb.model.model import Model
 from streamnb.model.steps import Floats, Integers
 
@@ -107,10 +108,10 @@ def _delayed(example_file: ExampleFile, delay_rows: int) -> tuple[Config, Iterat
 
 def _single_model(config: Config, kind: ModelKind) -> Config | None:
     """The textbook model of one kind, on the fields that it can read."""
-    fields = {
-        name: replace(field, models=(kind,), tfidf=field.tfidf if kind == "multinomial" else None)
+    fields: dict[str, FieldType] = {
+        name: field.with_only_model(kind)
         for name, field in config.fields.items()
-        if kind in MODELS_BY_TYPE.get(field.type, ())
+        if isinstance(field, CountedField) and kind in field.MODELS
     }
     return replace(config, fields=fields, model=replace(config.model, fusion="plain")) if fields else None
 
@@ -120,6 +121,6 @@ def _telling_words(config: Config, model: Model, messages: list[bytes]) -> Words
     found = {
         name: model.telling_words(name, [value for value in columns[name] if value], WORDS_PER_CLASS)
         for name, field in config.fields.items()
-        if field.type in ("text", "tokens")
+        if field.HAS_WORDS
     }
     return {name: words for name, words in found.items() if any(words.values())}

@@ -7,7 +7,6 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from streamnb.config.fields import FieldType
 from streamnb.transport.files import MISSING_NUMBER, read_number
 
 MAX_DEPTH = 8
@@ -37,7 +36,7 @@ _TIMESTAMP = re.compile(
 class TypeGuess(NamedTuple):
     """The field type inferred for a key, with the reason that the proposed config gives for it."""
 
-    type: FieldType | None  # None: not a field
+    type: str | None  # None: not a field
     reason: str
     misfits: int = 0  # values that the type cannot read
 

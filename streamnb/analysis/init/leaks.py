@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from itertools import pairwise
 
 from streamnb.analysis.init.inference import ENOUGH_VALUES, Column, TypeGuess, as_number
-from streamnb.config import class_key
+from streamnb.class_names import class_key
 
 # The share of the majority guess's mistakes that one key must remove to be suspect.
 SUSPECT_GAIN = 0.98

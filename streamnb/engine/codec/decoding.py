@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 from streamnb.config import Config, label_text
 from streamnb.engine.codec.parsing import Errors, Parser
 from streamnb.errors import BadMessageError
-from streamnb.model.values import read_column, some_names, wrong_type
+from streamnb.fields.values import some_names, wrong_type
 from streamnb.times import read_time
 
 
@@ -67,7 +67,7 @@ class Decoder:
                 column = [None if value is UNSET else value for value in column]
             else:
                 has_fields = [True] * rows
-            columns[name], bad = read_column(name, field.type, column, self._classes)
+            columns[name], bad = field.read_column(name, column, self._classes)
             for row, error in bad.items():
                 errors.setdefault(row, error)
         return has_fields, columns

@@ -13,7 +13,7 @@ from msgspec import UNSET
 
 from streamnb.engine.records import Unreadable
 from streamnb.errors import BadMessageError
-from streamnb.model.values import wrong_type
+from streamnb.fields.values import wrong_type
 
 # The decoder's own limit is whatever is left of the stack, which would differ from caller to caller.
 MAX_NESTING = 200

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.model.jit import inlined, kernel, subroutine
+from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Floats, Integers
 
 Hashes = NDArray[np.uint64]
@@ -22,14 +23,25 @@ _SCRAMBLER = np.uint64(0xD6E8FEB86659FD93)
 MISSING = -1  # the start of the span of a field that is missing, and the length of such a string
 
 
+class TokenSpan(KernelRecord):
+    """Where one bag lies in `Bags.hashes` and `Bags.amounts`."""
+
+    start: int
+    end: int
+
+
 class Bags(NamedTuple):
-    spans: Integers  # steps × features × (start, end) in `hashes` and `amounts`
+    """The bags of a slice of steps, laid end to end."""
+
+    spans: RecordArray[RecordArray[TokenSpan]]  # steps × features
     hashes: Hashes
     amounts: Floats
 
 
 class Strings(NamedTuple):
-    codes: Codes  # the code points of all of them
+    """Strings as a kernel takes them: their code points, laid end to end."""
+
+    codes: Codes
     lengths: Integers
 
 
@@ -43,8 +55,8 @@ def pack_strings(strings: list[str | None]) -> Strings:
     return Strings(np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32), lengths)
 
 
-def scratch_for(most_tokens: int) -> NDArray[np.int32]:
-    """Room for `merge_repeats`."""
+def merge_buffer(most_tokens: int) -> NDArray[np.int32]:
+    """The hash set that `merge_repeats` works in."""
     return np.empty(8 * most_tokens + 16, np.int32)
 
 
@@ -61,7 +73,7 @@ def finish_hash(state: np.uint64) -> np.uint64:
 
 @subroutine
 def merge_repeats(bags: Bags, start: int, end: int, repeat_amount: float, seen: NDArray[np.int32]) -> int:
-    """Keep the first of each hash in `start:end`, and return the new end."""
+    """Keep the first of each hash in `start:end`, adding `repeat_amount` for a repeat. Returns the end."""
     size = 16
     while size < 4 * (end - start):
         size *= 2
@@ -70,13 +82,13 @@ def merge_repeats(bags: Bags, start: int, end: int, repeat_amount: float, seen: 
     hashes, amounts, mask = bags.hashes[start:end], bags.amounts[start:end], np.uint64(size - 1)
     kept = np.uint64(0)
     for token in hashes:
-        place = token & mask
-        while seen[place] >= 0 and hashes[np.uint32(seen[place])] != token:
-            place = (place + np.uint64(1)) & mask
-        if seen[place] >= 0:
-            amounts[np.uint32(seen[place])] += repeat_amount
+        slot = token & mask
+        while seen[slot] >= 0 and hashes[np.uint32(seen[slot])] != token:
+            slot = (slot + np.uint64(1)) & mask
+        if seen[slot] >= 0:
+            amounts[np.uint32(seen[slot])] += repeat_amount
         else:
-            seen[place], hashes[kept], amounts[kept] = kept, token, 1.0
+            seen[slot], hashes[kept], amounts[kept] = kept, token, 1.0
             kept += np.uint64(1)
     return start + int(np.int64(kept))
 
@@ -100,6 +112,6 @@ def bag_strings(
                 end += 1
             if size > 1 and len(seen):
                 end = merge_repeats(bags, start, end, 1.0, seen)
-            bags.spans[step, features[row], 0] = MISSING if size == MISSING else start
-            bags.spans[step, features[row], 1] = end
+            span = bags.spans[step][features[row]]
+            span.start, span.end = MISSING if size == MISSING else start, end
     return end

@@ -1,45 +1,48 @@
 """Numbers as tokens. Bins are fixed, so that a withdrawn label finds the counts that it made."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 
+from streamnb.fields.spec import Bins
 from streamnb.model.features.bags import HASH_START, MISSING, Bags, extend_hash, finish_hash
 from streamnb.model.jit import kernel, subroutine
-from streamnb.model.plan import SensorSpec
-from streamnb.model.sensors.base import Records
+from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Floats
 
 # Nested bins are prefixes of a float's bits, coarsest first. Sign and exponent take 12, which is an octave.
 NESTED_BITS = (10, 12, 13, 14, 15, 16, 18, 20, 22)
 MAX_BINS = len(NESTED_BITS)  # that one number falls in
 
-DEFAULT_STANDARD_WIDTH = 0.25  # in deviations
-
-BINNING = np.dtype(
-    [
-        ("feature", np.int64),
-        ("levels", np.int64),  # 0 for nested bins
-        ("per_octave", np.float64, 3),  # 0 for bins of equal width
-        ("width", np.float64),
-        ("mean", np.float64),
-        ("deviation", np.float64),
-    ]
-)
+_MAX_LEVELS = 3
 
 
-def binning(feature: int, sensor: SensorSpec) -> tuple[object, ...]:
-    """A record of `BINNING`."""
-    sizes, field = sensor.feature.sizes, sensor.settings
-    mean, deviation = (field.standardise.mean, field.standardise.deviation) if field.standardise else (0, 1)
-    return (
-        feature,
-        len(sizes),
-        (*sizes, 0, 0, 0)[:3],
-        field.bin_width or DEFAULT_STANDARD_WIDTH,
-        mean,
-        deviation,
+class BinRule(KernelRecord):
+    """A `Bins` feature, as the kernel takes it."""
+
+    feature: int
+    levels: int  # the resolutions in `per_octave`; 0 for nested bins
+    per_octave: Annotated[Floats, (np.float64, _MAX_LEVELS)]
+    width: float
+    mean: float
+    deviation: float
+
+
+def bin_rules(features: dict[int, Bins]) -> RecordArray[BinRule]:
+    """A rule for each of these features, which are given by their numbers."""
+    members = (
+        {
+            "feature": number,
+            "levels": len(bins.per_octave),
+            "per_octave": (*bins.per_octave, *[0] * _MAX_LEVELS)[:_MAX_LEVELS],
+            "width": bins.width,
+            "mean": bins.mean,
+            "deviation": bins.deviation,
+        }
+        for number, bins in features.items()
     )
+    return BinRule.array(*members)
 
 
 @subroutine
@@ -58,18 +61,18 @@ def _token(level: int, value: float, bits: int) -> np.uint64:
 
 
 @kernel
-def bag_numbers(numbers: Floats, binnings: Records, bags: Bags, end: int) -> int:
-    """Bag `numbers[binning, step]` from `end` on, and return the new end. NaN is a missing number."""
+def bag_numbers(numbers: Floats, rules: RecordArray[BinRule], bags: Bags, end: int) -> int:
+    """Bag `numbers[rule, step]` from `end` on, and return the new end. NaN is a missing number."""
     for step in range(numbers.shape[1]):
-        for row in range(len(binnings)):
-            rule, start = binnings[row], end
+        for row in range(len(rules)):
+            rule, start = rules[row], end
             value = (numbers[row, step] - rule.mean) / rule.deviation
             if not math.isnan(value):
                 for level in range(rule.levels or MAX_BINS):
-                    place = _bin(value, rule.per_octave[level], rule.width) if rule.levels else value
-                    bags.hashes[end] = _token(level, place, 64 if rule.levels else NESTED_BITS[level])
+                    position = _bin(value, rule.per_octave[level], rule.width) if rule.levels else value
+                    bags.hashes[end] = _token(level, position, 64 if rule.levels else NESTED_BITS[level])
                     bags.amounts[end] = 1.0
                     end += 1
-            bags.spans[step, rule.feature, 0] = start if end > start else MISSING
-            bags.spans[step, rule.feature, 1] = end
+            span = bags.spans[step][rule.feature]
+            span.start, span.end = start if end > start else MISSING, end
     return end

@@ -1,4 +1,4 @@
-"""Preparing text for the tokeniser."""
+"""Preparing text for the tokeniser: Unicode normalisation, HTML, stop words and stemming."""
 
 import html
 import re
@@ -8,13 +8,13 @@ from collections.abc import Iterable
 import numpy as np
 import regex
 
-from streamnb.config import Field
+from streamnb.fields.spec import Preprocessing
 from streamnb.model.features.bags import Strings, pack_strings
 from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 
-# Keyboards choose these, not writers.
+# Whether a quote is curly depends on the keyboard, so it is no evidence.
 _CURLY_QUOTES = (("’", "'"), ("‘", "'"), ("ʼ", "'"), ("“", '"'), ("”", '"'))
 
 # Scripts written without spaces give a token for each character; pairs and n-grams find their words.
@@ -42,7 +42,7 @@ _ENGLISH_STOP_WORDS = """
     when where which while who whom why will with would you your yours
 """
 
-# Filled a block at a time, since classifying all of Unicode would take longer than the rest of a start.
+# Each code point's kind. Filled a block at a time, since all of Unicode would slow every start.
 KINDS = np.full(0x110000, UNCLASSIFIED, np.uint8)
 
 
@@ -56,11 +56,12 @@ def _classify(blocks: Iterable[int]) -> None:
 _classify([0])
 
 
-def fold(text: str) -> str:
-    """
-    >>> fold("Ｓtra\u200bße")
+def normalise(text: str) -> str:
+    """Text in NFKC form and case-folded, without invisible characters or curly quotes.
+
+    >>> normalise("Ｓtra\u200bße")
     'strasse'
-    >>> fold("Don’t") == "don't"
+    >>> normalise("Don’t") == "don't"
     True
     """
     visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
@@ -71,7 +72,8 @@ def fold(text: str) -> str:
 
 
 def strip_html(text: str) -> str:
-    """
+    """The text without its markup, and with its entities decoded.
+
     >>> strip_html("<p>fr<b>e</b>e &amp; easy</p><script>x</script>").strip()
     'free & easy'
     """
@@ -79,13 +81,13 @@ def strip_html(text: str) -> str:
 
 
 def _replace_markup(match: re.Match[str]) -> str:
-    """Markup inside a word, a spammer's trick, leaves the word whole."""
+    """A space, or nothing for inline markup: spammers put that inside words to break them up."""
     return "" if match[0].startswith("<!--") or (match[2] or "").lower() in _INLINE_TAGS else " "
 
 
 def pack_texts(texts: Iterable[str | None]) -> Strings:
-    """Folded, but for ASCII capitals, which the kernels fold; and with every character in `KINDS`."""
-    strings = pack_strings([text if text is None or text.isascii() else fold(text) for text in texts])
+    """Texts ready for the kernels: normalised but for ASCII capitals, with their characters in `KINDS`."""
+    strings = pack_strings([text if text is None or text.isascii() else normalise(text) for text in texts])
     rare = strings.codes[strings.codes >= _BLOCK]
     if len(rare) and not (kinds := KINDS[rare]).all():
         _classify(set((rare[kinds == UNCLASSIFIED] // _BLOCK).tolist()))
@@ -105,19 +107,19 @@ def split_words(text: str) -> list[str]:
     return [folded[start:end] for start, end in bounds[:count].tolist()]
 
 
-class TextOptions:
-    """The options of a text field that rewrite the text before it is tokenised."""
+class Preprocessor:
+    """Rewrites a text before it is tokenised, as a field's options ask."""
 
-    def __init__(self, field: Field) -> None:
-        self._field = field
-        listed = _ENGLISH_STOP_WORDS if field.stop_words == "english" else " ".join(field.stop_words or ())
+    def __init__(self, options: Preprocessing) -> None:
+        self._strips_html = options.strip_html
+        listed = _ENGLISH_STOP_WORDS if options.stop_words == "english" else " ".join(options.stop_words)
         self._stop_words = frozenset(split_words(listed)) if listed else frozenset()
         self._stemmer = None
-        if field.stemming:
+        if options.stemming:
             import Stemmer
 
-            self._stemmer = Stemmer.Stemmer(field.stemming)
-        self.rewrites = bool(field.strip_html or field.stop_words or field.stemming)
+            self._stemmer = Stemmer.Stemmer(options.stemming)
+        self.rewrites = bool(options.strip_html or options.stop_words or options.stemming)
 
     def words(self, text: str) -> list[tuple[str, str]]:
         """Each word that is kept, as written and as counted."""
@@ -130,7 +132,7 @@ class TextOptions:
         return strip_html(text)
 
     def _kept_words(self, text: str) -> list[str]:
-        words = split_words(strip_html(text) if self._field.strip_html else text)
+        words = split_words(strip_html(text) if self._strips_html else text)
         return [word for word in words if word not in self._stop_words]
 
     def _stems(self, words: list[str]) -> list[str]:

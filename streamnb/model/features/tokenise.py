@@ -1,4 +1,4 @@
-"""The tokeniser's kernels: words, word n-grams and character n-grams of folded text."""
+"""The tokeniser's kernels: words, word n-grams and character n-grams of normalised text."""
 
 from typing import NamedTuple
 
@@ -14,9 +14,11 @@ from streamnb.model.features.bags import (
     Strings,
     extend_hash,
     finish_hash,
+    merge_buffer,
     merge_repeats,
 )
 from streamnb.model.jit import inlined, kernel, subroutine
+from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Integers
 
 Kinds = NDArray[np.uint8]
@@ -27,9 +29,27 @@ UNCLASSIFIED, SPACE, SINGLE, LETTER, MARK, _NO_KIND = range(6)
 MAX_NGRAM_CHARACTERS = 2000  # character n-grams are taken from this much of a text
 
 
-class TextScratch(NamedTuple):
-    words: Hashes  # as long as the longest text, and MAX_NGRAM_CHARACTERS + 2
-    seen: NDArray[np.int32]
+class NgramRule(KernelRecord):
+    """An `Ngrams` feature, as the kernel takes it."""
+
+    feature: int
+    length: int
+    of_characters: bool
+
+
+class TextBuffers(NamedTuple):
+    """Memory for one text at a time."""
+
+    words: Hashes
+    characters: Hashes
+    seen: NDArray[np.int32]  # for `merge_repeats`
+
+
+def text_buffers(longest: int) -> TextBuffers:
+    """Enough for a text of this many characters."""
+    characters = MAX_NGRAM_CHARACTERS + 2
+    words = max(longest + 2, characters)
+    return TextBuffers(np.empty(words, np.uint64), np.empty(characters, np.uint64), merge_buffer(words))
 
 
 @inlined
@@ -78,7 +98,7 @@ def _hash_words(codes: Codes, kinds: Kinds, hashes: Hashes) -> int:
 
 @subroutine
 def _spaced_characters(codes: Codes, kinds: Kinds, characters: Hashes) -> int:
-    """The start of a text, with one space before it, after it, and for each run of white space."""
+    """Copy the start of a text, with one space at each end and for each run of them. Returns the length."""
     space = np.uint64(32)
     characters[0], count, after_space = space, 1, True
     for code in codes:
@@ -108,29 +128,26 @@ def _hash_ngrams(items: Hashes, length: int, hashes: Hashes) -> int:
 
 @kernel
 def bag_texts(
-    texts: Strings, kinds: Kinds, plan: Integers, bags: Bags, end: int, scratch: TextScratch
+    texts: Strings, kinds: Kinds, rules: RecordArray[NgramRule], bags: Bags, end: int, buffers: TextBuffers
 ) -> int:
-    """Bag each text from `end` on, and return the new end.
-
-    A row of `plan` is a feature and its n-gram's length, negative for characters, which come last.
-    Words are counted; n-grams form a set.
-    """
+    """Bag each text from `end` on, and return the new end. Words are counted; n-grams form a set."""
     position = 0
     for step in range(len(texts.lengths)):
         codes = texts.codes[position : position + max(texts.lengths[step], 0)]
         position += len(codes)
-        count = _hash_words(codes, kinds, scratch.words)
-        for row in range(len(plan)):
-            feature, length, start = plan[row, 0], plan[row, 1], end
-            if length < 0:
-                count = _spaced_characters(codes, kinds, scratch.words)
-            if length == 1:
-                for word in range(count):
-                    bags.hashes[start + word] = scratch.words[word]
-                end += count
+        words = buffers.words[: _hash_words(codes, kinds, buffers.words)]
+        for rule in rules:
+            start, is_words = end, rule.length == 1 and not rule.of_characters
+            items = words
+            if rule.of_characters:
+                items = buffers.characters[: _spaced_characters(codes, kinds, buffers.characters)]
+            if is_words:
+                for word in range(len(words)):
+                    bags.hashes[start + word] = words[word]
+                end += len(words)
             else:
-                end += _hash_ngrams(scratch.words[:count], abs(length), bags.hashes[start:])
-            end = merge_repeats(bags, start, end, 1.0 if length == 1 else 0.0, scratch.seen)
-            bags.spans[step, feature, 0] = MISSING if texts.lengths[step] == MISSING else start
-            bags.spans[step, feature, 1] = end
+                end += _hash_ngrams(items, rule.length, bags.hashes[start:])
+            end = merge_repeats(bags, start, end, 1.0 if is_words else 0.0, buffers.seen)
+            span = bags.spans[step][rule.feature]
+            span.start, span.end = MISSING if texts.lengths[step] == MISSING else start, end
     return end

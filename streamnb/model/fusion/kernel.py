@@ -1,148 +1,170 @@
-"""The kernel that fuses the sensors' readings by Γ_opt, tempered or plain, step by step."""
+"""The kernel that fuses the sensors' log-likelihoods by Γ_opt, with stacking or without, step by step."""
 
 import math
 from typing import NamedTuple
 
 from streamnb.model.fusion import recency, stacking
-from streamnb.model.fusion.buffers import Scratch, Turn, begin_turn, recount, status
+from streamnb.model.fusion.buffers import ClassCounts, StepBuffers, begin_step, count_example, status
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.logits import log_total, softmax
 from streamnb.model.fusion.recency import Recency
-from streamnb.model.fusion.stacking import Tempering
+from streamnb.model.fusion.stacking import StackedSensor, Stacking
 from streamnb.model.jit import inlined, kernel, subroutine
-from streamnb.model.sensors.base import SILENT, Lessons, Readings, Records
-from streamnb.model.steps import CHANGED, LEARN, PROMPT, SCORE, UNLEARN, Floats, Integers
+from streamnb.model.records import RecordArray
+from streamnb.model.sensors.base import SILENT, LogLikelihoods
+from streamnb.model.steps import CHANGED, LEARN, PROMPT, SCORE, UNLEARN, Floats, Integers, SliceSteps
 
 _LOG_FLOOR = math.log(SMALLEST_PROBABILITY)
 _MAX_LOSS = -math.log(1e-15)
 
-FUSED, RAW = range(2)
-LOSS_SUMS, LOSS_COUNTS = range(2)
-
 
 class FusionState(NamedTuple):
-    is_tempered: bool
-    follows_labels: bool
-    classes: Records
-    tempering: Tempering
+    """All that the kernel reads and changes."""
+
+    is_stacked: bool
+    follows_recent_labels: bool
+    classes: RecordArray[ClassCounts]
+    stacking: Stacking
     recency: Recency
-    scratch: Scratch
+    buffers: StepBuffers
+    sensor_logits: Floats  # working memory: one sensor's answer on its own
 
 
 class Answers(NamedTuple):
+    """What the kernel writes, which becomes `Scores`."""
+
     probabilities: Floats
     statuses: Integers
     learned: Integers
-    losses: Floats  # (LOSS_SUMS, LOSS_COUNTS) × sensors
-    opinions: Floats  # (FUSED, RAW) × scored × (the prior, then the sensors) × classes, as logits
+    sensor_loss_sums: Floats
+    sensor_loss_counts: Floats
+    # Scored × (the prior, then the sensors) × classes, or empty if they are not wanted.
+    fused_opinion_logits: Floats
+    raw_opinion_logits: Floats
 
 
 @inlined
-def _own_logits(likelihoods: Floats, has_prior: bool, turn: Turn) -> None:
-    """Set `turn.spare` to a sensor's untempered logits, with no probability under Γ_opt's floor."""
-    logits, top, likeliest, lowest = turn.spare, -math.inf, -math.inf, 0.0
-    for number in turn.playing:
+def _sensor_logits(likelihoods: Floats, includes_prior: bool, step: StepBuffers, logits: Floats) -> None:
+    """Write the logits of one sensor on its own, with no probability under Γ_opt's floor."""
+    top, likeliest, lowest = -math.inf, -math.inf, 0.0
+    for number in step.active:
         top = max(top, likelihoods[number])
-    for place in range(len(logits)):
+    for index in range(len(logits)):
         # `top` goes first, or a huge likelihood would swallow the prior.
-        logits[place] = (
-            likelihoods[turn.playing[place]] - top + (0.0 if has_prior else turn.log_masses[place])
+        logits[index] = (
+            likelihoods[step.active[index]] - top + (0.0 if includes_prior else step.log_masses[index])
         )
-        likeliest = max(likeliest, logits[place])
-    for place in range(len(logits)):
-        logits[place] -= likeliest
-        lowest = min(lowest, logits[place])
+        likeliest = max(likeliest, logits[index])
+    for index in range(len(logits)):
+        logits[index] -= likeliest
+        lowest = min(lowest, logits[index])
     if lowest < _LOG_FLOOR / 2:
         floor = _LOG_FLOOR + log_total(logits)
-        for place in range(len(logits)):
-            logits[place] = max(logits[place], floor)
+        for index in range(len(logits)):
+            logits[index] = max(logits[index], floor)
 
 
 @inlined
-def _hear_alone(reading: Readings, tempers: Records, turn: Turn, losses: Floats, is_judged: bool) -> None:
-    """Set each sensor's pull to what it is under plain fusion, and add up its own loss."""
-    for sensor in range(len(reading.gains)):
-        is_silent = reading.gains[sensor] == SILENT
+def _contribute_plainly(
+    sensors: RecordArray[StackedSensor],
+    likelihoods: LogLikelihoods,
+    step: StepBuffers,
+    logits: Floats,
+    answers: Answers,
+    is_evaluated: bool,
+) -> None:
+    """Set the contributions as plain fusion has them. If `is_evaluated`, add up each sensor's own loss."""
+    for sensor in range(len(sensors)):
+        is_silent = likelihoods.evidence_scales[sensor] == SILENT
         if not is_silent:
-            _own_logits(reading.likelihoods[sensor], tempers[sensor].reads_posterior != 0, turn)
-        for place in range(len(turn.playing)):
-            turn.pulls[sensor, place] = 0.0 if is_silent else turn.spare[place] - turn.log_masses[place]
-        if is_judged and not is_silent:
-            losses[LOSS_SUMS, sensor] += min(log_total(turn.spare) - turn.spare[turn.own], _MAX_LOSS)
-            losses[LOSS_COUNTS, sensor] += 1
+            _sensor_logits(likelihoods.values[sensor], sensors[sensor].includes_prior, step, logits)
+        for index in range(len(logits)):
+            step.contributions[sensor, index] = 0.0 if is_silent else logits[index] - step.log_masses[index]
+        if is_evaluated and not is_silent:
+            answers.sensor_loss_sums[sensor] += min(log_total(logits) - logits[step.label_index], _MAX_LOSS)
+            answers.sensor_loss_counts[sensor] += 1
 
 
 @inlined
-def _fuse(turn: Turn) -> None:
+def _fuse(step: StepBuffers) -> None:
     """Γ_opt in its log form: the prior, and what each sensor adds to it."""
-    for place in range(len(turn.playing)):
-        logit = turn.prior[place]
-        for sensor in range(len(turn.pulls)):
-            logit += turn.pulls[sensor, place]
-        turn.logits[place] = logit
-    softmax(turn.logits, turn.probabilities)
+    for index in range(len(step.active)):
+        logit = step.prior[index]
+        for sensor in range(len(step.contributions)):
+            logit += step.contributions[sensor, index]
+        step.logits[index] = logit
+    softmax(step.logits, step.probabilities)
 
 
 @subroutine
-def _write_opinions(turn: Turn, gains: Floats, quiet: float, opinions: Floats) -> None:
-    """The inputs of Γ_opt as they stand. Sensors with a gain of `quiet` or less are left out."""
-    for place in range(len(turn.playing)):
-        opinions[0, turn.playing[place]] = turn.prior[place]
-        for sensor in range(len(gains)):
-            if gains[sensor] > quiet:
-                opinions[1 + sensor, turn.playing[place]] = turn.prior[place] + turn.pulls[sensor, place]
+def _write_opinions(
+    step: StepBuffers, evidence_scales: Floats, ignored_up_to: float, opinions: Floats
+) -> None:
+    """Write the inputs of Γ_opt as they stand, less the sensors whose scale is at most `ignored_up_to`."""
+    for index in range(len(step.active)):
+        opinions[0, step.active[index]] = step.prior[index]
+        for sensor in range(len(evidence_scales)):
+            if evidence_scales[sensor] > ignored_up_to:
+                opinions[1 + sensor, step.active[index]] = (
+                    step.prior[index] + step.contributions[sensor, index]
+                )
 
 
 @inlined
-def _answer(turn: Turn, probabilities: Floats, status: int, answers: Answers, row: int) -> None:
-    answers.statuses[row], answers.learned[row] = status, turn.learned
-    for place in range(len(turn.playing)):
-        answers.probabilities[row, turn.playing[place]] = probabilities[place]
+def _write_answer(step: StepBuffers, probabilities: Floats, status: int, answers: Answers, row: int) -> None:
+    answers.statuses[row], answers.learned[row] = status, step.learned
+    for index in range(len(step.active)):
+        answers.probabilities[row, step.active[index]] = probabilities[index]
 
 
 @kernel
 def run_fusion(
-    state: FusionState, lessons: Lessons, readings: Readings, answers: Answers, row: int, frozen: bool
+    state: FusionState,
+    steps: SliceSteps,
+    all_likelihoods: LogLikelihoods,
+    answers: Answers,
+    row: int,
+    frozen: bool,
 ) -> int:
-    """Answer from `row` on, and return the next row."""
-    is_tempered, follows_labels, classes, tempered, recent, scratch = state
-    quiet = 0.0 if is_tempered else SILENT  # tempering leaves out a sensor that has met one class only
-    for step in range(len(lessons.actions)):
-        action, label = lessons.actions[step], lessons.labels[step]
-        reading = Readings(readings.likelihoods[step], readings.gains[step])
+    """Carry out the steps, answering from `row` on, and return the next row."""
+    is_stacked, follows_recent_labels, classes, stack, recent, memory, sensor_logits = state
+    ignored_up_to = 0.0 if is_stacked else SILENT  # stacking leaves out a sensor that has seen one class only
+    for number in range(len(steps.actions)):
+        action, label = steps.actions[number], steps.labels[number]
+        scales = all_likelihoods.evidence_scales[number]
+        likelihoods = LogLikelihoods(all_likelihoods.values[number], scales)
         if action & UNLEARN:
-            recount(classes[label], -1)
+            count_example(classes[label], -1)
 
-        turn = begin_turn(classes, action, label, scratch)
-        is_judged = action & LEARN != 0 and turn.own >= 0
-        is_explained = action & SCORE != 0 and answers.opinions.shape[1] > 0
-        if is_judged or is_explained or not is_tempered:
-            _hear_alone(reading, tempered.tempers, turn, answers.losses, is_judged)
+        step = begin_step(classes, action, label, memory)
+        is_evaluated = action & LEARN != 0 and step.label_index >= 0
+        is_explained = action & SCORE != 0 and len(answers.raw_opinion_logits) > 0
+        if is_evaluated or is_explained or not is_stacked:
+            logits = sensor_logits[: len(step.active)]
+            _contribute_plainly(stack.sensors, likelihoods, step, logits, answers, is_evaluated)
         if is_explained:
-            _write_opinions(turn, reading.gains, SILENT, answers.opinions[RAW, row])
-        if is_tempered:
-            stacking.temper(tempered, turn, reading)
-        _fuse(turn)
+            _write_opinions(step, scales, SILENT, answers.raw_opinion_logits[row])
+        if is_stacked:
+            stacking.contribute(stack, step, likelihoods)
+        _fuse(step)
 
         if action & SCORE:
-            is_shifted = recent.record[0].is_on != 0 and not frozen
-            if is_shifted:
-                recency.shift_prior(recent, turn)
-            probabilities = turn.spare if is_shifted else turn.probabilities
-            _answer(turn, probabilities, status(classes, reading.gains, quiet), answers, row)
+            is_shifted = recent.gate[0].is_open and not frozen
+            probabilities = recency.shift_prior(recent, step) if is_shifted else step.probabilities
+            _write_answer(step, probabilities, status(classes, scales, ignored_up_to), answers, row)
             if is_explained:
-                _write_opinions(turn, reading.gains, quiet, answers.opinions[FUSED, row])
+                _write_opinions(step, scales, ignored_up_to, answers.fused_opinion_logits[row])
             row += 1
 
-        if is_tempered and action & (LEARN | UNLEARN):
-            recent.record[0].is_on = 0
+        if is_stacked and action & (LEARN | UNLEARN):
+            recent.gate[0].is_open = False
             is_changed = action & CHANGED != 0
             if action & LEARN:
-                has_taught = stacking.learn(tempered, classes[label], label, turn, reading.gains, is_changed)
-                if has_taught and follows_labels and action & PROMPT:
-                    recency.learn(recent, turn)
+                was_used = stacking.learn(stack, classes[label], label, step, scales, is_changed)
+                if was_used and follows_recent_labels and action & PROMPT:
+                    recency.learn(recent, step)
             elif not is_changed:
-                stacking.withdraw(tempered, turn)
+                stacking.withdraw(stack, step)
         if action & LEARN:
-            recount(classes[label], 1)
+            count_example(classes[label], 1)
     return row

@@ -9,7 +9,7 @@ _LOST_BELOW = -40.0  # a term this far under the largest does not change their s
 
 
 @inlined
-def bounded(value: float, bound: float) -> float:
+def clipped(value: float, bound: float) -> float:
     return max(-bound, min(value, bound))
 
 
@@ -23,7 +23,7 @@ def _largest(logits: Floats) -> float:
 
 @inlined
 def log_total(logits: Floats) -> float:
-    """What must be taken from the logits to make them logs of probabilities."""
+    """log Σ exp: what must be taken from the logits to make them logs of probabilities."""
     top, total = _largest(logits), 0.0
     for logit in logits:
         if logit - top > _LOST_BELOW:
@@ -34,25 +34,34 @@ def log_total(logits: Floats) -> float:
 @inlined
 def softmax(logits: Floats, probabilities: Floats) -> None:
     top, total = _largest(logits), 0.0
-    for place in range(len(logits)):
-        probabilities[place] = 1.0 if logits[place] == top else math.exp(logits[place] - top)
-        total += probabilities[place]
-    for place in range(len(logits)):
-        probabilities[place] /= total
+    for index in range(len(logits)):
+        probabilities[index] = 1.0 if logits[index] == top else math.exp(logits[index] - top)
+        total += probabilities[index]
+    for index in range(len(logits)):
+        probabilities[index] /= total
 
 
 @subroutine
-def log_odds(logits: Floats, own: int, slopes: Floats) -> float:
-    """Of one class against all others. `slopes`, which may be `logits`, is set to their gradient."""
-    logit, top, total = logits[own], -math.inf, 0.0
+def probability_of(logits: Floats, index: int) -> float:
+    """One element of the softmax."""
+    top, total = _largest(logits), 0.0
+    for logit in logits:
+        total += math.exp(logit - top)
+    return math.exp(logits[index] - top) / total
+
+
+@subroutine
+def log_odds(logits: Floats, label: int, gradient: Floats) -> float:
+    """The log-odds of one class against all others. Their gradient by each logit is written too."""
+    logit, top, total = logits[label], -math.inf, 0.0
     if len(logits) == 2:
-        top, slopes[own], slopes[1 - own] = logits[1 - own], 1.0, -1.0
+        top, gradient[label], gradient[1 - label] = logits[1 - label], 1.0, -1.0
         return float(logit - top)
-    for place in range(len(logits)):
-        top = top if place == own else max(top, logits[place])
-    for place in range(len(logits)):
-        slopes[place] = 0.0 if place == own else math.exp(logits[place] - top)
-        total += slopes[place]
-    for place in range(len(logits)):
-        slopes[place] = 1.0 if place == own else -slopes[place] / total
+    for index in range(len(logits)):
+        top = top if index == label else max(top, logits[index])
+    for index in range(len(logits)):
+        gradient[index] = 0.0 if index == label else math.exp(logits[index] - top)
+        total += gradient[index]
+    for index in range(len(logits)):
+        gradient[index] = 1.0 if index == label else -gradient[index] / total
     return float(logit - top - math.log(total))

@@ -1,37 +1,47 @@
-"""Tempering: each sensor's evidence is squashed and weighed, with weights learned from the fused log-loss.
+"""Tempered fusion, which is online stacking: a logistic regression on the sensors' soft-clipped evidence.
 
-The weights are, in order, those of the sensors, of their cues, of the class shares, and each class's bias.
+The weights are, in order, those of the sensors, of their meta-features, of the class shares, and each
+class's bias. docs/architecture.md has the formulas.
 """
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from streamnb.model.fusion import kalman, step_size
-from streamnb.model.fusion.buffers import Turn
-from streamnb.model.fusion.kalman import Filter
-from streamnb.model.fusion.logits import bounded, log_odds, softmax
+from streamnb.model.fusion.buffers import ClassCounts, StepBuffers
+from streamnb.model.fusion.kalman import KalmanFilter
+from streamnb.model.fusion.logits import clipped, log_odds, probability_of
+from streamnb.model.fusion.step_size import StepSizeControl
 from streamnb.model.jit import inlined, subroutine
-from streamnb.model.sensors.base import NO_CUE, Readings, Records
+from streamnb.model.records import KernelRecord, RecordArray
+from streamnb.model.sensors.base import LogLikelihoods
 from streamnb.model.steps import Floats
 
-# Evidence is linear up to its knee and grows as a fourth root beyond. Past this many knees it is cut off.
-_MAX_KNEES = 100.0
-_MAX_PULL = 50.0  # so that no published probability underflows, and Γ_opt can be recomputed from them
+_MAX_SCALES = 100.0  # evidence past this many soft-clip scales is cut off
+_MAX_CONTRIBUTION = 50.0  # so that no published probability underflows, and Γ_opt can be recomputed from them
 
-_VOICE_LABELS = 500
-_LEAST_VOICE = 1e-4
-
-# Of a sensor. Its voice is how hard it has lately pulled, on average.
-TEMPER = np.dtype([("knee", "f8"), ("cue", "i8"), ("reads_posterior", "i8"), ("voice", "f8")])
+_MEAN_CONTRIBUTION_LABELS = 500  # the memory of a sensor's mean contribution
+_LEAST_MEAN_CONTRIBUTION = 1e-4
 
 
-class Tempering(NamedTuple):
-    tempers: Records
-    course: Records  # one step_size.COURSE
-    filter: Filter
-    evidence: Floats  # scratch: (sensors, cues and the class shares) × classes in play
+class StackedSensor(KernelRecord):
+    """What stacking knows of one sensor."""
+
+    soft_clip_scale: float
+    meta_column: int  # negative if it has no meta-feature
+    includes_prior: bool
+    mean_contribution: float  # over recent labels, of its largest contribution to a logit
+
+
+class Stacking(NamedTuple):
+    """The state of stacking, and its working memory for one step."""
+
+    sensors: RecordArray[StackedSensor]
+    control: RecordArray[StepSizeControl]  # one
+    filter: KalmanFilter
+    evidence: Floats  # (sensors, meta-features, the class shares) × active classes: the regression's inputs
+    logit_gradient: Floats  # of the label's log-odds
+    untrained_logits: Floats  # under the weights' prior means
 
 
 @inlined
@@ -46,113 +56,119 @@ def _centre(evidence: Floats) -> float:
 
 
 @inlined
-def _squash(evidence: Floats, gain: float, knee: float) -> None:
-    centre, scale = _centre(evidence), gain / knee
-    for place in range(len(evidence)):
-        knees = bounded((evidence[place] - centre) * scale, _MAX_KNEES)
-        size = math.sqrt(1 + knees * knees)
-        evidence[place] = knee * knees * math.sqrt(math.sqrt(size)) / size
+def _soft_clip(evidence: Floats, evidence_scale: float, clip_scale: float) -> None:
+    """Centre and scale the evidence. It is then linear up to `clip_scale`, and a fourth root beyond."""
+    centre, scale = _centre(evidence), evidence_scale / clip_scale
+    for index in range(len(evidence)):
+        scales = clipped((evidence[index] - centre) * scale, _MAX_SCALES)
+        size = math.sqrt(1 + scales * scales)
+        evidence[index] = clip_scale * scales * math.sqrt(math.sqrt(size)) / size
 
 
 @inlined
-def _heard(tempers: Records, gains: Floats) -> float:
-    """The share of all the sensors' voices that speaks of this event."""
-    heard = total = 0.0
-    for sensor in range(len(tempers)):
-        voice = tempers[sensor].voice + _LEAST_VOICE
-        heard, total = heard + (voice if gains[sensor] > 0 else 0.0), total + voice
-    return heard / total
+def _present_share(sensors: RecordArray[StackedSensor], evidence_scales: Floats) -> float:
+    """The share of the sensors' usual contribution that this event has: 1 with every field, 0 with none."""
+    present = total = 0.0
+    for sensor in range(len(sensors)):
+        usual = sensors[sensor].mean_contribution + _LEAST_MEAN_CONTRIBUTION
+        present, total = present + (usual if evidence_scales[sensor] > 0 else 0.0), total + usual
+    return present / total
 
 
 @inlined
-def _listen(state: Tempering, turn: Turn) -> None:
-    for sensor in range(len(state.tempers)):
-        own, loudest = state.tempers[sensor], 0.0
-        for place in range(len(turn.playing)):
-            loudest = max(loudest, abs(state.filter.weights[sensor] * state.evidence[sensor, place]))
-        own.voice += (loudest - own.voice) / _VOICE_LABELS
+def _update_mean_contributions(state: Stacking, step: StepBuffers) -> None:
+    for number, sensor in enumerate(state.sensors):
+        largest = 0.0
+        for index in range(len(step.active)):
+            largest = max(largest, abs(state.filter.weights[number] * state.evidence[number, index]))
+        sensor.mean_contribution += (largest - sensor.mean_contribution) / _MEAN_CONTRIBUTION_LABELS
 
 
 @inlined
-def _tilt_prior(weights: Floats, evidence: Floats, heard: float, turn: Turn) -> None:
-    """`weights` are that of the class shares, and the biases.
+def _adjust_prior(weights: Floats, evidence: Floats, present_share: float, step: StepBuffers) -> None:
+    """Add the weighted class shares and the biases to the prior. `weights` are theirs, in that order.
 
-    They mostly cancel the sensors' own leanings, so they fall silent as the sensors do.
+    They mostly cancel the sensors' own bias, so they shrink with the share of the sensors that is present.
     """
     middle = 0.0
-    for log_mass in turn.log_masses:
-        middle += log_mass / len(turn.playing)
-    for place in range(len(turn.playing)):
-        evidence[place] = heard * (turn.log_masses[place] - middle)
-        bias = heard * weights[1 + turn.playing[place]]
-        turn.prior[place] += bounded(weights[0] * evidence[place] + bias, _MAX_PULL)
+    for log_mass in step.log_masses:
+        middle += log_mass / len(step.active)
+    for index in range(len(step.active)):
+        evidence[index] = present_share * (step.log_masses[index] - middle)
+        bias = present_share * weights[1 + step.active[index]]
+        step.prior[index] += clipped(weights[0] * evidence[index] + bias, _MAX_CONTRIBUTION)
 
 
 @inlined
-def temper(state: Tempering, turn: Turn, reading: Readings) -> None:
-    """Set the turn's prior and pulls."""
-    weights, size, shares = state.filter.weights, len(turn.playing), len(state.evidence) - 1
-    _tilt_prior(weights[shares:], state.evidence[shares], _heard(state.tempers, reading.gains), turn)
-    for sensor in range(len(state.tempers)):
-        own, gain = state.tempers[sensor], reading.gains[sensor]
-        for is_cue in range(1 if own.cue == NO_CUE else 2):
-            row = own.cue if is_cue else sensor
-            evidence = state.evidence[row, :size]
-            for place in range(size):
-                prior = turn.log_masses[place] if own.reads_posterior else 0.0
-                evidence[place] = reading.likelihoods[row, turn.playing[place]] - prior if gain > 0 else 0.0
-            _squash(evidence, 1.0 if is_cue else gain, own.knee)
-            for place in range(size):
-                before = turn.pulls[sensor, place] if is_cue else 0.0
-                turn.pulls[sensor, place] = bounded(before + weights[row] * evidence[place], _MAX_PULL)
+def contribute(state: Stacking, step: StepBuffers, likelihoods: LogLikelihoods) -> None:
+    """Set the step's prior and contributions from the weighted evidence."""
+    weights, size, shares = state.filter.weights, len(step.active), len(state.evidence) - 1
+    present_share = _present_share(state.sensors, likelihoods.evidence_scales)
+    _adjust_prior(weights[shares:], state.evidence[shares], present_share, step)
+    for number in range(len(state.sensors)):
+        sensor, scale = state.sensors[number], likelihoods.evidence_scales[number]
+        for is_meta in range(1 if sensor.meta_column < 0 else 2):
+            column = sensor.meta_column if is_meta else number
+            evidence = state.evidence[column, :size]
+            for index in range(size):
+                prior = step.log_masses[index] if sensor.includes_prior else 0.0
+                evidence[index] = likelihoods.values[column, step.active[index]] - prior if scale > 0 else 0.0
+            _soft_clip(evidence, 1.0 if is_meta else scale, sensor.soft_clip_scale)
+            for index in range(size):
+                before = step.contributions[number, index] if is_meta else 0.0
+                weighted = before + weights[column] * evidence[index]
+                step.contributions[number, index] = clipped(weighted, _MAX_CONTRIBUTION)
 
 
 @inlined
-def _set_slopes(state: Tempering, heard: float, turn: Turn) -> float:
-    """Returns the label's log-odds."""
-    slopes, evidence = state.filter.slopes, state.evidence
-    odds = log_odds(turn.logits, turn.own, turn.spare)
-    for row in range(len(evidence)):
+def _set_gradient(state: Stacking, present_share: float, step: StepBuffers) -> float:
+    """Set the filter's gradient of the label's log-odds, and return those log-odds."""
+    gradient, evidence, by_logit = state.filter.gradient, state.evidence, state.logit_gradient
+    odds = log_odds(step.logits, step.label_index, by_logit)
+    for column in range(len(evidence)):
         slope = 0.0
-        for place in range(len(turn.playing)):
-            slope += turn.spare[place] * evidence[row, place]
-        slopes[row] = slope
-    for bias in range(len(evidence), len(slopes)):
-        slopes[bias] = 0.0
-    for place in range(len(turn.playing)):
-        slopes[len(evidence) + turn.playing[place]] = heard * turn.spare[place]
+        for index in range(len(step.active)):
+            slope += by_logit[index] * evidence[column, index]
+        gradient[column] = slope
+    for bias in range(len(evidence), len(gradient)):
+        gradient[bias] = 0.0
+    for index in range(len(step.active)):
+        gradient[len(evidence) + step.active[index]] = present_share * by_logit[index]
     return odds
 
 
 @inlined
-def learn(state: Tempering, counts: Any, label: int, turn: Turn, gains: Floats, is_changed: bool) -> bool:
-    """Step towards a label, unless it is passed over. `counts` are its class's."""
-    course = state.course[0]
-    if step_size.is_sorted(course, counts, label, turn.learned) or turn.own < 0 or len(turn.playing) < 2:
+def learn(
+    state: Stacking, counts: ClassCounts, label: int, step: StepBuffers, scales: Floats, is_changed: bool
+) -> bool:
+    """Move the weights towards a label, whose class has these counts. False if the label is passed over."""
+    control = state.control[0]
+    is_sorted = step_size.is_in_sorted_run(control, counts, label, step.learned)
+    if is_sorted or step.label_index < 0 or len(step.active) < 2:
         return False
-    odds = _set_slopes(state, _heard(state.tempers, gains), turn) - step_size.margin(course, is_changed)
-    worth = step_size.worth(course, odds, turn.learned)
-    kalman.learn(state.filter, odds, worth, 0.0 if is_changed else worth * step_size.drift(course, turn))
-    _listen(state, turn)
+    odds = _set_gradient(state, _present_share(state.sensors, scales), step)
+    odds -= step_size.change_margin(control, is_changed)
+    weight = step_size.sample_weight(control, odds, step.learned)
+    noise = 0.0 if is_changed else weight * step_size.process_noise(control, step)
+    kalman.learn(state.filter, odds, weight, noise)
+    _update_mean_contributions(state, step)
     return True
 
 
 @subroutine
-def withdraw(state: Tempering, turn: Turn) -> None:
-    """A step cannot be retraced once others have followed it: going uphill runs away.
+def withdraw(state: Stacking, step: StepBuffers) -> None:
+    """Move the weights back towards their prior, if withdrawn labels have bent them against the counts.
 
-    So the weights stay, unless withdrawn labels have bent them against the counts, which are exact.
+    The label's own step cannot be undone once others have followed it: gradient ascent diverges.
     """
-    if turn.own < 0:
+    label = step.label_index
+    if label < 0:
         return
-    softmax(turn.log_masses, turn.spare)
-    by_shares = turn.spare[turn.own]
-    for place in range(len(turn.playing)):
-        turn.spare[place] = turn.log_masses[place]
-        for row in range(len(state.evidence)):
-            turn.spare[place] += state.filter.starts[row] * state.evidence[row, place]
-    softmax(turn.spare, turn.spare)
-    share = step_size.forgetting(
-        state.course[0], by_shares, turn.spare[turn.own], turn.probabilities[turn.own]
-    )
-    kalman.forget(state.filter, share)
+    logits = state.untrained_logits[: len(step.active)]
+    for index in range(len(logits)):
+        logits[index] = step.log_masses[index]
+        for column in range(len(state.evidence)):
+            logits[index] += state.filter.prior_means[column] * state.evidence[column, index]
+    by_shares, untrained = probability_of(step.log_masses, label), probability_of(logits, label)
+    share = step_size.reset_share(state.control[0], by_shares, untrained, step.probabilities[label])
+    kalman.move_towards_prior(state.filter, share)

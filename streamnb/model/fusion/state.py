@@ -1,172 +1,160 @@
-"""The state of fusion: the classes' shares, the weights that temper the sensors, and the latest labels."""
+"""Fusion as the model sees it: building, running, storing and loading the kernel's state."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+from numpy.typing import NDArray
 
 from streamnb.config.settings import ModelSettings
 from streamnb.errors import StateError
-from streamnb.model.fusion import kalman, recency
-from streamnb.model.fusion.buffers import CLASS, turn_scratch
-from streamnb.model.fusion.kalman import Filter, new_filter
-from streamnb.model.fusion.kernel import LOSS_COUNTS, LOSS_SUMS, Answers, FusionState, run_fusion
-from streamnb.model.fusion.recency import TRACES, Recency
-from streamnb.model.fusion.stacking import TEMPER, Tempering
-from streamnb.model.fusion.step_size import COURSE
-from streamnb.model.plan import SensorSpec
-from streamnb.model.sensors.base import Arrays, Lessons, Readings, Records, matching, stored, widened
-from streamnb.model.steps import Floats, Opinions, Scores
+from streamnb.fields.spec import SensorSpec, WeightPrior
+from streamnb.model.fusion import kalman
+from streamnb.model.fusion.buffers import ClassCounts, step_buffers
+from streamnb.model.fusion.kalman import KalmanFilter, new_filter
+from streamnb.model.fusion.kernel import Answers, FusionState, run_fusion
+from streamnb.model.fusion.recency import PRIOR_VARIANCES, TRACES, Recency, RecencyGate
+from streamnb.model.fusion.stacking import StackedSensor, Stacking
+from streamnb.model.fusion.step_size import StepSizeControl
+from streamnb.model.records import RecordArray, extended
+from streamnb.model.sensors.base import LogLikelihoods
+from streamnb.model.steps import Floats, Opinions, Scores, SliceSteps
+from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
+_META_FEATURE_PRIOR = WeightPrior(0.3, 0.1)
+_SHARES_PRIOR = WeightPrior(0.0, 0.3)
+_BIAS_PRIOR = WeightPrior(0.0, 1.0)
+_FEW_SENSORS = 4  # more repeat each other, so their priors shrink with the root of their number
 
-class _Start(NamedTuple):
-    """What is believed of a weight before any label, and where its evidence starts to be squashed."""
-
-    weight: float
-    variance: float
-    knee: float = 2.0
-
-
-# Sensors on one field share its evidence, so each starts well under Γ_opt's weight of 1.
-_USUAL_START = _Start(0.3, 0.1)
-_STARTS = {
-    "categorical": _Start(0.8, 4.0),  # alone on its field
-    "linear": _Start(0.3, 1.0),  # correlated numbers need large weights of opposite signs
-    "posterior": _Start(1.0, 0.2, knee=8.0),  # may well be calibrated already
-}
-_CUE_START = _Start(0.3, 0.1)
-_SHARES_START = _Start(0.0, 0.3)
-_BIAS_START = _Start(0.0, 1.0)
-_FEW_SENSORS = 4  # more repeat each other, so the starts shrink with the root of their number
-
-_STORED_CLASS = ["examples", "mass", "runs"]
+_STORED_CLASS_COUNTS = ["examples", "mass", "runs"]
 _MAX_STORED_COUNT = 2.0**53  # where floats stop counting
 
 
 class Fusion:
-    def __init__(self, sensors: list[SensorSpec], settings: ModelSettings) -> None:
-        cues = [f"{sensor.name}:{sensor.cue}" for sensor in sensors if sensor.cue]
-        self.names = [
-            *(sensor.name for sensor in sensors),
-            *cues,
-            "shares",
-        ]  # of the weights before the biases
-        self.classes = np.zeros(0, CLASS)
-        self._is_tempered = settings.fusion == "tempered"
-        self._follows_labels = self._is_tempered and settings.recent_labels
-        starts = [_STARTS.get(sensor.kind, _USUAL_START) for sensor in sensors]
-        self._tempers = np.zeros(len(sensors), TEMPER)
-        self._tempers["knee"] = [start.knee for start in starts]
-        self._tempers["cue"] = [sensor.cue_column for sensor in sensors]
-        self._tempers["reads_posterior"] = [
-            sensor.model == "posterior" and not sensor.settings.prior for sensor in sensors
-        ]
-        self._course = np.zeros(1, COURSE)
-        self._course["last_label"] = -1
-        self._record = np.zeros(1, recency.RECORD)
-        self._recent = new_filter(np.zeros(len(recency.VARIANCES)), np.array(recency.VARIANCES))
-        shrunk = np.array(starts + [_CUE_START] * len(cues)) / max(len(sensors) / _FEW_SENSORS, 1) ** 0.5
-        weights, variances, _ = np.vstack([shrunk, _SHARES_START]).T.copy()
-        self._assemble(new_filter(weights, variances), np.zeros((0, TRACES)))
+    """The classes' counts, the stacking weights, and the shift by recent labels."""
 
-    def _assemble(self, weights: Filter, traces: Floats) -> None:
+    def __init__(self, sensors: list[SensorSpec], settings: ModelSettings) -> None:
+        meta_features = [f"{sensor.name}:{sensor.meta_feature}" for sensor in sensors if sensor.meta_feature]
+        # Of the weights that come before the classes' biases.
+        self.weight_names = [*(sensor.name for sensor in sensors), *meta_features, "shares"]
+        self.classes: RecordArray[ClassCounts] = ClassCounts.zeros(0)
+        self._is_stacked = settings.fusion == "tempered"
+        self._follows_recent_labels = self._is_stacked and settings.recent_labels
+        self._sensors: RecordArray[StackedSensor] = StackedSensor.zeros(len(sensors))
+        self._sensors["soft_clip_scale"] = [sensor.weight_prior.soft_clip_scale for sensor in sensors]
+        self._sensors["meta_column"] = [sensor.meta_column for sensor in sensors]
+        self._sensors["includes_prior"] = [sensor.includes_prior for sensor in sensors]
+        self._control = StepSizeControl.array({"last_label": -1})
+        self._gate: RecordArray[RecencyGate] = RecencyGate.zeros(1)
+        self._recency_filter = new_filter(np.zeros(len(PRIOR_VARIANCES)), np.array(PRIOR_VARIANCES))
+        priors = [sensor.weight_prior for sensor in sensors] + [_META_FEATURE_PRIOR] * len(meta_features)
+        shrunk = np.array(priors) / max(len(sensors) / _FEW_SENSORS, 1) ** 0.5
+        means, variances, _ = np.vstack([shrunk, _SHARES_PRIOR]).T.copy()
+        self._assemble(new_filter(means, variances), np.zeros((0, TRACES)))
+
+    def _assemble(self, stacking_filter: KalmanFilter, traces: Floats) -> None:
         classes = len(self.classes)
+        evidence = np.zeros((len(self.weight_names), classes))
         self._state = FusionState(
-            self._is_tempered,
-            self._follows_labels,
+            self._is_stacked,
+            self._follows_recent_labels,
             self.classes,
-            Tempering(self._tempers, self._course, weights, np.zeros((len(self.names), classes))),
-            Recency(self._record, traces, self._recent),
-            turn_scratch(len(self._tempers), classes),
+            Stacking(self._sensors, self._control, stacking_filter, evidence, *np.zeros((2, classes))),
+            Recency(self._gate, traces, self._recency_filter, *np.zeros((3, classes))),
+            step_buffers(len(self._sensors), classes),
+            np.zeros(classes),
         )
 
     @property
-    def _filter(self) -> Filter:
-        return self._state.tempering.filter
+    def _filter(self) -> KalmanFilter:
+        return self._state.stacking.filter
 
     @property
-    def weights(self) -> Floats:
-        """Of the sensors."""
-        sensors = len(self._tempers)
-        return self._filter.weights[:sensors] if self._is_tempered else np.ones(sensors)
+    def sensor_weights(self) -> Floats:
+        sensors = len(self._sensors)
+        return self._filter.weights[:sensors] if self._is_stacked else np.ones(sensors)
 
     def add_class(self, is_declared: bool) -> None:
-        self.classes = widened(self.classes, 0)
+        self.classes = extended(self.classes, 0)
         self.classes["is_declared"][-1] = is_declared
-        weights = new_filter(np.array([_BIAS_START.weight]), np.array([_BIAS_START.variance]), self._filter)
-        self._assemble(weights, widened(self._state.recency.traces, 0))
+        with_bias = new_filter(np.array([_BIAS_PRIOR.mean]), np.array([_BIAS_PRIOR.variance]), self._filter)
+        self._assemble(with_bias, extended(self._state.recency.traces, 0))
 
-    def blank_readings(self, steps: int) -> Readings:
-        columns = len(self.names) - 1
-        return Readings(np.empty((steps, columns, len(self.classes))), np.empty((steps, len(self._tempers))))
-
-    def blank_answers(self, scored: int, opinions: bool) -> Answers:
-        sensors, classes = len(self._tempers), len(self.classes)
-        return Answers(
-            np.full((scored, classes), np.nan),
-            np.empty(scored, np.int64),
-            np.empty(scored, np.int64),
-            np.zeros((2, sensors)),
-            np.full((2, scored if opinions else 0, 1 + sensors, classes), np.nan),
+    def blank_likelihoods(self, steps: int) -> LogLikelihoods:
+        """Memory for the sensors to write to."""
+        columns = len(self.weight_names) - 1
+        return LogLikelihoods(
+            np.empty((steps, columns, len(self.classes))), np.empty((steps, len(self._sensors)))
         )
 
-    def run(self, lessons: Lessons, readings: Readings, answers: Answers, scored: int, frozen: bool) -> int:
-        return run_fusion(self._state, lessons, readings, answers, scored, frozen)
+    def blank_answers(self, scored: int, opinions: bool) -> Answers:
+        """Memory for `run` to write to."""
+        sensors, classes = len(self._sensors), len(self.classes)
+        return Answers(
+            np.full((scored, classes), np.nan),
+            *np.empty((2, scored), np.int64),
+            *np.zeros((2, sensors)),
+            *np.full((2, scored if opinions else 0, 1 + sensors, classes), np.nan),
+        )
+
+    def run(
+        self, steps: SliceSteps, likelihoods: LogLikelihoods, answers: Answers, row: int, frozen: bool
+    ) -> int:
+        """Carry out the steps, answering from `row` on, and return the next row."""
+        return run_fusion(self._state, steps, likelihoods, answers, row, frozen)
 
     def dump(self) -> Arrays:
         return {
-            "classes": _as_floats(self.classes[_STORED_CLASS]),
-            "course": _as_floats(self._course),
-            "record": _as_floats(self._record),
-            "voices": np.resize(self._tempers["voice"], len(self.names)),
+            "classes": records_to_floats(self.classes[_STORED_CLASS_COUNTS]),
+            "course": records_to_floats(self._control),
+            "record": records_to_floats(self._gate),
+            # Padded, so that the weights' names index it.
+            "voices": np.resize(self._sensors["mean_contribution"], len(self.weight_names)),
             "traces": self._state.recency.traces.copy(),
             **kalman.dump(self._filter, "tempering"),
-            **kalman.dump(self._recent, "recency"),
+            **kalman.dump(self._recency_filter, "recency"),
         }
 
-    def load(self, arrays: Arrays, kept: list[str]) -> None:
-        """Weights are matched by name. If those have changed, all are as free to move as at the start."""
-        classes = len(self.classes)
-        self.classes[_STORED_CLASS] = _as_records(arrays, "classes", self.classes[_STORED_CLASS], least=0)
-        self._course[:] = _as_records(arrays, "course", self._course, least=-1)
-        weights, covariance = kalman.read_stored(arrays, "tempering", len(kept) + classes)
-        now, then = matching(self.names, kept)
+    def load(self, arrays: Arrays, stored_names: list[str]) -> None:
+        """Take over the stored weights by name. If the names have changed, the covariance starts afresh."""
+        classes, names = len(self.classes), self.weight_names
+        counts = self.classes[_STORED_CLASS_COUNTS]
+        counts[:] = _stored_records(arrays, "classes", counts, least=0)
+        self._control[:] = _stored_records(arrays, "course", self._control, least=-1)
+        weights, covariance = kalman.read_stored(arrays, "tempering", len(stored_names) + classes)
+        now, then = match_names(names, stored_names)
         self._filter.weights[now] = weights[then]
-        self._filter.weights[len(self.names) :] = weights[len(kept) :]
-        voices = stored(arrays, "voices", (len(kept),))  # padded, to go by the weights' names
-        now, then = matching(self.names[: len(self._tempers)], kept)
-        self._tempers["voice"][now] = np.clip(voices[then], 0, _MAX_STORED_COUNT)
-        if kept == self.names:
+        self._filter.weights[len(names) :] = weights[len(stored_names) :]
+        mean_contributions = stored_array(arrays, "voices", (len(stored_names),))
+        now, then = match_names(names[: len(self._sensors)], stored_names)
+        self._sensors["mean_contribution"][now] = np.clip(mean_contributions[then], 0, _MAX_STORED_COUNT)
+        if stored_names == names:
             self._filter.covariance[:] = covariance
-        record = _as_records(arrays, "record", self._record, least=-_MAX_STORED_COUNT)
-        recent = kalman.read_stored(arrays, "recency", len(recency.VARIANCES))
-        traces = stored(arrays, "traces", (classes, TRACES))
+        gate = _stored_records(arrays, "record", self._gate, least=-_MAX_STORED_COUNT)
+        recent = kalman.read_stored(arrays, "recency", len(PRIOR_VARIANCES))
+        traces = stored_array(arrays, "traces", (classes, TRACES))
         if (np.abs(traces) > 1).any():
             raise StateError("the stored model's array `traces` is out of range")
-        if self._follows_labels:
-            self._recent.weights[:], self._recent.covariance[:] = recent
-            self._record[:], self._state.recency.traces[:] = record, traces
+        if self._follows_recent_labels:
+            self._recency_filter.weights[:], self._recency_filter.covariance[:] = recent
+            self._gate[:], self._state.recency.traces[:] = gate, traces
 
 
-def _as_floats(records: Records) -> Floats:
-    floats: Floats = structured_to_unstructured(records, np.dtype(np.float64), copy=True)
-    return floats
-
-
-def _as_records(arrays: Arrays, name: str, like: Records, least: float) -> Records:
-    floats = stored(arrays, name, (len(like), len(like.dtype.names or ())))
+def _stored_records(arrays: Arrays, name: str, like: Any, least: float) -> NDArray[Any]:
+    floats = stored_array(arrays, name, (len(like), len(like.dtype)))
     if ((floats < least) | (floats > _MAX_STORED_COUNT)).any():
         raise StateError(f"the stored model's array `{name}` is out of range")
-    records: Records = unstructured_to_structured(floats, like.dtype)
-    return records
+    return floats_to_records(floats, like.dtype)
 
 
 def as_scores(answers: Answers, opinions: bool) -> Scores:
-    fused = raw = None
-    if opinions:
-        shares = np.exp(
-            answers.opinions - np.fmax.reduce(answers.opinions, axis=-1, keepdims=True, initial=-np.inf)
-        )
-        shares /= np.nansum(shares, axis=-1, keepdims=True)
-        fused, raw = (Opinions(each[:, 0], each[:, 1:]) for each in shares)
-    return Scores(*answers[:3], answers.losses[LOSS_SUMS], answers.losses[LOSS_COUNTS], fused, raw)
+    if not opinions:
+        return Scores(*answers[:5])
+    return Scores(
+        *answers[:5], _opinions(answers.fused_opinion_logits), _opinions(answers.raw_opinion_logits)
+    )
+
+
+def _opinions(logits: Floats) -> Opinions:
+    shares = np.exp(logits - np.fmax.reduce(logits, axis=-1, keepdims=True, initial=-np.inf))
+    shares /= np.nansum(shares, axis=-1, keepdims=True)
+    return Opinions(shares[:, 0], shares[:, 1:])

@@ -1,1 +1,8 @@
-"""The sensor families."""
+"""The sensor families. Each is one module or package, registered here."""
+
+from streamnb.model.sensors.base import SensorFamily
+from streamnb.model.sensors.counts.family import CountSensors
+from streamnb.model.sensors.external import ExternalSensors
+from streamnb.model.sensors.gaussian.family import GaussianSensors
+
+FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors)

@@ -1,38 +1,47 @@
-"""The bank of sensors that pass on other classifiers' probabilities. They count nothing."""
+"""The family of sensors that pass on other classifiers' probabilities."""
 
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from streamnb.config import class_key
-from streamnb.model.plan import SensorSpec
-from streamnb.model.sensors.base import SILENT, Arrays, Lessons, Readings
-from streamnb.model.steps import Columns, Floats, Integers
+from streamnb.class_names import class_key
+from streamnb.config.settings import Limits
+from streamnb.fields.spec import SensorSpec
+from streamnb.model.sensors.base import SILENT, LogLikelihoods, SensorFamily
+from streamnb.model.steps import Columns, Floats, Integers, SliceSteps
+from streamnb.model.stored import Arrays
 
 # An outside 0 is taken as this, so that other evidence can still overrule it.
 SMALLEST_POSTERIOR = 1e-15
 
 
-class Posteriors:
-    """A sensor with no prior of its own reads as its posterior; fusion divides that by the class shares."""
+class ExternalSensors(SensorFamily):
+    """Sensors of `posterior` fields. They count nothing.
 
-    def __init__(self, sensors: dict[int, SensorSpec]) -> None:
-        self.names = [sensor.name for sensor in sensors.values()]
+    Each is divided by the prior that its classifier was trained under. If none is given, it gives the
+    posterior as it stands, and fusion divides that by the observed class shares.
+    """
+
+    NAME = "posteriors"
+    MODELS = ("posterior",)
+
+    def __init__(self, sensors: list[SensorSpec], limits: Limits) -> None:
+        super().__init__(sensors, limits)
         self._sensors = sensors
         self._keys: list[str] = []
 
-    def run(self, columns: Columns, lessons: Lessons, readings: Readings) -> None:
-        for column, sensor in self._sensors.items():
-            prior = sensor.settings.prior
+    def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
+        for sensor in self._sensors:
+            prior = sensor.training_prior
             classes = set(map(class_key, prior) if prior else self._keys)
             values = [_completed(value or {}, classes) for value in columns[sensor.feature.field]]
             shares = np.array([[value.get(key, 0.0) for key in self._keys] for value in values], np.float64)
-            readings.gains[:, column] = np.where(shares.any(axis=1), 1.0, SILENT)
+            likelihoods.evidence_scales[:, sensor.column] = np.where(shares.any(axis=1), 1.0, SILENT)
             logs = np.log(np.maximum(shares, SMALLEST_POSTERIOR))
-            readings.likelihoods[:, column] = self._over_prior(logs, prior) if prior else logs
+            likelihoods.values[:, sensor.column] = self._over_prior(logs, prior) if prior else logs
 
     def _over_prior(self, logs: Floats, prior: Mapping[str, float]) -> Floats:
-        """The outside classifier says nothing for or against a class that it was not trained on."""
+        """Log-posteriors less the log-prior, and 0 for a class that the classifier was not trained on."""
         shares = {class_key(label): share / sum(prior.values()) for label, share in prior.items()}
         own = np.array([shares.get(key, 1.0) for key in self._keys])
         return np.where([key in shares for key in self._keys], logs - np.log(own), 0.0)
@@ -46,7 +55,7 @@ class Posteriors:
     def dump(self) -> Arrays:
         return {}
 
-    def load(self, arrays: Arrays, kept: list[str], since: Mapping[str, int]) -> None:
+    def load(self, arrays: Arrays, stored_names: list[str], since: Mapping[str, int]) -> None:
         """There is nothing to load."""
 
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
@@ -54,7 +63,7 @@ class Posteriors:
 
 
 def _completed(shares: Mapping[str, float], classes: Collection[str]) -> Mapping[str, float]:
-    """A single score, or the top few, leaves the rest of 1 to the classes that it does not name."""
+    """A share for every class: a single score, or the top few, leaves the rest of 1 to the others."""
     total = sum(shares.values())
     unnamed = [key for key in classes if key not in shares]
     if not unnamed:

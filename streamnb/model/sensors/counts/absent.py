@@ -2,42 +2,67 @@
 
 For each class the sum is Σ log(1 − k/n), where k of its n documents have the word. Most words are rare,
 with k at or below a cut. The logarithm's series needs only the sums of their k, k², k³ and so on.
-The few others stand on a ladder, which lists the distinct k in order, and how many words have each.
+The few others are in a count-of-counts histogram: the distinct k in order, and how many words have each.
 So the cost depends on the length of a document, and not on how much has been learned.
 """
 
 import math
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamnb.model.jit import inlined, subroutine
+from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Floats
 
-# A ladder's three rows. Before the rungs stands their number, and before the sums of powers the cut.
-RUNGS, WORDS, POWERS = range(3)
-ROWS = 3
-TERMS = 12  # leave an error under 1e-12 for each word of a document
+TERMS = 12  # of the series: they leave an error under 1e-12 for each word of a document
 
-# The cut follows n upwards. It can come down only by a new build, so there is slack for withdrawals.
+# The cut follows n upwards. It can come down only by a rebuild, so there is slack for withdrawals.
 _CUT_SHARE = 1 / 16
 _MOST_CUT_SHARE = 1 / 8
-_LEAST_CUT = 16.0  # or a few withdrawals from a small class would cost a build
+_LEAST_CUT = 16.0  # or a few withdrawals from a small class would cost a rebuild
 
 
-def build_ladder(having: Floats, documents: float, powers: Floats | None = None) -> Floats:
-    """From each word's k. Given `powers` are kept, since their last digits depend on their history."""
-    rungs, words = np.unique(having[having > 0], return_counts=True)
-    if powers is None:
+class HistogramHeader(KernelRecord):
+    """The part of a histogram whose size is fixed."""
+
+    size: int  # the entries in use
+    cut: float
+    power_sums: Annotated[Floats, (np.float64, TERMS)]  # Σk, Σk², … over the rare words
+
+
+class HistogramEntry(KernelRecord):
+    """How many words are in exactly this many of a class's documents."""
+
+    documents: float
+    words: float
+
+
+class Histogram(NamedTuple):
+    """The words of one sensor and one class: the rare ones as sums, and an entry for each other k."""
+
+    header: RecordArray[HistogramHeader]  # one: numba cannot return a bare record in a tuple
+    entries: RecordArray[HistogramEntry]
+
+
+class BuiltHistogram(NamedTuple):
+    """A histogram's contents, as `build_histogram` works them out."""
+
+    cut: float
+    power_sums: Floats
+    documents: Floats
+    words: Floats
+
+
+def build_histogram(having: Floats, documents: float, stored_sums: Floats | None = None) -> BuiltHistogram:
+    """From each word's k. A stored cut and power sums are kept: their last digits depend on their history."""
+    distinct, words = np.unique(having[having > 0], return_counts=True)
+    if stored_sums is None:
         cut = _cut_for(documents)
-        sums = words[rungs <= cut] @ rungs[rungs <= cut, None] ** np.arange(1, TERMS + 1)
-        powers = np.concatenate([[cut], sums])
-    common = rungs > powers[0]
-    count = int(np.count_nonzero(common))
-    ladder = np.zeros((ROWS, 1 + max(count, TERMS)))
-    ladder[RUNGS, 0] = count
-    ladder[:POWERS, 1 : 1 + count] = rungs[common], words[common]
-    ladder[POWERS, : 1 + TERMS] = powers
-    return ladder
+        power_sums = words[distinct <= cut] @ distinct[distinct <= cut, None] ** np.arange(1, TERMS + 1)
+    else:
+        cut, power_sums = stored_sums[0], stored_sums[1:]
+    return BuiltHistogram(cut, power_sums, distinct[distinct > cut], words[distinct > cut].astype(np.float64))
 
 
 @inlined
@@ -48,95 +73,104 @@ def _cut_for(documents: float) -> float:
 
 @inlined
 def cut_holds(cut: float, documents: float) -> bool:
+    """Whether the series is still accurate for a class of this many documents."""
     return cut == 0 or 0 < cut <= documents * _MOST_CUT_SHARE
 
 
 @inlined
-def _move_powers(powers: Floats, before: float, after: float, words: float) -> None:
+def _move_power_sums(power_sums: Floats, before: float, after: float, words: float) -> None:
     old, new = words, words
-    for term in range(1, TERMS + 1):
+    for term in range(TERMS):
         old, new = old * before, new * after
-        powers[term] += new - old
+        power_sums[term] += new - old
 
 
 @inlined
-def _rung_below(rungs: Floats, having: float) -> int:
-    """The highest rung at or below `having`, or 0."""
-    low, length = 0, int(rungs[0]) + 1
+def _entry_at_or_below(histogram: Histogram, having: float) -> int:
+    """The last entry whose k is at most `having`, or -1."""
+    low, length = -1, histogram.header[0].size + 1
     while length > 1:
         half = length >> 1
-        low += half if rungs[np.uint64(low + half)] <= having else 0
+        low += half if histogram.entries[np.uint64(low + half)].documents <= having else 0
         length -= half
     return low
 
 
-@subroutine
-def _insert(rungs: Floats, words: Floats, place: int, having: float) -> None:
-    rungs[0] += 1
-    for rung in range(int(rungs[0]), place, -1):
-        rungs[rung], words[rung] = rungs[rung - 1], words[rung - 1]
-    rungs[place], words[place] = having, 1.0
+@inlined
+def _copy_entry(target: HistogramEntry, source: HistogramEntry) -> None:
+    target.documents, target.words = source.documents, source.words
 
 
 @subroutine
-def _delete(rungs: Floats, words: Floats, place: int) -> None:
-    for rung in range(place, int(rungs[0])):
-        rungs[rung], words[rung] = rungs[rung + 1], words[rung + 1]
-    rungs[0] -= 1
+def _insert(histogram: Histogram, position: int, having: float) -> None:
+    header, entries = histogram.header[0], histogram.entries
+    for entry in range(header.size, position, -1):
+        _copy_entry(entries[entry], entries[entry - 1])
+    entries[position].documents, entries[position].words = having, 1.0
+    header.size += 1
+
+
+@subroutine
+def _delete(histogram: Histogram, position: int) -> None:
+    header, entries = histogram.header[0], histogram.entries
+    header.size -= 1
+    for entry in range(position, header.size):
+        _copy_entry(entries[entry], entries[entry + 1])
 
 
 @inlined
-def _move_rung(rungs: Floats, words: Floats, having: float, change: int) -> None:
-    place, target = _rung_below(rungs, having), having + change
-    beside = place + change
-    has_rung = 0 < beside <= rungs[0] and rungs[beside] == target
-    was_alone = place > 0 and words[place] == 1
-    if was_alone and not has_rung:
-        rungs[place] = target
+def _move_between_entries(histogram: Histogram, having: float, change: int) -> None:
+    entries, position, target = histogram.entries, _entry_at_or_below(histogram, having), having + change
+    beside = position + change
+    has_target = 0 <= beside < histogram.header[0].size and entries[beside].documents == target
+    was_alone = position >= 0 and entries[position].words == 1
+    if was_alone and not has_target:
+        entries[position].documents = target
         return
-    if place > 0:
-        words[place] -= 1
-    if has_rung:
-        words[beside] += 1
+    if position >= 0:
+        entries[position].words -= 1
+    if has_target:
+        entries[beside].words += 1
     else:
-        _insert(rungs, words, max(place, beside), target)
+        _insert(histogram, max(position, beside), target)
     if was_alone:
-        _delete(rungs, words, place)
+        _delete(histogram, position)
 
 
 @inlined
-def move_word(ladder: Floats, having: float, change: int) -> None:
-    """A word that `having` documents had is in one more or one fewer. `settle` after a document's words."""
-    cut, target = ladder[POWERS, 0], having + change
+def move_word(histogram: Histogram, having: float, change: int) -> None:
+    """Put a word that `having` documents had in one more or one fewer. Call `raise_cut` after a document."""
+    cut, target = histogram.header[0].cut, having + change
     if having <= cut:
-        _move_powers(ladder[POWERS], having, target if target <= cut else 0.0, 1.0)
+        _move_power_sums(histogram.header[0].power_sums, having, target if target <= cut else 0.0, 1.0)
     if max(having, target) > cut:
-        _move_rung(ladder[RUNGS], ladder[WORDS], having, change)
+        _move_between_entries(histogram, having, change)
 
 
 @subroutine
-def settle(ladder: Floats, documents: float) -> None:
-    """Raise the cut, and take the words that are now rare off the ladder."""
-    rungs, words, powers = ladder[RUNGS], ladder[WORDS], ladder[POWERS]
-    powers[0] = max(powers[0], _cut_for(documents))
-    while rungs[0] > 0 and rungs[1] <= powers[0]:
-        _move_powers(powers, 0.0, rungs[1], words[1])
-        _delete(rungs, words, np.int64(1))  # type: ignore[arg-type]
+def raise_cut(histogram: Histogram, documents: float) -> None:
+    """Let the cut follow the class's size, and move the words that are now rare into the power sums."""
+    header, entries = histogram.header[0], histogram.entries
+    header.cut = max(header.cut, _cut_for(documents))
+    while header.size > 0 and entries[0].documents <= header.cut:
+        _move_power_sums(header.power_sums, 0.0, entries[0].documents, entries[0].words)
+        _delete(histogram, np.int64(0))  # type: ignore[arg-type]
 
 
 @subroutine
-def ladder_sum(ladder: Floats, documents: float, added: float, if_none: float) -> float:
+def absent_sum(histogram: Histogram, documents: float, added: float, if_none: float) -> float:
     """Σ log((documents − k + added) / (documents + added)) over words; `if_none` where k is all of them."""
     if documents <= 0:
         return 0.0
     scale, total, product = 1 / (documents + added), 0.0, 1.0
     for term in range(TERMS, 0, -1):
-        total = (total - ladder[POWERS, term] / term) * scale
-    for rung in range(1, int(ladder[RUNGS, 0]) + 1):
-        lacking = documents - ladder[RUNGS, rung]
+        total = (total - histogram.header[0].power_sums[term - 1] / term) * scale
+    for position in range(histogram.header[0].size):
+        entry = histogram.entries[position]
+        lacking = documents - entry.documents
         factor = (lacking + added if lacking > 0 else if_none) * scale
-        if ladder[WORDS, rung] > 1:
-            total += ladder[WORDS, rung] * math.log(factor)
+        if entry.words > 1:
+            total += entry.words * math.log(factor)
         else:
             product *= factor
             if product < 1e-100:

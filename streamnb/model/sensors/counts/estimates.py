@@ -1,84 +1,56 @@
 """The mathematics of the sensors that count tokens: from counts to log-likelihoods."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model.features.bags import Hashes
 from streamnb.model.jit import inlined
-from streamnb.model.sensors.base import Records
+from streamnb.model.records import RecordArray
 from streamnb.model.sensors.counts import absent
+from streamnb.model.sensors.counts.state import (
+    HALF_INSTANCE,
+    LIDSTONE,
+    M_ESTIMATE,
+    MULTINOMIAL,
+    ClassTotals,
+    Counts,
+    CountSensor,
+    KnownTokens,
+    histogram_of,
+)
 from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS
 from streamnb.model.steps import Floats
 
-MULTINOMIAL, BERNOULLI, TREE = range(3)
-LIDSTONE, M_ESTIMATE, HALF_INSTANCE, BALANCED = range(4)
-
-COUNTER = np.dtype(
-    [
-        ("column", np.int64),  # among all the model's sensors
-        ("feature", np.int64),
-        ("model", np.int64),
-        ("smoothing", np.int64),
-        ("alpha", np.float64),  # or m, where 0 stands for the number of values
-        ("p", np.float64),  # 0 stands for uniform
-        ("tfidf", np.int64),
-        ("cue", np.int64),
-        ("cue_column", np.int64),
-        ("ladder", np.int64),
-        ("since", np.int64),
-        ("vocabulary", np.int64),
-    ]
-)
-
-# Of one sensor and one class.
-TOTAL = np.dtype(
-    [
-        ("documents", np.float64),
-        ("tokens", np.float64),
-        ("ladder_sum", np.float64),  # kept until the class learns or its smoothing changes
-        ("ladder_added", np.float64),  # the smoothing that it was taken with, or STALE
-    ]
-)
-STALE = -1.0
-
-SMALLEST_PSEUDO_COUNT = 1e-100
-
-
-class Known(NamedTuple):
-    """The tokens of an event that a sensor has counts for."""
-
-    cells: Floats  # the whole table
-    slots: Hashes
-    amounts: Floats
+_SMALLEST_PSEUDO_COUNT = 1e-100
 
 
 @inlined
-def balanced_rate(counter: Any, totals: Records) -> float:
+def balanced_rate(sensor: CountSensor, totals: RecordArray[ClassTotals]) -> float:
     """The pseudo-count for each token or document of a class.
 
     Smoothing in proportion to a class's size keeps rare words from speaking for small classes.
     """
     size, classes = 0.0, 0
     for total in totals:
-        size += total.tokens if counter.model == MULTINOMIAL else total.documents
+        size += total.tokens if sensor.model == MULTINOMIAL else total.documents
         classes += total.documents > 0
-    # Four bits of it are kept, so that it seldom changes and the ladders' sums stay valid.
-    bits = np.float64(counter.alpha * max(classes, 1) / max(size, 1.0)).view(np.uint64)
+    # Four bits of it are kept, so that it seldom changes and Bernoulli's cached sums stay valid.
+    bits = np.float64(sensor.alpha * max(classes, 1) / max(size, 1.0)).view(np.uint64)
     return float(np.uint64(bits >> np.uint64(48) << np.uint64(48)).view(np.float64))
 
 
 @inlined
-def smoothing(counter: Any, size: float, values: float, rate: float) -> tuple[float, float, float]:
+def smoothing(sensor: CountSensor, size: float, values: float, rate: float) -> tuple[float, float, float]:
     """What is added to a count, what a count of 0 is taken as, and what is added to their total `size`."""
-    if counter.smoothing == HALF_INSTANCE:
+    if sensor.smoothing == HALF_INSTANCE:
         return 0.0, 0.5, 0.0 if size > 0 else 0.5 * values
-    if counter.smoothing == M_ESTIMATE:
-        m = counter.alpha or values
-        added = max(m * (counter.p or 1 / values), SMALLEST_PSEUDO_COUNT)
-        return added, added, max(m, 1.0001 * SMALLEST_PSEUDO_COUNT)
-    added = counter.alpha if counter.smoothing == LIDSTONE else rate * max(size, 1.0)
+    if sensor.smoothing == M_ESTIMATE:
+        m = sensor.alpha or values
+        added = max(m * (sensor.p or 1 / values), _SMALLEST_PSEUDO_COUNT)
+        return added, added, max(m, 1.0001 * _SMALLEST_PSEUDO_COUNT)
+    added = (
+        max(sensor.alpha, _SMALLEST_PSEUDO_COUNT) if sensor.smoothing == LIDSTONE else rate * max(size, 1.0)
+    )
     return added, added, added * values
 
 
@@ -88,8 +60,8 @@ def _smoothed(count: float, added: float, if_none: float) -> float:
 
 
 @inlined
-def weigh_by_rarity(totals: Records, known: Known) -> None:
-    """TF-IDF. It acts only when scoring, so that what is counted does not depend on the model."""
+def weigh_by_rarity(totals: RecordArray[ClassTotals], known: KnownTokens) -> None:
+    """Weigh the known tokens by IDF. Only scoring does, so what is counted does not depend on the model."""
     documents = 0.0
     for total in totals:
         documents += total.documents
@@ -99,15 +71,20 @@ def weigh_by_rarity(totals: Records, known: Known) -> None:
 
 
 @inlined
-def multinomial(counter: Any, totals: Records, known: Known, likelihoods: Floats) -> float:
-    """Returns how many tokens spoke. Factors are multiplied up, since a log costs twenty products."""
-    rate = balanced_rate(counter, totals)
+def multinomial(
+    sensor: CountSensor, totals: RecordArray[ClassTotals], known: KnownTokens, likelihoods: Floats
+) -> float:
+    """Write Multinomial's log-likelihoods, and return the known tokens' total amount.
+
+    Factors are multiplied up before their log is taken, since a log costs twenty products.
+    """
+    rate = balanced_rate(sensor, totals)
     length = 0.0
     for amount in known.amounts:
         length += amount
     for label in range(len(totals)):
         size, column = totals[label].tokens, np.uint64(COUNTS + label)
-        added, if_none, added_in_all = smoothing(counter, size, float(counter.vocabulary), rate)
+        added, if_none, added_in_all = smoothing(sensor, size, float(sensor.vocabulary), rate)
         total, product = 0.0, 1.0
         for token in range(len(known.slots)):
             factor = max(_smoothed(known.cells[known.slots[token], column], added, if_none), 1e-100)
@@ -125,21 +102,26 @@ def multinomial(counter: Any, totals: Records, known: Known, likelihoods: Floats
 
 
 @inlined
-def bernoulli(counter: Any, totals: Records, ladders: Floats, known: Known, likelihoods: Floats) -> float:
-    """As if every word were absent, and then put right for those that are present."""
-    rate = balanced_rate(counter, totals)
+def bernoulli(counts: Counts, number: int, known: KnownTokens, likelihoods: Floats) -> float:
+    """Write Bernoulli's log-likelihoods, and return the number of known words.
+
+    It starts from the sum with every word absent, and corrects that for the words that are present.
+    """
+    sensor, totals = counts.sensors[number], counts.totals[number]
+    rate = balanced_rate(sensor, totals)
     for label in range(len(totals)):
         sums, column = totals[label], np.uint64(COUNTS + label)
         documents = sums.documents
-        added, if_none, added_in_all = smoothing(counter, documents, 2.0, rate)
-        added_lacking = 0.0 if counter.smoothing == HALF_INSTANCE else added_in_all - added
+        added, if_none, added_in_all = smoothing(sensor, documents, 2.0, rate)
+        added_lacking = 0.0 if sensor.smoothing == HALF_INSTANCE else added_in_all - added
         if_none_lacking = added_lacking or if_none
-        if sums.ladder_added != added_lacking:
-            sums.ladder_sum = absent.ladder_sum(ladders[label], documents, added_lacking, if_none_lacking)
-            sums.ladder_added = added_lacking
+        if sums.absent_sum_added != added_lacking:
+            histogram = histogram_of(counts, sensor, label)
+            sums.absent_sum = absent.absent_sum(histogram, documents, added_lacking, if_none_lacking)
+            sums.absent_sum_added = added_lacking
         whole = documents + added_in_all
         unseen = (added if documents > 0 else whole - if_none_lacking) / whole
-        total, product = sums.ladder_sum + counter.vocabulary * math.log1p(-min(unseen, 1 - 1e-16)), 1.0
+        total, product = sums.absent_sum + sensor.vocabulary * math.log1p(-min(unseen, 1 - 1e-16)), 1.0
         for slot in known.slots:
             having = known.cells[slot, column]
             lacking = _smoothed(documents - having, added_lacking, if_none_lacking)
@@ -151,8 +133,10 @@ def bernoulli(counter: Any, totals: Records, ladders: Floats, known: Known, like
 
 
 @inlined
-def tree(counter: Any, totals: Records, known: Known, likelihoods: Floats) -> float:
-    """Nested bins, coarsest first: the class shares in each bin are shrunk towards those of its parent."""
+def nested_bins(
+    sensor: CountSensor, totals: RecordArray[ClassTotals], known: KnownTokens, likelihoods: Floats
+) -> float:
+    """Write the log-likelihoods of a number: each bin's class shares are shrunk towards its parent's."""
     documents = 0.0
     for total in totals:
         documents += total.documents
@@ -160,6 +144,6 @@ def tree(counter: Any, totals: Records, known: Known, likelihoods: Floats) -> fl
         overall = share = max(totals[label].documents, 0.5) / max(documents, 1.0)
         for slot in known.slots:
             count, in_bin = known.cells[slot, COUNTS + label], known.cells[slot, DOCUMENTS]
-            share = (count + counter.alpha * share) / (in_bin + counter.alpha)
+            share = (count + sensor.alpha * share) / (in_bin + sensor.alpha)
         likelihoods[label] = math.log(share / overall)
     return 1.0

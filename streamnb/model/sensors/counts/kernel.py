@@ -1,4 +1,4 @@
-"""The kernel that reads, counts and uncounts tokens, step by step."""
+"""The kernel that scores, counts and uncounts tokens, step by step."""
 
 import math
 from typing import NamedTuple
@@ -7,9 +7,18 @@ import numpy as np
 
 from streamnb.model.features.bags import MISSING, Bags, Hashes
 from streamnb.model.jit import inlined, kernel, prefetch, subroutine
-from streamnb.model.sensors.base import SILENT, Lessons, Readings, Records
+from streamnb.model.sensors.base import SILENT, LogLikelihoods
 from streamnb.model.sensors.counts import absent, estimates, meta_features
-from streamnb.model.sensors.counts.estimates import BERNOULLI, MULTINOMIAL, STALE, Known
+from streamnb.model.sensors.counts.state import (
+    BERNOULLI,
+    LENGTH,
+    MULTINOMIAL,
+    PEAK,
+    STALE,
+    Counts,
+    KnownTokens,
+    histogram_of,
+)
 from streamnb.model.sensors.counts.table import (
     COUNTS,
     DOCUMENTS,
@@ -22,86 +31,75 @@ from streamnb.model.sensors.counts.table import (
     probe,
     vacate,
 )
-from streamnb.model.steps import LEARN, UNLEARN, Floats
+from streamnb.model.steps import LEARN, UNLEARN, Floats, SliceSteps
 
 # What is left of a fraction that was added and then subtracted is rounding, not a count.
 _RESIDUE = 1e-9
 
-ROOM = np.dtype(
-    [
-        ("rows", np.int64),
-        ("most_rows", np.int64),  # above this, rare tokens are evicted after the step
-        ("admitted_rows", np.int64),  # above this, new tokens are not even counted
-        ("most_vocabulary", np.int64),
-        ("crowded", np.int64),  # a limit has been passed
-        ("tokens", np.int64),  # of the step that the kernel stopped at for lack of room
-        ("cut_too_high", np.int64),  # that step would unlearn more than a ladder has slack for
-    ]
-)
-
-
-class Counts(NamedTuple):
-    table: Table
-    counters: Records  # of COUNTER
-    totals: Records  # counters × classes, of TOTAL
-    ladders: Floats  # Bernoulli counters × classes × absent.ROWS × rungs
-    room: Records  # one ROOM
-
 
 class Bag(NamedTuple):
+    """The distinct tokens that one sensor reads in one step."""
+
     hashes: Hashes
     amounts: Floats
-    slots: Hashes  # where each token is, or the empty slot that its search ended at
+    slots: Hashes  # how far each token's search has come: to its row, or to the empty slot that it would take
 
 
-class CountScratch(NamedTuple):
+class CountBuffers(NamedTuple):
+    """Memory for a `Bag`'s slots and for `KnownTokens`, each as long as the largest bag."""
+
     slots: Hashes
     known_slots: Hashes
     known_amounts: Floats
 
 
+def count_buffers(tokens: int) -> CountBuffers:
+    return CountBuffers(np.empty(tokens, np.uint64), np.empty(tokens, np.uint64), np.empty(tokens))
+
+
 @inlined
-def _look_up(table: Table, sensor: int, bag: Bag, scratch: CountScratch) -> int:
-    """Fill `bag.slots`, gather the known tokens, and return how many those are."""
-    keys, base, known = table.keys, first_key(sensor), np.uint64(0)
+def _look_up(table: Table, number: int, bag: Bag, buffers: CountBuffers) -> KnownTokens:
+    """Fill `bag.slots`, and gather the tokens that have a row."""
+    keys, base, known = table.keys, first_key(number), np.uint64(0)
     for token in range(len(bag.hashes)):
         bag.slots[token] = home_slot(keys, base + bag.hashes[token])
         prefetch(keys, bag.slots[token])
         prefetch(keys, bag.slots[token] + np.uint64(1))  # the rest of its row, and the next place to look
     for token in range(len(bag.hashes)):
         slot = bag.slots[token] = probe(keys, base + bag.hashes[token], bag.slots[token])
-        scratch.known_slots[known], scratch.known_amounts[known] = slot, bag.amounts[token]
+        buffers.known_slots[known], buffers.known_amounts[known] = slot, bag.amounts[token]
         known += np.uint64(keys[slot, KEY] != EMPTY)
-    return int(np.int64(known))
+    found = int(np.int64(known))
+    return KnownTokens(table.cells, buffers.known_slots[:found], buffers.known_amounts[:found])
 
 
 @inlined
-def _read(counts: Counts, sensor: int, known: Known, likelihoods: Floats) -> float:
-    """Returns the gain: evidence grows with the root of the number of tokens, not with their number."""
-    counter, totals = counts.counters[sensor], counts.totals[sensor]
-    if counter.model == BERNOULLI and counter.vocabulary > 0:
-        spoke = estimates.bernoulli(counter, totals, counts.ladders[counter.ladder], known, likelihoods)
+def _score(counts: Counts, number: int, known: KnownTokens, likelihoods: Floats) -> float:
+    """Write the log-likelihoods, and return the evidence scale: 1 over the root of the tokens known."""
+    sensor, totals = counts.sensors[number], counts.totals[number]
+    if sensor.model == BERNOULLI and sensor.vocabulary > 0:
+        tokens = estimates.bernoulli(counts, number, known, likelihoods)
     elif len(known.slots) == 0:
         return SILENT
-    elif counter.model == MULTINOMIAL:
-        if counter.tfidf:
+    elif sensor.model == MULTINOMIAL:
+        if sensor.tfidf:
             estimates.weigh_by_rarity(totals, known)
-        spoke = estimates.multinomial(counter, totals, known, likelihoods)
+        tokens = estimates.multinomial(sensor, totals, known, likelihoods)
     else:
-        spoke = estimates.tree(counter, totals, known, likelihoods)
+        tokens = estimates.nested_bins(sensor, totals, known, likelihoods)
     classes = 0
     for total in totals:
         classes += total.documents > 0
-    return 1 / math.sqrt(max(spoke, 1.0)) if classes > 1 and spoke > 0 else 0.0
+    return 1 / math.sqrt(max(tokens, 1.0)) if classes > 1 and tokens > 0 else 0.0
 
 
 @inlined
-def _count(counts: Counts, sensor: int, bag: Bag, label: int) -> None:
-    counter, total, room = counts.counters[sensor], counts.totals[sensor, label], counts.room[0]
+def _count(counts: Counts, number: int, bag: Bag, label: int) -> None:
+    sensor, total, capacity = counts.sensors[number], counts.totals[number][label], counts.capacity[0]
     keys, cells = counts.table
-    base, column, tokens, new = first_key(sensor), np.uint64(COUNTS + label), 0.0, 0
-    is_bernoulli, admitted = counter.model == BERNOULLI, room.admitted_rows - room.rows
-    ladder = counts.ladders[counter.ladder, label]
+    base, column, tokens, new = first_key(number), np.uint64(COUNTS + label), 0.0, 0
+    is_bernoulli, admitted = sensor.model == BERNOULLI, capacity.admitted_rows - capacity.rows
+    histogram = histogram_of(counts, sensor, label)
     for token in range(len(bag.hashes)):
         key = base + bag.hashes[token]
         slot = probe(keys, key, bag.slots[token])  # an earlier token may have taken the empty slot
@@ -112,104 +110,109 @@ def _count(counts: Counts, sensor: int, bag: Bag, label: int) -> None:
         new += is_new
         amount = 1.0 if is_bernoulli else bag.amounts[token]
         if is_bernoulli:
-            absent.move_word(ladder, cells[slot, column], np.int64(1))  # type: ignore[arg-type]
+            absent.move_word(histogram, cells[slot, column], np.int64(1))  # type: ignore[arg-type]
         cells[slot, DOCUMENTS] += 1
         cells[slot, column] += amount
         tokens += amount
-    total.documents, total.tokens, total.ladder_added = total.documents + 1, total.tokens + tokens, STALE
+    total.documents, total.tokens, total.absent_sum_added = total.documents + 1, total.tokens + tokens, STALE
     if is_bernoulli:
-        absent.settle(ladder, total.documents)
-    counter.vocabulary += new
-    room.rows += new
-    room.crowded |= counter.vocabulary > room.most_vocabulary or room.rows > room.most_rows
+        absent.raise_cut(histogram, total.documents)
+    sensor.vocabulary += new
+    capacity.rows += new
+    capacity.needs_eviction |= (
+        sensor.vocabulary > capacity.most_vocabulary or capacity.rows > capacity.most_rows
+    )
 
 
 @inlined
-def _less(count: float, amount: float) -> float:
+def _subtract(count: float, amount: float) -> float:
     return count - amount if count - amount > _RESIDUE * min(amount, 1.0) else 0.0
 
 
 @subroutine
-def _uncount(counts: Counts, sensor: int, bag: Bag, label: int) -> None:
-    counter, totals = counts.counters[sensor], counts.totals[sensor]
+def _uncount(counts: Counts, number: int, bag: Bag, label: int) -> None:
+    sensor, totals = counts.sensors[number], counts.totals[number]
     keys, cells = counts.table
-    ladder, total = counts.ladders[counter.ladder, label], totals[label]
+    histogram, total = histogram_of(counts, sensor, label), totals[label]
     for token in range(len(bag.hashes)):
-        key = first_key(sensor) + bag.hashes[token]
+        key = first_key(number) + bag.hashes[token]
         slot = probe(keys, key, home_slot(keys, key))
         count = cells[slot, COUNTS + label]
         if count == 0:  # evicted or forgotten since
             continue
-        if counter.model == BERNOULLI:
-            absent.move_word(ladder, count, np.int64(-1))  # type: ignore[arg-type]
-        cells[slot, COUNTS + label] = _less(count, 1.0 if counter.model == BERNOULLI else bag.amounts[token])
-        total.tokens = _less(total.tokens, count - cells[slot, COUNTS + label])
+        if sensor.model == BERNOULLI:
+            absent.move_word(histogram, count, np.int64(-1))  # type: ignore[arg-type]
+        cells[slot, COUNTS + label] = _subtract(
+            count, 1.0 if sensor.model == BERNOULLI else bag.amounts[token]
+        )
+        total.tokens = _subtract(total.tokens, count - cells[slot, COUNTS + label])
         remaining = 0.0
         for other in range(len(totals)):
             remaining += cells[slot, COUNTS + other]
         # Counts outlast their documents only after forgetting, which has shrunk both.
-        cells[slot, DOCUMENTS] = _less(cells[slot, DOCUMENTS], 1.0) or min(remaining, 1.0)
+        cells[slot, DOCUMENTS] = _subtract(cells[slot, DOCUMENTS], 1.0) or min(remaining, 1.0)
         if remaining == 0:
             vacate(keys, slot)
-            counter.vocabulary -= 1
-            counts.room[0].rows -= 1
-    total.documents, total.ladder_added = _less(total.documents, 1.0), STALE
-    if counter.model == BERNOULLI:
-        absent.settle(ladder, total.documents)
+            sensor.vocabulary -= 1
+            counts.capacity[0].rows -= 1
+    total.documents, total.absent_sum_added = _subtract(total.documents, 1.0), STALE
+    if sensor.model == BERNOULLI:
+        absent.raise_cut(histogram, total.documents)
 
 
 @inlined
-def _has_room(counts: Counts, bags: Bags, lessons: Lessons, step: int, scratch: CountScratch) -> bool:
-    room, tokens, fits = counts.room[0], 0, True
-    changes = lessons.actions[step] & (LEARN | UNLEARN)
-    for sensor, counter in enumerate(counts.counters):
-        start, end = bags.spans[step, counter.feature, 0], bags.spans[step, counter.feature, 1]
-        size = 0 if start == MISSING else end - start
+def _fits(counts: Counts, bags: Bags, steps: SliceSteps, step: int, buffers: CountBuffers) -> bool:
+    """Whether the step can run in the memory that is there. If not, `counts.capacity` says what it needs."""
+    capacity, tokens, fits = counts.capacity[0], 0, True
+    changes, label = steps.actions[step] & (LEARN | UNLEARN), steps.labels[step]
+    for number, sensor in enumerate(counts.sensors):
+        span = bags.spans[step][sensor.feature]
+        size = 0 if span.start == MISSING else span.end - span.start
         tokens += size
-        fits &= size <= len(scratch.slots)
-        if changes and counter.model == BERNOULLI:
-            ladder = counts.ladders[counter.ladder, lessons.labels[step]]
-            rungs = ladder[absent.RUNGS, 0]
-            fits &= rungs + min(size, rungs + 1) + 2 <= ladder.shape[1]
-            left = counts.totals[sensor, lessons.labels[step]].documents - 1
-            room.cut_too_high |= changes >= UNLEARN and not absent.cut_holds(ladder[absent.POWERS, 0], left)
-    room.tokens = tokens
+        fits &= size <= len(buffers.slots)
+        if changes and sensor.model == BERNOULLI:
+            histogram = histogram_of(counts, sensor, label)
+            header = histogram.header[0]
+            fits &= header.size + min(size, header.size + 1) + 1 <= len(histogram.entries)
+            left = counts.totals[number][label].documents - 1
+            capacity.needs_lower_cut |= changes >= UNLEARN and not absent.cut_holds(header.cut, left)
+    capacity.needed_tokens = tokens
     if changes:
-        fits &= min(room.rows + tokens, room.admitted_rows) <= MAX_LOAD * len(counts.table.keys)
-    return fits and not room.cut_too_high
+        fits &= min(capacity.rows + tokens, capacity.admitted_rows) <= MAX_LOAD * len(counts.table.keys)
+    return fits and not capacity.needs_lower_cut
 
 
 @kernel
-def run_counters(
-    counts: Counts, bags: Bags, lessons: Lessons, readings: Readings, first: int, scratch: CountScratch
+def run_counts(
+    counts: Counts,
+    bags: Bags,
+    steps: SliceSteps,
+    likelihoods: LogLikelihoods,
+    first: int,
+    buffers: CountBuffers,
 ) -> int:
-    """Carry out steps from `first` on, and return the first that must wait for room or for an eviction."""
-    for step in range(first, len(lessons.actions)):
-        if counts.room[0].crowded or not _has_room(counts, bags, lessons, step, scratch):
+    """Carry out steps from `first` on, and return the first that must wait for memory or for an eviction."""
+    for step in range(first, len(steps.actions)):
+        if counts.capacity[0].needs_eviction or not _fits(counts, bags, steps, step, buffers):
             return step
-        action, label = lessons.actions[step], lessons.labels[step]
-        for sensor in range(len(counts.counters)):
-            counter = counts.counters[sensor]
-            start, end = bags.spans[step, counter.feature, 0], bags.spans[step, counter.feature, 1]
-            if start == MISSING:
-                readings.gains[step, counter.column] = SILENT
+        action, label, values = steps.actions[step], steps.labels[step], likelihoods.values[step]
+        for number in range(len(counts.sensors)):
+            sensor = counts.sensors[number]
+            span = bags.spans[step][sensor.feature]
+            if span.start == MISSING:
+                likelihoods.evidence_scales[step, sensor.column] = SILENT
                 continue
-            bag = Bag(bags.hashes[start:end], bags.amounts[start:end], scratch.slots)
-            is_current = lessons.epochs[step] >= counter.since
+            bag = Bag(bags.hashes[span.start : span.end], bags.amounts[span.start : span.end], buffers.slots)
+            is_current = steps.epochs[step] >= sensor.since
             if action & UNLEARN and is_current:
-                _uncount(counts, sensor, bag, label)
-            found = _look_up(counts.table, sensor, bag, scratch)
-            known = Known(counts.table.cells, scratch.known_slots[:found], scratch.known_amounts[:found])
-            likelihoods = readings.likelihoods[step, counter.column]
-            gain = readings.gains[step, counter.column] = _read(counts, sensor, known, likelihoods)
-            if gain > 0 and counter.cue == meta_features.PEAK:
-                meta_features.peak(
-                    counts.totals[sensor], known, readings.likelihoods[step, counter.cue_column]
-                )
-            if gain > 0 and counter.cue == meta_features.LENGTH:
-                meta_features.length(
-                    counts.totals[sensor], bag.amounts, readings.likelihoods[step, counter.cue_column]
-                )
+                _uncount(counts, number, bag, label)
+            known = _look_up(counts.table, number, bag, buffers)
+            scale = _score(counts, number, known, values[sensor.column])
+            likelihoods.evidence_scales[step, sensor.column] = scale
+            if scale > 0 and sensor.meta_feature == PEAK:
+                meta_features.peak(counts.totals[number], known, values[sensor.meta_column])
+            if scale > 0 and sensor.meta_feature == LENGTH:
+                meta_features.length(counts.totals[number], bag.amounts, values[sensor.meta_column])
             if action & LEARN and is_current:
-                _count(counts, sensor, bag, label)
-    return len(lessons.actions)
+                _count(counts, number, bag, label)
+    return len(steps.actions)

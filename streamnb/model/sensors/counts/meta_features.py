@@ -1,16 +1,14 @@
-"""Second readings of a text sensor's counts, for tempering: they say what a sum over tokens hides."""
+"""Meta-features: further inputs to stacking from a text sensor's counts, which a sum over tokens hides."""
 
 import math
 
 import numpy as np
 
 from streamnb.model.jit import inlined
-from streamnb.model.sensors.base import Records
-from streamnb.model.sensors.counts.estimates import Known
+from streamnb.model.records import RecordArray
+from streamnb.model.sensors.counts.state import ClassTotals, KnownTokens
 from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS
 from streamnb.model.steps import Floats
-
-NONE, PEAK, LENGTH = range(3)
 
 # A token's class shares are shrunk by this many events and one for each class, so one sighting is no peak.
 _PEAK_EVENTS = 2.0
@@ -19,7 +17,7 @@ _LEAST_REST = 1e-15  # of a share that rounding has made 1
 
 
 @inlined
-def peak(totals: Records, known: Known, cue: Floats) -> None:
+def peak(totals: RecordArray[ClassTotals], known: KnownTokens, values: Floats) -> None:
     """For each class, the log-odds ratio of the one token that speaks most for it."""
     tokens, added = 0.0, _PEAK_EVENTS + len(totals)
     for total in totals:
@@ -30,19 +28,19 @@ def peak(totals: Records, known: Known, cue: Floats) -> None:
         for slot in known.slots:
             share = (known.cells[slot, column] + added * usual) / (known.cells[slot, DOCUMENTS] + added)
             best = max(best, share)
-        cue[label] = math.log(best * max(1 - usual, _LEAST_REST) / (usual * max(1 - best, _LEAST_REST)))
+        values[label] = math.log(best * max(1 - usual, _LEAST_REST) / (usual * max(1 - best, _LEAST_REST)))
 
 
 @inlined
-def length(totals: Records, amounts: Floats, cue: Floats) -> None:
+def length(totals: RecordArray[ClassTotals], amounts: Floats, values: Floats) -> None:
     """How well the number of tokens, known or not, fits each class's mean."""
-    own = tokens = events = 0.0
+    size = tokens = events = 0.0
     for amount in amounts:
-        own += amount
+        size += amount
     for total in totals:
         tokens, events = tokens + total.tokens, events + total.documents
     added = _LENGTH_EVENTS * tokens / events
     for label in range(len(totals)):
         mean = (totals[label].tokens + added) / (totals[label].documents + _LENGTH_EVENTS)
-        gap = math.log((own + 1) / (mean + 1))
-        cue[label] = -gap * gap
+        gap = math.log((size + 1) / (mean + 1))
+        values[label] = -gap * gap

@@ -34,7 +34,7 @@ def excess(sizes: Integers, most_each: int, most_in_all: int) -> Integers:
 
 
 def rarest(keys: Hashes, documents: Floats, count: int, sweep: int) -> Hashes:
-    """Ties are drawn afresh in each sweep, so that old tokens give way to new ones that are as rare."""
+    """The rarest keys. Ties are drawn afresh in each sweep, so old tokens give way to new ones as rare."""
     ranks = documents * (1 + _draws(keys, sweep) * 2.0**-10)
     highest = np.partition(ranks, count - 1)[count - 1]
     chosen = ranks < highest
@@ -43,12 +43,13 @@ def rarest(keys: Hashes, documents: Floats, count: int, sweep: int) -> Hashes:
     return victims
 
 
-def shrink(rows: Floats, factor: float) -> None:
+def decay_counts(rows: Floats, factor: float) -> None:
+    """Multiply rows by the factor, and empty those that little is left of."""
     rows[:, DOCUMENTS:] *= factor
     rows[rows[:, DOCUMENTS] < FORGOTTEN_BELOW_DOCUMENTS, DOCUMENTS:] = 0
 
 
-def thin(rows: Floats, factor: float, documents: Floats, sweep: int) -> None:
+def decay_whole_counts(rows: Floats, factor: float, documents: Floats, sweep: int) -> None:
     """Shrink Bernoulli's counts, which must stay whole, by rounding up or down at random."""
     draws = _draws(rows.view(np.uint64)[:, KEY], sweep)[:, np.newaxis]
     rows[:, COUNTS:] = np.minimum(np.floor(rows[:, COUNTS:] * factor + draws), np.ceil(documents))

@@ -20,7 +20,7 @@ _CACHE_LINE_BYTES = 64
 
 
 class Table(NamedTuple):
-    """Two views of the same memory."""
+    """The hash table, slots × columns, as two views of one array: integers for keys, floats for counts."""
 
     keys: Hashes
     cells: Floats
@@ -31,7 +31,7 @@ def as_table(cells: Floats) -> Table:
 
 
 def empty_table(slots: int, classes: int) -> Table:
-    """It starts on a cache line, or with two classes every other row would lie across two."""
+    """A table that starts on a cache line. Otherwise every other row of two classes would span two."""
     size = slots * (COUNTS + classes)
     memory = np.zeros(size + _CACHE_LINE_BYTES // 8)
     first = -memory.ctypes.data % _CACHE_LINE_BYTES // 8
@@ -43,7 +43,7 @@ def row_bytes(classes: int) -> int:
 
 
 def used_keys(table: Table) -> Hashes:
-    """Sorted, and so grouped by sensor: nothing that is done with them depends on the table's history."""
+    """All keys, sorted: so they are grouped by sensor, and their order is free of the table's history."""
     column = table.keys[:, KEY]
     keys: Hashes = column[column != EMPTY]
     keys.sort()
@@ -59,7 +59,7 @@ def rows_of(table: Table, keys: Hashes, width: int | None = None) -> Floats:
 
 @inlined
 def first_key(sensor: Any) -> Any:
-    """A token's key is this plus its hash."""
+    """The base of a sensor's keys: a token's key is this plus its hash."""
     return np.uint64(sensor + 1) << np.uint64(HASH_BITS)
 
 

@@ -4,19 +4,37 @@ A running mean loses everything to one huge value, and cannot recover when that 
 numbers are summed in tiers by magnitude, each in its own unit and with twice a float's digits.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from streamnb.model.jit import subroutine
-from streamnb.model.steps import Floats
+from streamnb.model.records import KernelRecord
 
 TIER_BITS = 4  # a tier spans 2**4 binary exponents
 TIERS = 2 ** (11 - TIER_BITS)
 UNITS = np.ldexp(1.0, (np.arange(TIERS) << TIER_BITS) - 1015)
 
-# The sums of one tier and one class. Each sum is followed by what rounding it has left over.
-COUNT, SUM, SQUARES, WIDTH = 0, 1, 3, 5
-
 _COUNT_STEP = 2.0**-20
+
+
+class TierSums(KernelRecord):
+    """The sums of one tier and one class, each with what rounding has left over. Stored in this order."""
+
+    count: float
+    sum: float
+    sum_error: float
+    squares: float
+    squares_error: float
+
+
+class Moments(NamedTuple):
+    """A group of values in brief."""
+
+    size: float
+    mean: float
+    scatter: float  # the sum of squared distances from the mean
 
 
 @subroutine
@@ -45,56 +63,57 @@ def _exact_product(a: float, b: float) -> tuple[float, float]:
 
 
 @subroutine
-def _accumulate(sums: Floats, place: int, high: float, low: float) -> None:
-    total, error = _exact_sum(sums[place], high)
-    sums[place], sums[place + 1] = _exact_sum(total, error + (sums[place + 1] + low))
+def _accumulate(high: float, low: float, added_high: float, added_low: float) -> tuple[float, float]:
+    total, error = _exact_sum(high, added_high)
+    return _exact_sum(total, error + (low + added_low))
 
 
 @subroutine
-def add_value(sums: Floats, value: float, sign: float) -> None:
+def add_value(sums: TierSums, value: float, sign: float) -> None:
     """Add a value in its tier's unit, or with a sign of -1 take it back."""
     square, error = _exact_product(value, value)
-    sums[COUNT] += sign
-    for place, high, low in ((SUM, value, 0.0), (SQUARES, square, error)):
-        _accumulate(sums, place, sign * high, sign * low)
-    if sums[COUNT] < 1e-9:
-        for cell in range(WIDTH):
-            sums[cell] = 0.0
+    sums.count += sign
+    sums.sum, sums.sum_error = _accumulate(sums.sum, sums.sum_error, sign * value, sign * 0.0)
+    sums.squares, sums.squares_error = _accumulate(
+        sums.squares, sums.squares_error, sign * square, sign * error
+    )
+    if sums.count < 1e-9:
+        sums.count = sums.sum = sums.sum_error = sums.squares = sums.squares_error = 0.0
 
 
 @subroutine
-def mean_and_scatter(sums: Floats) -> tuple[float, float]:
-    """The scatter is the sum of squared distances from the mean."""
-    mean = sums[SUM] / sums[COUNT]
-    whole, error = _exact_product(mean, sums[COUNT])
-    rest = ((sums[SUM] - whole) - error + sums[SUM + 1]) / sums[COUNT]
-    explained, error = _exact_product(mean, sums[SUM])
-    scatter = (sums[SQUARES] - explained) + (
-        sums[SQUARES + 1] - error - mean * sums[SUM + 1] - rest * sums[SUM]
+def mean_and_scatter(sums: TierSums) -> tuple[float, float]:
+    mean = sums.sum / sums.count
+    whole, error = _exact_product(mean, sums.count)
+    rest = ((sums.sum - whole) - error + sums.sum_error) / sums.count
+    explained, error = _exact_product(mean, sums.sum)
+    scatter = (sums.squares - explained) + (
+        sums.squares_error - error - mean * sums.sum_error - rest * sums.sum
     )
     return mean + rest, max(scatter, 0.0)
 
 
 @subroutine
-def merged(a: tuple[float, float, float], b: tuple[float, float, float]) -> tuple[float, float, float]:
-    """The count, mean and scatter of two groups together."""
-    count, gap = a[0] + b[0], b[1] - a[1]
-    if b[0] == 0:
+def merged(a: Moments, b: Moments) -> Moments:
+    """The moments of two groups together."""
+    size, gap = a.size + b.size, b.mean - a.mean
+    if b.size == 0:
         return a
-    return count, a[1] + gap * (b[0] / count), a[2] + b[2] + gap * gap * (a[0] * b[0] / count)
+    scatter = a.scatter + b.scatter + gap * gap * (a.size * b.size / size)
+    return Moments(size, a.mean + gap * (b.size / size), scatter)
 
 
-def scale_sums(sums: Floats, factor: float) -> None:
-    """Forget a share of every value, keeping the extra digits: a constant field must stay constant.
+def scale_sums(sums: NDArray[Any], factor: float) -> None:
+    """Multiply `TierSums` by a factor, keeping the extra digits: a constant field must stay constant.
 
     Counts are rounded so that adding 1 to them stays exact, and the sums shrink by the very same ratio.
     """
-    before = np.where(sums[..., COUNT] > 0, sums[..., COUNT], 1.0)
-    sums[..., COUNT] = np.round(sums[..., COUNT] * factor / _COUNT_STEP) * _COUNT_STEP
-    ratio = sums[..., COUNT] / before
+    before = np.where(sums["count"] > 0, sums["count"], 1.0)
+    sums["count"] = np.round(sums["count"] * factor / _COUNT_STEP) * _COUNT_STEP
+    ratio = sums["count"] / before
     whole, error = _exact_product(ratio, before)  # type: ignore[arg-type]
-    rest = ((sums[..., COUNT] - whole) - error) / before
-    for place in (SUM, SQUARES):
-        high, error = _exact_product(sums[..., place], ratio)  # type: ignore[arg-type]
-        sums[..., place + 1] = sums[..., place + 1] * ratio + sums[..., place] * rest + error
-        sums[..., place] = high
+    rest = ((sums["count"] - whole) - error) / before
+    for high, low in (("sum", "sum_error"), ("squares", "squares_error")):
+        scaled, error = _exact_product(sums[high], ratio)  # type: ignore[arg-type]
+        sums[low] = sums[low] * ratio + sums[high] * rest + error
+        sums[high] = scaled

@@ -10,13 +10,6 @@ import jinja2
 from streamnb.config import Config
 
 MAX_FIELD_INPUTS = 12  # with more fields, an event is typed as JSON
-_HINTS = {
-    "text": "Type a message",
-    "tokens": "tokens between spaces",
-    "category": "a category",
-    "number": "a number",
-    "posterior": '{"class": 0.9, "other": 0.1}',
-}
 
 
 class Page(NamedTuple):
@@ -36,7 +29,6 @@ def render_page(config: Config, needs_token: bool) -> Page:
         script=script,
         fields=config.fields,
         as_json=len(config.fields) > MAX_FIELD_INPUTS,
-        hints=_HINTS,
         needs_token=needs_token,
     )
     policy = (

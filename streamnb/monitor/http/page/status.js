@@ -91,13 +91,13 @@ async function refresh() {
   setTimeout(refresh, REFRESH_MS);
 }
 
-function readValue({ value, dataset }) {
-  if (dataset.type === "tokens") return value.split(/\s+/).filter(Boolean);
-  if (dataset.type !== "posterior") return value;
+function readValue({ value, dataset, placeholder }) {
+  if (dataset.writtenAs === "words") return value.split(/\s+/).filter(Boolean);
+  if (dataset.writtenAs !== "json") return value;
   try {
     return JSON.parse(value);
   } catch {
-    throw new Error(`${dataset.field} must be a JSON object of class probabilities`);
+    throw new Error(`${dataset.field} must be JSON, such as ${placeholder}`);
   }
 }
 

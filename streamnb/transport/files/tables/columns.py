@@ -64,13 +64,13 @@ def match_columns(
         log.warning(
             "%s: a spreadsheet has rounded the ids, and rows that now share one are learned once", name
         )
-    kinds = {key: field.type for key, field in config.fields.items()}
+    kinds = {key: field.WRITTEN_AS for key, field in config.fields.items()}
     numbers = [key for key in positions if kinds.get(key, "number") == "number" and key not in readers]
     shown = {key: unambiguous_marks(cells[key]) for key in numbers}
     for key in numbers:
         marks = {decimal} if decimal else shown[key] or set().union(*shown.values())
         readers[key] = partial(_read_number, key, marks, layout.dialect.delimiter)
-    readers |= {key: _read_json for key, kind in kinds.items() if kind in ("tokens", "posterior")}
+    readers |= {key: _read_json for key, kind in kinds.items() if kind in ("words", "json")}
     return [Column(key, position, readers.get(key, _read_text)) for key, position in positions.items()]
 
 

@@ -1,4 +1,4 @@
-"""What all tables of the config have in common."""
+"""The base class of the config's tables, and the checked types of their values."""
 
 import sys
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The cues, worked by hand."""
+"""The meta-features, worked by hand."""
 
 from math import log
 
@@ -6,24 +6,24 @@ import numpy as np
 import pytest
 
 from streamnb.config import parse_config
-from streamnb.model.plan import plan_sensors
-from streamnb.model.sensors.base import Lessons, Readings
-from streamnb.model.sensors.counts.family import Counters
-from streamnb.model.steps import LEARN, SCORE
+from streamnb.model.sensors.base import LogLikelihoods
+from streamnb.model.sensors.counts.family import CountSensors
+from streamnb.model.spec import sensor_specs
+from streamnb.model.steps import LEARN, SCORE, SliceSteps
 
 CONFIG = parse_config({"fields": {"x": "tokens"}})
 
 
 def test_length_and_peak():
-    sensors = plan_sensors(CONFIG)
-    counters = Counters(dict(enumerate(sensors)), CONFIG.limits)
+    sensors = sensor_specs(CONFIG)
+    family = CountSensors(sensors, CONFIG.limits)
     for name in "ab":
-        counters.add_class(name)
+        family.add_class(name)
     texts = ["see you", "see me", "win win cash you", "see cash unknown"]
-    lessons = Lessons(*np.array([[LEARN, LEARN, LEARN, SCORE], [0, 0, 1, 0], [0] * 4]))
-    readings = Readings(np.empty((4, 4, 2)), np.empty((4, 2)))
-    counters.run({"x": [text.split() for text in texts]}, lessons, readings)
-    found = {sensor.cue: readings.likelihoods[-1, sensor.cue_column] for sensor in sensors}
+    steps = SliceSteps(*np.array([[LEARN, LEARN, LEARN, SCORE], [0, 0, 1, 0], [0] * 4]))
+    likelihoods = LogLikelihoods(np.empty((4, 4, 2)), np.empty((4, 2)))
+    family.run({"x": [text.split() for text in texts]}, steps, likelihoods)
+    found = {sensor.meta_feature: likelihoods.values[-1, sensor.meta_column] for sensor in sensors}
 
     # Five events of the mean length, 8/3, join each class's own.
     means = [(4 + 40 / 3) / 7, (4 + 40 / 3) / 6]

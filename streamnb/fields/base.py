@@ -1,0 +1,63 @@
+"""The interface that every field type implements."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+from streamnb.errors import BadMessageError
+from streamnb.fields.spec import SensorSpec
+from streamnb.section import Section
+
+
+class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
+    """One entry of `[fields]`. A subclass is a type: its tag is the name, its attributes the options."""
+
+    EXAMPLE: ClassVar[Any]  # a clean value, with which the kernels are compiled before the first event
+    HINT: ClassVar[str]  # for the field's box on the status page
+    WRITTEN_AS: ClassVar[
+        Literal["prose", "string", "number", "words", "json"]
+    ]  # in that box or a table's cell
+    HAS_WORDS: ClassVar[bool] = False  # explanations show them, and a value costs in step with its `len`
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def named_classes(self) -> dict[str, list[str]]:
+        """The classes that its options name, by option. Each must be declared, if any class is."""
+        return {}
+
+    def sensors(self, name: str) -> Iterator[SensorSpec]:
+        """The sensors of a field of this name."""
+        raise NotImplementedError
+
+    def read(self, value: object) -> Any:
+        """A JSON value other than null in the form that the sensors take, or None if it says nothing.
+
+        Raises a `BadMessageError` whose detail reads on from the field's name.
+        """
+        raise NotImplementedError
+
+    def reader(self, classes: Sequence[str]) -> Callable[[object], Any]:
+        """`read`, for a model with these declared classes."""
+        return self.read
+
+    def are_clean(self, values: list[Any]) -> bool:
+        """Whether `read` would change none of these. A quick test here saves a call for each value."""
+        return False
+
+    def read_column(
+        self, name: str, values: list[Any], classes: Sequence[str] = ()
+    ) -> tuple[list[Any], dict[int, BadMessageError]]:
+        """The clean values, with None in place of a bad one, and the errors by row."""
+        if self.are_clean(values):
+            return values, {}
+        read = self.reader(classes)
+        clean: list[Any] = [None] * len(values)
+        errors = {}
+        for row, value in enumerate(values):
+            if value is not None:
+                try:
+                    clean[row] = read(value)
+                except BadMessageError as error:
+                    errors[row] = BadMessageError(error.reason, f"`{name}` {error.detail}")
+        return clean, errors

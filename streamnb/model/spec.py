@@ -1,0 +1,29 @@
+"""The sensors that a config asks for, in the order in which fusion weighs them."""
+
+from itertools import count
+
+from msgspec.structs import replace
+
+from streamnb.config import Config
+from streamnb.errors import UsageError
+from streamnb.fields.spec import SensorSpec
+
+MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
+
+
+def sensor_specs(config: Config) -> list[SensorSpec]:
+    """Each sensor with its columns. Meta-features come after all the sensors, and only stacking has them.
+
+    >>> [(sensor.name, sensor.column, sensor.meta_column) for sensor in sensor_specs(Config())]
+    [('text.multinomial', 0, 4), ('text.bernoulli', 1, 5), ('text.pairs', 2, 6), ('text.characters', 3, 7)]
+    """
+    sensors = [sensor for name, field in config.fields.items() for sensor in field.sensors(name)]
+    if len(sensors) > MAX_SENSORS:
+        raise UsageError(f"config: `fields` asks for {len(sensors)} sensors, over the limit of {MAX_SENSORS}")
+    meta_columns = count(len(sensors))
+    return [
+        replace(sensor, column=column, meta_column=next(meta_columns))
+        if sensor.meta_feature and config.model.fusion == "tempered"
+        else replace(sensor, column=column, meta_feature=None)
+        for column, sensor in enumerate(sensors)
+    ]
