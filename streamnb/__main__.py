@@ -1,3 +1,5 @@
+"""`python -m streamnb`, which is the `streamnb` command."""
+
 import sys
 
 from streamnb.cli import main

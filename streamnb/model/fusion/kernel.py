@@ -150,7 +150,9 @@ def run_fusion(
 
         if action & SCORE:
             is_shifted = recent.gate[0].is_open and not frozen
-            probabilities = recency.shift_prior(recent, step) if is_shifted else step.probabilities
+            if is_shifted:
+                recency.shift_prior(recent, step)
+            probabilities = recent.shifted_probabilities if is_shifted else step.probabilities
             _write_answer(step, probabilities, status(classes, scales, ignored_up_to), answers, row)
             if is_explained:
                 _write_opinions(step, scales, ignored_up_to, answers.fused_opinion_logits[row])

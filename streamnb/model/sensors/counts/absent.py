@@ -38,8 +38,8 @@ class HistogramEntry(KernelRecord):
     words: float
 
 
-class Histogram(NamedTuple):
-    """The words of one sensor and one class: the rare ones as sums, and an entry for each other k."""
+class CountOfCounts(NamedTuple):
+    """The histogram of one sensor and one class: its rare words as sums, and an entry for each other k."""
 
     header: RecordArray[HistogramHeader]  # one: numba cannot return a bare record in a tuple
     entries: RecordArray[HistogramEntry]
@@ -86,7 +86,7 @@ def _move_power_sums(power_sums: Floats, before: float, after: float, words: flo
 
 
 @inlined
-def _entry_at_or_below(histogram: Histogram, having: float) -> int:
+def _entry_at_or_below(histogram: CountOfCounts, having: float) -> int:
     """The last entry whose k is at most `having`, or -1."""
     low, length = -1, histogram.header[0].size + 1
     while length > 1:
@@ -102,7 +102,7 @@ def _copy_entry(target: HistogramEntry, source: HistogramEntry) -> None:
 
 
 @subroutine
-def _insert(histogram: Histogram, position: int, having: float) -> None:
+def _insert(histogram: CountOfCounts, position: int, having: float) -> None:
     header, entries = histogram.header[0], histogram.entries
     for entry in range(header.size, position, -1):
         _copy_entry(entries[entry], entries[entry - 1])
@@ -111,7 +111,7 @@ def _insert(histogram: Histogram, position: int, having: float) -> None:
 
 
 @subroutine
-def _delete(histogram: Histogram, position: int) -> None:
+def _delete(histogram: CountOfCounts, position: int) -> None:
     header, entries = histogram.header[0], histogram.entries
     header.size -= 1
     for entry in range(position, header.size):
@@ -119,7 +119,7 @@ def _delete(histogram: Histogram, position: int) -> None:
 
 
 @inlined
-def _move_between_entries(histogram: Histogram, having: float, change: int) -> None:
+def _move_between_entries(histogram: CountOfCounts, having: float, change: int) -> None:
     entries, position, target = histogram.entries, _entry_at_or_below(histogram, having), having + change
     beside = position + change
     has_target = 0 <= beside < histogram.header[0].size and entries[beside].documents == target
@@ -138,7 +138,7 @@ def _move_between_entries(histogram: Histogram, having: float, change: int) -> N
 
 
 @inlined
-def move_word(histogram: Histogram, having: float, change: int) -> None:
+def move_word(histogram: CountOfCounts, having: float, change: int) -> None:
     """Put a word that `having` documents had in one more or one fewer. Call `raise_cut` after a document."""
     cut, target = histogram.header[0].cut, having + change
     if having <= cut:
@@ -148,7 +148,7 @@ def move_word(histogram: Histogram, having: float, change: int) -> None:
 
 
 @subroutine
-def raise_cut(histogram: Histogram, documents: float) -> None:
+def raise_cut(histogram: CountOfCounts, documents: float) -> None:
     """Let the cut follow the class's size, and move the words that are now rare into the power sums."""
     header, entries = histogram.header[0], histogram.entries
     header.cut = max(header.cut, _cut_for(documents))
@@ -158,7 +158,7 @@ def raise_cut(histogram: Histogram, documents: float) -> None:
 
 
 @subroutine
-def absent_sum(histogram: Histogram, documents: float, added: float, if_none: float) -> float:
+def absent_sum(histogram: CountOfCounts, documents: float, added: float, if_none: float) -> float:
     """Σ log((documents − k + added) / (documents + added)) over words; `if_none` where k is all of them."""
     if documents <= 0:
         return 0.0

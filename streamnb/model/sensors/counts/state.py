@@ -5,7 +5,7 @@ from typing import NamedTuple
 from streamnb.model.features.bags import Hashes
 from streamnb.model.jit import inlined
 from streamnb.model.records import KernelRecord, RecordArray
-from streamnb.model.sensors.counts.absent import Histogram, HistogramEntry, HistogramHeader
+from streamnb.model.sensors.counts.absent import CountOfCounts, HistogramEntry, HistogramHeader
 from streamnb.model.sensors.counts.table import Table
 from streamnb.model.steps import Floats
 
@@ -74,8 +74,8 @@ class KnownTokens(NamedTuple):
 
 
 @inlined
-def histogram_of(counts: Counts, sensor: CountSensor, label: int) -> Histogram:
+def histogram_of(counts: Counts, sensor: CountSensor, label: int) -> CountOfCounts:
     number = sensor.histogram
-    return Histogram(
+    return CountOfCounts(
         counts.histogram_headers[number][label : label + 1], counts.histogram_entries[number][label]
     )
