@@ -1,31 +1,44 @@
 """Building a field from its type's name and its options."""
 
+from abc import ABC
 from collections.abc import Mapping
+from inspect import Parameter, Signature
 from typing import Any
 
 from streamnb.fields import FIELD_TYPES, FieldType
+from streamnb.fields.base import SHARED_OPTIONS
 from streamnb.fields.number import Standard
 
-# Pickles of the first release name both in this module.
+# Pickles of the first release name `Field` and `Standard` in this module.
 __all__ = ["Field", "Standard", "given_options", "option_names"]
 
-# The order in which those pickles give the options.
-_POSITIONAL_OPTIONS = (
-    *("models", "alpha", "prior", "smoothing", "m", "p", "tfidf", "word_ngrams", "character_ngrams"),
-    *("stop_words", "stemming", "strip_html", "bins_per_octave", "bin_width", "standardise"),
-)
 
+class Field(ABC):  # noqa: B024
+    """Builds a field of the named type. Every field counts as an instance of it.
 
-def Field(type: str, *positional: Any, **options: Any) -> FieldType:
-    """A field of the named type.
+    Pickles of the first release call it with all of `SHARED_OPTIONS`, by position.
 
-    >>> Field("text", stemming="english").stemming
-    'english'
+    >>> field = Field("text", stemming="english")
+    >>> type(field).__name__, isinstance(field, Field)
+    ('TextField', True)
     """
-    if type not in FIELD_TYPES:
-        raise ValueError(f"there is no field type {type!r}; the choices are {', '.join(FIELD_TYPES)}")
-    options |= zip(_POSITIONAL_OPTIONS, positional, strict=False)
-    return FIELD_TYPES[type](**given_options(type, options))
+
+    __signature__ = Signature(
+        [
+            Parameter("type", Parameter.POSITIONAL_OR_KEYWORD),
+            *(Parameter(option, Parameter.POSITIONAL_OR_KEYWORD, default=None) for option in SHARED_OPTIONS),
+            Parameter("other_options", Parameter.VAR_KEYWORD),
+        ]
+    )
+
+    def __new__(cls, type: str, *positional: Any, **options: Any) -> Any:
+        if type not in FIELD_TYPES:
+            raise ValueError(f"there is no field type {type!r}; the choices are {', '.join(FIELD_TYPES)}")
+        options |= zip(SHARED_OPTIONS, positional, strict=False)
+        return FIELD_TYPES[type](**given_options(type, options))
+
+
+Field.register(FieldType)
 
 
 def option_names() -> set[str]:

@@ -1,11 +1,17 @@
 """The interface that every field type implements."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from streamnb.errors import BadMessageError
 from streamnb.fields.spec import SensorSpec
 from streamnb.section import Section
+
+# Programs may read these of any field, and get None where its type lacks one. New options do not belong here.
+SHARED_OPTIONS = (
+    *("models", "alpha", "prior", "smoothing", "m", "p", "tfidf", "word_ngrams", "character_ngrams"),
+    *("stop_words", "stemming", "strip_html", "bins_per_octave", "bin_width", "standardise"),
+)
 
 
 class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
@@ -21,6 +27,11 @@ class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
+
+    if not TYPE_CHECKING:  # or mypy would allow any attribute
+
+        def __getattr__(self, name):
+            return None if name in SHARED_OPTIONS else object.__getattribute__(self, name)
 
     def named_classes(self) -> dict[str, list[str]]:
         """The classes that its options name, by option. Each must be declared, if any class is."""

@@ -1,4 +1,4 @@
-"""Bernoulli's sum over absent words, past the sizes at which rare words leave the ladder."""
+"""Bernoulli's sum over absent words, past the sizes at which rare words leave the histogram."""
 
 import random
 

@@ -98,7 +98,7 @@ def test_those_are_all_the_keys_of_the_release():
 
 def test_a_config_can_be_built_in_python():
     field = Field("text", stemming="english")
-    assert (field.type, field.stemming) == ("text", "english")
+    assert isinstance(field, Field) and (field.type, field.stemming, field.prior) == ("text", "english", None)
     parsed = parse_config({"fields": {"body": {"type": "text", "stemming": "english"}, "size": "number"}})
     assert Config(fields={"body": field, "size": Field(type="number")}) == parsed
     with pytest.raises(ValueError, match="stemming"):
