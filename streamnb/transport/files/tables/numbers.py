@@ -23,7 +23,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 def values_by_mark(cell: str) -> dict[DecimalMark, float]:
     """The cell's value under each decimal mark that makes it a number.
 
-    >>> readings("1.234,5"), readings("1,234"), readings("12 kg")
+    >>> values_by_mark("1.234,5"), values_by_mark("1,234"), values_by_mark("12 kg")
     ({',': 1234.5}, {'.': 1234.0, ',': 1.234}, {})
     """
     if cell.isascii() and cell.isdigit():
