@@ -47,9 +47,10 @@ def option_names() -> set[str]:
 
 
 def given_options(type_name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are not None. Raises `ValueError` for one that belongs to another type."""
-    given = {option: value for option, value in options.items() if value is not None}
+    """The options, less the known ones that are None. Raises `ValueError` for one of another type."""
+    known = option_names()
+    given = {option: value for option, value in options.items() if value is not None or option not in known}
     for option in given:
-        if option not in FIELD_TYPES[type_name].__struct_fields__ and option in option_names():
+        if option in known and option not in FIELD_TYPES[type_name].__struct_fields__:
             raise ValueError(f"`{option}` does not apply to a {type_name} field")
     return given

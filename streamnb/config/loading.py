@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from streamnb.config.fields import given_options, option_names
 from streamnb.config.settings import Config
 from streamnb.errors import UsageError
 from streamnb.fields import FIELD_TYPES, FieldType
-from streamnb.section import Name
+from streamnb.fields.base import SHARED_OPTIONS
 
 _TABLES: dict[str, type] = {
     table.name: table.type for table in msgspec.structs.fields(Config) if table.name != "fields"
@@ -59,7 +59,7 @@ def parse_config(document: Mapping[str, Any]) -> Config:
     """
     tables = dict(document)
     if "fields" in tables:
-        tables["fields"] = _parse_fields(_convert_values(tables["fields"], dict[Name, Any], "fields"), "")
+        tables["fields"] = _parse_fields(_convert_values(tables["fields"], dict, "fields"), "")
     for table, table_type in _TABLES.items():
         if table in tables:
             tables[table] = _convert(tables[table], table_type, table)
@@ -76,6 +76,8 @@ def _parse_fields(entries: Mapping[str, Any], prefix: str) -> dict[str, FieldTyp
         name = f"{prefix}{key}"
         if _is_nested(entry):
             fields |= _parse_fields(entry, f"{name}.")
+        elif not name:
+            raise UsageError("config: `fields` has an empty name")
         elif isinstance(entry, FieldType):
             fields[name] = entry
         else:
@@ -86,6 +88,8 @@ def _parse_fields(entries: Mapping[str, Any], prefix: str) -> dict[str, FieldTyp
 
 
 def _parse_field(entry: Any, where: str) -> FieldType:
+    if isinstance(entry, Mapping) and "type" not in entry:
+        _check_keys(entry, {"type", *option_names()}, where)  # one may be a misspelt `type`
     type_name = _convert_values(entry, _Typed, where).type
     if type_name not in FIELD_TYPES:
         raise UsageError(
@@ -100,12 +104,15 @@ def _parse_field(entry: Any, where: str) -> FieldType:
 
 
 def _is_nested(entry: object) -> bool:
-    """Whether it holds further fields: TOML reads an unquoted `user.bio = "text"` as a table in a table."""
+    """Whether it holds further fields: TOML reads an unquoted `user.bio = "text"` as a table in a table.
+
+    Only the shared options mark a table as one field, so a new type's options take no names from fields.
+    """
     return (
         isinstance(entry, Mapping)
         and bool(entry)
         and not isinstance(entry.get("type"), str)
-        and option_names().isdisjoint(entry)
+        and entry.keys().isdisjoint(SHARED_OPTIONS)
     )
 
 
@@ -129,15 +136,21 @@ def _check_names(table: Mapping[str, Any], target: type, where: str) -> None:
     info = inspect.type_info(target)
     assert isinstance(info, inspect.StructType)
     settings = {setting.name: setting.type for setting in info.fields}
+    _check_keys(table, settings, where)
     for name, value in table.items():
         key = f"{where}.{name}".strip(".")
-        if name not in settings:
-            raise UsageError(f"config: unknown key `{key}`; {_nearest_key(name, settings)}")
         is_list = isinstance(value, list | tuple)
         choices = _choices(settings[name], is_list)
         for word in value if is_list else [value]:
             if choices and isinstance(word, str) and word not in choices:
                 raise UsageError(f"config: `{key}` cannot be {word!r}; {_nearest(word, choices)}")
+
+
+def _check_keys(names: Iterable[str], known: Collection[str], where: str) -> None:
+    for name in names:
+        if name not in known:
+            key = f"{where}.{name}".strip(".")
+            raise UsageError(f"config: unknown key `{key}`; {_nearest_key(str(name), known)}")
 
 
 def _choices(info: inspect.Type, of_items: bool) -> list[str]:

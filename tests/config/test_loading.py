@@ -1,6 +1,6 @@
 import pytest
 
-from streamnb.config import Field, load_config
+from streamnb.config import Field, load_config, parse_config
 from streamnb.errors import UsageError
 
 
@@ -43,6 +43,8 @@ def test_a_config_saved_on_windows_is_read(load):
         ),
         ('[fields]\nbody = { type = "text", alpha = 0 }', ["`fields.body.alpha`", "> 0"]),
         ("[fields]\nbody = { alpha = 1 }", ["`fields.body`", "`type`"]),
+        ('[fields]\nbody = { typ = "text", alpha = 1 }', ["`fields.body.typ`", "did you mean `type`"]),
+        ('[fields]\n"" = "text"', ["`fields` has an empty name"]),
         ("[fields]", ["`fields` is empty"]),
         ('[fields]\nlabel = "category"', ["`fields.label` is the label"]),
         ("[labels]\nwindow_seconds = nan", ["`labels.window_seconds`"]),
@@ -62,6 +64,17 @@ def test_a_mistake_is_refused_by_name(load, text, parts):
     with pytest.raises(UsageError) as refusal:
         load(text)
     assert [part for part in parts if part not in str(refusal.value)] == []
+
+
+def test_an_option_of_none_is_unset_unless_it_is_misspelt():
+    unset = {"type": "text", "alpha": None, "bin_width": None}
+    assert parse_config({"fields": {"body": unset}}).fields == {"body": Field("text")}
+    with pytest.raises(UsageError, match="did you mean `alpha`"):
+        parse_config({"fields": {"body": {"type": "text", "alfa": None}}})
+
+
+def test_a_field_named_by_a_number_is_named_by_its_digits():
+    assert list(parse_config({"fields": {0: "number"}}).fields) == ["0"]
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -31,6 +31,9 @@ class PathField(CountedField, frozen=True, tag="path"):
             raise wrong_type(value, "a string")
         return value.split(self.separator)
 
+    def counted_options(self):
+        return self.options_as_json("separator")
+
 
 class VoteField(FieldType, frozen=True, tag="vote"):
     EXAMPLE, HINT, WRITTEN_AS = "a", "a class", "string"
@@ -95,8 +98,14 @@ def test_a_new_type_and_a_new_family_are_configured_scored_and_stored():
     outcome = restored.process(batch_of([{"url": "b:win", "guess": "spam"}, {"url": 5}]))
     assert json.loads(outcome.predictions[0])["probabilities"]["spam"] == pytest.approx(2 * 4 / (2 * 4 + 1))
     assert [letter.detail for letter in outcome.dead_letters] == ["`url` must be a string, not a number"]
+    with pytest.raises(UsageError, match="separator` was"):
+        restore_model(parse_config({"fields": fields | {"url": "path"}}), snapshot)
 
 
 def test_a_new_option_belongs_to_its_type():
     with pytest.raises(UsageError, match="`separator` does not apply to a text field"):
         parse_config({"fields": {"url": {"type": "text", "separator": ":"}}})
+
+
+def test_a_nested_field_may_have_the_name_of_a_new_option():
+    assert list(parse_config({"fields": {"user": {"separator": "category"}}}).fields) == ["user.separator"]
