@@ -19,9 +19,8 @@ class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
 
     EXAMPLE: ClassVar[Any]  # a clean value, with which the kernels are compiled before the first event
     HINT: ClassVar[str]  # for the field's box on the status page
-    WRITTEN_AS: ClassVar[
-        Literal["prose", "string", "number", "words", "json"]
-    ]  # in that box or a table's cell
+    # How a value is written in that box, and in a table's cell, where "words" are JSON too.
+    WRITTEN_AS: ClassVar[Literal["prose", "string", "number", "words", "json"]]
     HAS_WORDS: ClassVar[bool] = False  # explanations show them, and a value costs in step with its `len`
 
     @property

@@ -41,7 +41,7 @@ class CountedField(FieldType, frozen=True):
         self._check_smoothing()
 
     def counting_sensor(self, kind: str, feature: Feature) -> SensorSpec:
-        """Every kind but Bernoulli is Multinomial: Categorical is that with one token in each event."""
+        """A sensor that counts the feature. Categorical is Multinomial with one token in each event."""
         return SensorSpec(
             kind,
             "bernoulli" if kind == "bernoulli" else "multinomial",
@@ -97,7 +97,10 @@ class BagOfWordsField(CountedField, frozen=True):
     tfidf: bool | None = None
 
     def counting_sensor(self, kind: str, feature: Feature) -> SensorSpec:
-        """The length needs counts of tokens, and the peak counts of events. Textbook models get neither."""
+        """The sensor with its meta-feature, unless `models` asks for the textbook's.
+
+        The length needs Multinomial's counts of tokens, and the peak needs the others' counts of events.
+        """
         meta_feature = None if self.models else "length" if kind == "multinomial" else "peak"
         return replace(
             super().counting_sensor(kind, feature), tfidf=bool(self.tfidf), meta_feature=meta_feature

@@ -13,9 +13,8 @@ from streamnb.section import Positive, Section
 
 _DEFAULT_BINS_PER_OCTAVE = {"categorical": (8,), "multinomial": (2, 8, 64), "bernoulli": (2, 8, 64)}
 _DEFAULT_STANDARD_WIDTH = 0.25  # in deviations
-_NESTED_SMOOTHING = Smoothing(
-    "balanced", 20.0
-)  # the events it takes for a bin to count as much as its parent
+# It takes this many events for a bin to count as much as its parent.
+_NESTED_SMOOTHING = Smoothing("balanced", 20.0)
 _LINEAR_WEIGHT = WeightPrior(0.3, 1.0)  # correlated numbers need large weights of opposite signs
 
 

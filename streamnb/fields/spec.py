@@ -73,9 +73,7 @@ class SensorSpec(Struct, frozen=True):
     kind: str  # the end of its name
     model: str  # one of a sensor family's `MODELS`
     feature: Feature
-    counted_options: dict[
-        str, Any
-    ] = {}  # as JSON: those that must stay the same for stored counts to be of use
+    counted_options: dict[str, Any] = {}  # as JSON; stored counts are of use only while these stay the same
     smoothing: Smoothing = Smoothing()
     tfidf: bool = False
     meta_feature: MetaFeature | None = None

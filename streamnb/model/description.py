@@ -33,7 +33,7 @@ class StoredSensor(msgspec.Struct):
 
 
 class Description(msgspec.Struct):
-    """What a stored model's arrays are of."""
+    """The classes, fields, sensors and weights that a stored model's arrays belong to."""
 
     classes: list[str]
     fields: dict[str, str]  # each field's type

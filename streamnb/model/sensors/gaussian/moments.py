@@ -30,7 +30,7 @@ class TierSums(KernelRecord):
 
 
 class Moments(NamedTuple):
-    """A group of values in brief."""
+    """The count, mean and sum of squared deviations of a group of values."""
 
     size: float
     mean: float
