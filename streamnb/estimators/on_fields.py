@@ -13,6 +13,8 @@ from streamnb.estimators.textbook import as_number, plain_learner, smoothing_opt
 from streamnb.fields.category import CategoryField
 from streamnb.model.spec import MAX_SENSORS
 
+_CATEGORY = CategoryField()
+
 
 class _OnFields(Classifier):
     """The base of classifiers with a field for each feature, added when it is first learned."""
@@ -81,7 +83,7 @@ class CategoricalNB(_OnFields):
             return value
         value = plain(value)
         is_other = isinstance(value, Hashable) and not isinstance(value, str | Real | None)
-        return checked(name, CategoryField(), repr(value) if is_other else value)
+        return checked(name, _CATEGORY, repr(value) if is_other else value)
 
 
 class GaussianNB(_OnFields):

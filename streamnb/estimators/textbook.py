@@ -11,6 +11,8 @@ from streamnb.estimators.base import checked, plain
 from streamnb.estimators.learner import Learner
 from streamnb.fields.number import NumberField
 
+_NUMBER = NumberField()
+
 MAX_CLASSES = 10_000
 
 
@@ -39,5 +41,5 @@ def as_number(name: Hashable, value: Any) -> float | None:
     if type(value) is float and math.isfinite(value):
         return value
     value = plain(value)
-    number: float | None = checked(name, NumberField(), float(value) if isinstance(value, bool) else value)
+    number: float | None = checked(name, _NUMBER, float(value) if isinstance(value, bool) else value)
     return number

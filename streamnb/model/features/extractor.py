@@ -98,10 +98,10 @@ class FeatureExtractor:
 
     def _bag_texts(self, texts: Strings, rules: RecordArray[NgramRule], end: int) -> int:
         characters = len(texts.codes) + 2 * len(texts.lengths)
-        if characters > len(self._buffers.words) and (longest := int(texts.lengths.max())) >= len(
-            self._buffers.words
-        ):
-            self._buffers = text_buffers(longest)
+        if characters > len(self._buffers.words):  # or no text of the slice can be too long
+            longest = int(texts.lengths.max())
+            if longest >= len(self._buffers.words):
+                self._buffers = text_buffers(longest)
         return bag_texts(texts, KINDS, rules, self._reserve(end, characters * len(rules)), end, self._buffers)
 
     def _bag_tokens(self, values: Sequence[Any], features: Integers, end: int) -> int:
