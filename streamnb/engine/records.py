@@ -1,5 +1,6 @@
 """The engine's input and output types, which transports and the monitor share with it."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -34,6 +35,7 @@ class Batch(Struct):
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None
     idle_seconds: float = 0.0  # of an empty batch: the wait since the last batch, if the source is caught up
+    hold_time: float = math.inf  # the join's time may not pass this, since earlier records are yet to be read
 
 
 class Unreadable(Struct, frozen=True):

@@ -134,8 +134,10 @@ class MergedStreams:
         if labels is None:
             self._labels, labels = None, Batch(idle_seconds=events.idle_seconds)
         self._has_label_backlog = bool(labels.values)
+        hold_time = events.hold_time = min(events.hold_time, labels.hold_time)
         if not labels.values:
-            return events if events.values or labels.idle_seconds else Batch(now=events.now)
+            is_news = events.values or labels.idle_seconds
+            return events if is_news else Batch(now=events.now, hold_time=hold_time)
         # Labels first: one that was sent before an event is then known when that is scored.
         return Batch(
             [*labels.values, *events.values],
@@ -143,6 +145,7 @@ class MergedStreams:
             [*labels.offsets, *events.offsets],
             [*labels.times, *events.times],
             labels.now,
+            hold_time=hold_time,
         )
 
     def _read_last_labels(self, timeout_seconds: float) -> Batch | None:

@@ -120,6 +120,14 @@ def test_series_for_alerts_start_at_zero():
     assert scrape("accuracy_ratio") is scrape("snapshot_timestamp_seconds") is None
 
 
+def test_latency_leaves_out_records_without_a_timestamp():
+    rig = Rig()
+    rig.commit(batch_of([{"text": "a"}, {"text": "b"}], [0, -0.001]))
+    assert rig.scrape()("event_latency_seconds_count") == 0
+    rig.commit(batch_of([{"text": "a"}, {"text": "b"}], [0, rig.now - 2]))
+    assert rig.scrape()("event_latency_seconds_sum") == 2
+
+
 def test_latency_is_of_events_alone_and_never_negative():
     rig = Rig()
     messages = [{"id": 1, "text": "a"}, {"id": 1, "label": "ham"}, b"{", {"text": "b"}, {"text": "c"}]

@@ -46,7 +46,7 @@ class JoinPlanner:
     def _plan_by_record(self, batch: Batch, decoded: Decoded) -> Plan:
         plan = Plan(batch.values)
         store, window = self._store, self.window
-        if batch.idle_seconds and decoded.times is None:
+        if batch.idle_seconds and not batch.values and decoded.times is None:
             self._pass_idle_time(plan, batch)
         latest_plausible = batch.now + MAX_CLOCK_SKEW_SECONDS
         times: Sequence[float | None] = batch.times if decoded.times is None else decoded.times

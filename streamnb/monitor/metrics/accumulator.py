@@ -104,6 +104,7 @@ class MetricsAccumulator:
         event_times = np.fromiter(buffer.event_times, np.float64, len(buffer.event_times))
         commit_times = np.repeat(buffer.commit_times, buffer.commit_events)
         latencies = np.maximum(commit_times - event_times, 0.0)  # a producer's clock may be ahead
+        latencies = latencies[event_times > 0]  # the others have no timestamp
         self._latencies.observe(latencies)
         recent = np.concatenate((self.recent_latencies_seconds, latencies[-RECENT_LATENCIES:]))
         self.recent_latencies_seconds = recent[-RECENT_LATENCIES:]

@@ -2,59 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from concurrent.futures import Future
-from functools import partial
 
 from streamnb.config.kafka import KafkaSettings
 from streamnb.engine.records import Batch, Origin
-from streamnb.transport.kafka.clients.failures import ClientError
-from streamnb.transport.kafka.clients.protocol import Admin, Client, Partition
+from streamnb.transport.kafka.clients.protocol import Client, Partition, Records
 from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
+from streamnb.transport.kafka.io.end_offsets import PROBE_VALID_SECONDS, EndOffsets, HiddenRecords
 from streamnb.transport.kafka.io.merge import OwnTimes, PartitionBuffer, merge
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
 
 PARTITION_FETCH_BYTES = 2**20
 BUFFERED_BYTES = 64 * 2**20  # fetched and waiting, beyond which the partitions that are ahead are paused
-PROBE_EVERY_SECONDS = 1.0
-PROBE_VALID_SECONDS = 3.0
 BACKLOG_RECORDS = 1000  # a fetch this large may well run past what the last probe saw
-
-
-class EndOffsets:
-    """The partitions' last stable offsets, probed in the background. A probe also shows an outage."""
-
-    def __init__(
-        self, runtime: Runtime, admin: Admin, partitions: list[Partition], outage: OutageDeadline
-    ) -> None:
-        self._runtime = runtime
-        self._ask = partial(admin.offsets, partitions, "stable")
-        self._outage = outage
-        self._asked_at = self.known_at = self._runtime.monotonic()
-        self._probe: Future[dict[Partition, int]] | None = None
-        self.offsets = self._ask()
-
-    @property
-    def are_fresh(self) -> bool:
-        return self._runtime.monotonic() - self.known_at < PROBE_VALID_SECONDS
-
-    def refresh(self, at_once: bool = False) -> None:
-        self._collect()
-        if self._probe is None and (
-            at_once or self._runtime.monotonic() - self._asked_at > PROBE_EVERY_SECONDS
-        ):
-            self._asked_at, self._probe = self._runtime.monotonic(), self._runtime.spawn(self._ask)
-        if self._probe is not None and (at_once or not self.are_fresh):
-            self._runtime.wait(self._probe, PROBE_EVERY_SECONDS if at_once else SHORT_WAIT_SECONDS)
-            self._collect()
-
-    def _collect(self) -> None:
-        if self._probe is not None and self._probe.done():
-            probe, self._probe = self._probe, None
-            try:
-                self.offsets, self.known_at = probe.result(), self._asked_at
-            except ClientError as error:
-                self._outage.record_failure(str(error))
 
 
 class Feed:
@@ -78,28 +38,61 @@ class Feed:
         self._runtime = runtime
         self._settings = settings
         self._outage = outage
-        self._own_times = own_times if len(offsets) > 1 else None
+        self._own_times = own_times
         self._fetched = dict(offsets)
         self._paused: set[Partition] = set()
         self._idle_since: float | None = None
+        self._put_back = Batch()
+        self._put_back_offsets: dict[Origin, int] = {}
+        self._lead_seconds = -math.inf  # of the last fetch's latest merge time over the clock
         self._ends = EndOffsets(runtime, client.admin, ordered, outage)
+        self._hidden = HiddenRecords(self._ends.last)
+        self._hold_time()
         self._reader = client.reader(offsets, PARTITION_FETCH_BYTES) if offsets else None
 
+    @property
+    def hides_records(self) -> bool:
+        """Whether an open transaction hides the next records of a partition, or those are still to come."""
+        return bool(self._hidden.partitions)
+
     def read(self, timeout_seconds: float) -> Batch:
+        if self._put_back.values:
+            return self._read_again()
         self._fetch(timeout_seconds)
+        # Before and after: the batch that brings the hidden records is held too, as it has yet to be joined.
+        hold_time = self._hold_time()
         limits = self._settings.batch_records, self._settings.batch_bytes
         batch = merge(list(self._buffers.values()), self._behind(), *limits)
-        batch.now = self._runtime.time()
-        idle_since, now = self._idle_since, self._runtime.monotonic()
-        self._idle_since = now if self.caught_up() else None
-        if not batch.values and self._idle_since is not None:
+        batch.now, batch.hold_time = self._runtime.time(), min(hold_time, self._hold_time())
+        idle_since, now, is_caught_up = self._idle_since, self._runtime.monotonic(), self.caught_up()
+        if is_caught_up and not batch.values:
             self._outage.record_success()
-            if idle_since is not None and now - idle_since < PROBE_VALID_SECONDS + timeout_seconds:
-                batch.idle_seconds = now - idle_since
+        self._idle_since = now if is_caught_up and not self.hides_records else None
+        waited_seconds = math.inf if idle_since is None or self._idle_since is None else now - idle_since
+        if waited_seconds < PROBE_VALID_SECONDS + timeout_seconds and batch.hold_time == math.inf:
+            batch.idle_seconds = waited_seconds
         return batch
 
+    def put_back(self, batch: Batch, taken: int) -> None:
+        """Take back all but the first `taken` records of the batch just read. The next read returns them."""
+        if taken >= len(batch.values):
+            return
+        assert batch.keys is not None and batch.headers is not None
+        rest = self._put_back = Batch(
+            batch.values[taken:],
+            batch.origins[taken:],
+            batch.offsets[taken:],
+            batch.times[taken:],
+            keys=batch.keys[taken:],
+            headers=batch.headers[taken:],
+            hold_time=batch.hold_time,
+        )
+        self._put_back_offsets = dict(zip(reversed(rest.origins), reversed(rest.offsets), strict=True))
+        self._idle_since = None
+
     def caught_up(self) -> bool:
-        return self._ends.are_fresh and not self._behind() and not any(self._buffers.values())
+        has_records = self._put_back.values or any(self._buffers.values())
+        return self._ends.are_fresh and not has_records and not self._behind()
 
     def confirm_caught_up(self) -> bool:
         """Whether all has been read as of now, and not as of the last probe."""
@@ -108,15 +101,15 @@ class Feed:
         return self._ends.known_at >= now and self.caught_up()
 
     def positions(self) -> dict[Partition, int]:
-        """The offsets below which every record has been returned in a batch."""
+        """The offsets below which every record has been returned in a batch, and not put back."""
         return {
-            key: buffer.first_offset if buffer else self._fetched[key]
-            for key, buffer in self._buffers.items()
+            key: self._put_back_offsets.get(self._buffers[key].origin, offset)
+            for key, offset in self._buffered_positions().items()
         }
 
     def lag(self) -> dict[tuple[str, int], int]:
         return {
-            key: max(self._ends.offsets[key], self._fetched[key]) - position
+            key: max(self._ends.last.stable[key], self._fetched[key]) - position
             for key, position in self.positions().items()
         }
 
@@ -124,21 +117,40 @@ class Feed:
         if self._reader is not None:
             self._reader.close()
 
+    def _read_again(self) -> Batch:
+        batch, self._put_back, self._put_back_offsets = self._put_back, Batch(), {}
+        self._ends.refresh()
+        if self._ends.are_fresh:
+            self._outage.record_progress()
+        batch.now, batch.hold_time = self._runtime.time(), min(batch.hold_time, self._hold_time())
+        return batch
+
+    def _buffered_positions(self) -> dict[Partition, int]:
+        return {
+            key: buffer.first_offset if buffer else self._fetched[key]
+            for key, buffer in self._buffers.items()
+        }
+
+    def _hold_time(self) -> float:
+        """Find the partitions that hide records, and return the earliest time that they have reached."""
+        self._hidden.take_probe(self._ends.last, [key for key, buffer in self._buffers.items() if buffer])
+        self._hidden.update(self._buffered_positions())
+        return min((self._buffers[key].handed_time for key in self._hidden.partitions), default=math.inf)
+
     def _behind(self) -> list[PartitionBuffer]:
-        return [
-            buffer for key, buffer in self._buffers.items() if self._fetched[key] < self._ends.offsets[key]
-        ]
+        ends = self._ends.last.stable
+        return [buffer for key, buffer in self._buffers.items() if self._fetched[key] < ends[key]]
 
     def _fetch(self, timeout_seconds: float) -> None:
         self._ends.refresh()
         if self._reader is None:
             self._runtime.sleep(timeout_seconds)
             return
-        behind = self._behind()
-        if not all(behind):
+        least_settled = min((buffer.settled for buffer in self._behind()), default=math.inf)
+        if not least_settled:
             timeout_seconds = min(timeout_seconds, SHORT_WAIT_SECONDS)
         elif any(self._buffers.values()):
-            if min(map(len, behind), default=math.inf) >= self._settings.batch_records:
+            if least_settled >= self._settings.batch_records:
                 return  # a whole batch is at hand
             timeout_seconds = 0
         self._pause_those_ahead()
@@ -146,13 +158,20 @@ class Feed:
         for partition, records in fetched.items():
             self._buffers[partition].extend(records, now, self._own_times)
         self._fetched = {partition: self._reader.position(partition) for partition in self._buffers}
-        is_backlog = sum(len(records.offsets) for records in fetched.values()) >= BACKLOG_RECORDS
-        if is_backlog and len(self._buffers) > max(1, len(self._behind())):
+        if fetched and self._outruns_probe(fetched, now) and len(self._buffers) > max(1, len(self._behind())):
             self._ends.refresh(at_once=True)
+
+    def _outruns_probe(self, fetched: Mapping[Partition, Records], now: float) -> bool:
+        """Whether the records are so many, or so much later, that a quiet partition may have earlier ones."""
+        lead_seconds = max(self._buffers[key].merge_times[-1] for key in fetched) - now
+        has_jumped = lead_seconds > self._lead_seconds + PROBE_VALID_SECONDS
+        self._lead_seconds = lead_seconds
+        return has_jumped or sum(len(records.offsets) for records in fetched.values()) >= BACKLOG_RECORDS
 
     def _pause_those_ahead(self) -> None:
         assert self._reader is not None
-        buffered = {key: int(buffer.sizes_bytes.sum()) for key, buffer in self._buffers.items() if buffer}
+        # One with nothing settled is never paused, since the merge may be waiting for its next records.
+        buffered = {key: int(each.sizes_bytes.sum()) for key, each in self._buffers.items() if each.settled}
         share_bytes = BUFFERED_BYTES // len(self._buffers)
         paused = {key for key in self._paused if buffered.get(key, 0) > share_bytes // 2}
         if sum(buffered.values()) > BUFFERED_BYTES:

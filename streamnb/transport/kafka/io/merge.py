@@ -10,6 +10,7 @@ import numpy as np
 from streamnb.engine.records import Batch, Origin
 from streamnb.model.steps import Floats, Integers
 from streamnb.transport.kafka.clients.protocol import Records
+from streamnb.transport.kafka.io.merge_times import MOST_OUTLIERS, NEIGHBOURS, trusted_times, usable_times
 
 RECORD_COST_BYTES = 200  # of Python's objects, besides the key, the value and the headers
 
@@ -22,8 +23,10 @@ class PartitionBuffer:
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.columns: list[list[Any]] = [[], [], [], [], []]  # values, offsets, times, keys, headers
-        self.merge_times: Floats = np.empty(0)  # the time by which each is merged, which never goes back
+        self.merge_times: Floats = np.empty(0)  # the time by which each is merged, in ascending order
         self.sizes_bytes: Integers = np.empty(0, np.int64)
+        self.handed_time = -math.inf  # the merge time of the last record that was handed over
+        self._last_times: Floats = np.empty(0)  # of the last records fetched, to judge them again
 
     def __len__(self) -> int:
         return len(self.merge_times)
@@ -33,18 +36,19 @@ class PartitionBuffer:
         offset: int = self.columns[1][0]
         return offset
 
+    @property
+    def settled(self) -> int:
+        """How many records have a merge time that no later fetch can change."""
+        return max(0, len(self) - NEIGHBOURS)
+
     def extend(self, records: Records, now: float, own_times: OwnTimes | None = None) -> None:
-        stamps = np.array(records.timestamps_ms, np.float64)
-        merge_times = times = np.where(stamps < 0, now, stamps / 1000)
+        times = stamps = np.array(records.timestamps_ms, np.float64) / 1000
         if own_times is not None and (found := own_times(records.values)) is not None:
             own = np.array(found, np.float64)
-            merge_times = np.where(np.isnan(own), times, own)
-        # A record from the future would keep its partition waiting behind all the others.
-        self.merge_times = np.maximum.accumulate(
-            np.concatenate([self.merge_times, np.minimum(merge_times, now)])
-        )
+            times = np.where(np.isnan(own), stamps, own)
+        self._extend_merge_times(usable_times(times, now), now)
         self.sizes_bytes = np.concatenate([self.sizes_bytes, _sizes_bytes(records)])
-        added = (records.values, records.offsets, times.tolist(), records.keys, records.headers)
+        added = (records.values, records.offsets, stamps.tolist(), records.keys, records.headers)
         for column, more in zip(self.columns, added, strict=True):
             column += more
 
@@ -52,7 +56,21 @@ class PartitionBuffer:
         for target, column in zip(columns, self.columns, strict=True):
             target += column[:count]
             del column[:count]
+        if count:
+            self.handed_time = float(self.merge_times[count - 1])
         self.merge_times, self.sizes_bytes = self.merge_times[count:], self.sizes_bytes[count:]
+
+    def _extend_merge_times(self, added: Floats, now: float) -> None:
+        """A record whose time is not trusted, or is too early, is merged with the record before it."""
+        settled = self.merge_times[: self.settled]
+        unsettled = len(self) - len(settled) + len(added)
+        before = float(settled[-1]) if len(settled) else self.handed_time
+        times = np.concatenate([self._last_times, added])
+        self._last_times = times[-NEIGHBOURS:]
+        trusted = trusted_times(times, before, now)[-unsettled:]
+        if not len(settled) and np.count_nonzero(trusted[:NEIGHBOURS] < before) > MOST_OUTLIERS:
+            before = -math.inf  # time has gone back, as when old records are replayed
+        self.merge_times = np.concatenate([settled, np.maximum.accumulate(np.fmax(trusted, before))])
 
 
 def merge(
@@ -65,12 +83,16 @@ def merge(
 
     `behind` are the buffers with more to fetch. The others hold nothing back.
     """
-    horizon = min((buffer.merge_times[-1] if buffer else -math.inf for buffer in behind), default=math.inf)
-    ready = {
-        buffer: count
-        for buffer in buffers
-        if buffer and (count := int(buffer.merge_times[:most_records].searchsorted(horizon, "right")))
-    }
+    settled = {buffer: buffer.settled for buffer in behind if len(buffers) > 1}
+    horizon = min(
+        (buffer.merge_times[count - 1] if count else -math.inf for buffer, count in settled.items()),
+        default=math.inf,
+    )
+    ready = {}
+    for buffer in filter(None, buffers):
+        times = buffer.merge_times[: min(most_records, settled.get(buffer, most_records))]
+        if count := int(times.searchsorted(horizon, "right")):
+            ready[buffer] = count
     if not ready:
         return Batch()
     order = np.concatenate([buffer.merge_times[:count] for buffer, count in ready.items()]).argsort(

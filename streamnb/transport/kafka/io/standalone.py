@@ -1,5 +1,6 @@
 """A topic as a sink or a source outside any group or transaction."""
 
+import math
 from contextlib import ExitStack, closing
 
 from streamnb.config import Config
@@ -63,6 +64,10 @@ class KafkaSource:
         batch = self._feed.read(timeout_seconds)
         if batch.values:
             self._outage.record_success()
+        elif self._feed.hides_records and self._feed.caught_up():
+            batch.idle_seconds = math.ulp(
+                0
+            )  # no time passes, yet a source's reader sees that it is caught up
         self._outage.check()
         return batch
 
