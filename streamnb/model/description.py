@@ -10,7 +10,7 @@ from streamnb.config import Config, class_key
 from streamnb.errors import StateError, UsageError
 from streamnb.fields.spec import SensorSpec
 from streamnb.fields.values import some_names
-from streamnb.model.stored import Arrays
+from streamnb.model.stored import Arrays, stored_array
 
 # Kernels hold these in 64 bits, and they must have room to grow.
 _Natural = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -56,9 +56,13 @@ def read_description(meta: dict[str, Any]) -> Description:
 
 
 def check_fit(
-    description: Description, config: Config, sensors: list[SensorSpec], examples: list[int]
-) -> None:
-    """Refuse a config under which the stored counts would mean something else, or all be lost."""
+    description: Description, config: Config, sensors: list[SensorSpec], arrays: Arrays
+) -> list[str]:
+    """Refuse a config under which the stored counts would mean something else, or all be lost.
+
+    Return the fields whose counts it drops.
+    """
+    examples = stored_array(arrays, "fusion.classes", (len(description.classes), 3))[:, 0].tolist()
     for name, field in config.fields.items():
         if description.fields.get(name, field.type) != field.type:
             _refuse(f"fields.{name}.type", description.fields[name], field.type)
@@ -74,11 +78,10 @@ def check_fit(
             raise UsageError(
                 f"the stored model has learned the class {name!r}, which `model.classes` leaves out"
             )
-    if any(examples):
-        _check_removed(list(description.fields), list(config.fields))
+    return _check_removed(list(description.fields), list(config.fields)) if any(examples) else []
 
 
-def _check_removed(then: list[str], now: list[str]) -> None:
+def _check_removed(then: list[str], now: list[str]) -> list[str]:
     removed = sorted(set(then) - set(now))
     if len(removed) == len(then):
         raise UsageError(
@@ -86,6 +89,10 @@ def _check_removed(then: list[str], now: list[str]) -> None:
             "so all its counts would be lost: give the --config that it was trained with, "
             "or start a new model"
         )
+    return removed
+
+
+def warn_of_removed(removed: list[str]) -> None:
     if removed:
         log.warning(
             "the config leaves out the stored model's fields %s, so their counts are dropped. To have them "

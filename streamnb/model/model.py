@@ -13,7 +13,14 @@ from streamnb.config import Config
 from streamnb.config.settings import Limits
 from streamnb.fields.spec import SensorSpec
 from streamnb.model import explain
-from streamnb.model.description import Description, ModelState, StoredSensor, check_fit, read_description
+from streamnb.model.description import (
+    Description,
+    ModelState,
+    StoredSensor,
+    check_fit,
+    read_description,
+    warn_of_removed,
+)
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion, as_scores
 from streamnb.model.sensors import FAMILIES
@@ -22,7 +29,7 @@ from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.slicing import Slicer, most_steps
 from streamnb.model.spec import sensor_specs
 from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, SliceSteps, Steps
-from streamnb.model.stored import Arrays, rounded_bytes, stored_array
+from streamnb.model.stored import Arrays, rounded_bytes
 
 __all__ = ["Model", "ModelState", "warm_up"]
 
@@ -214,8 +221,7 @@ class Model:
         description = read_description(state.meta)
         model = cls.__new__(cls)
         model._build(config)
-        examples = stored_array(state.arrays, "fusion.classes", (len(description.classes), 3))[:, 0].tolist()
-        check_fit(description, config, model._sensors, examples)
+        warn_of_removed(check_fit(description, config, model._sensors, state.arrays))
         for name in description.classes:
             model.add_class(name)
         model._restore(description, state.arrays)

@@ -73,7 +73,8 @@ class Metric(Enum):
     SHARE_GAP = _declare("Labels", "class_share_gap_ratio", "gauge", "",
         "The widest gap between a class's share of the latest labels and of the predictions made meanwhile.")
     WARNING = _declare("Labels", "warning_active", "gauge", "warning",
-        "1 while a warning stands: `one_sided`, `share_gap`, `cross_partition` or `short_window`.")
+        "1 while a warning stands: `one_sided`, `share_gap`, `cross_partition`, `short_window` or "
+        "`mixed_configs`.")
 
     CONFUSION = _declare("Quality", "confusion_total", "counter", "label prediction",
         "Judged predictions: those that have met a label, real or assumed.")

@@ -106,6 +106,10 @@ class Monitor:
     def rebalanced(self) -> None:
         self._rebalances += 1
 
+    def configs_differ(self, message: str | None) -> None:
+        with self._lock:
+            self._warnings.configs_differ(message)
+
     def restored(self, seconds: float) -> None:
         self._restores = Distribution(self._restores.total + seconds, self._restores.observations + 1)
 

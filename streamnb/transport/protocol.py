@@ -74,6 +74,9 @@ class PipelineListener(Protocol):
     def rebalanced(self) -> None:
         """Report a rebalance of the group."""
 
+    def configs_differ(self, message: str | None) -> None:
+        """Report how the running replicas' configs differ, or None once they agree. Any thread may."""
+
     def restored(self, seconds: float) -> None:
         """Report that state was restored, and how long that took."""
 

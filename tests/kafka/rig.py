@@ -46,12 +46,16 @@ class RecordingListener:
 
     def __init__(self):
         self.lags, self.rebalances, self.restores, self.snapshots = {}, 0, 0, []
+        self.difference = None
 
     def lag(self, records):
         self.lags = dict(records)
 
     def rebalanced(self):
         self.rebalances += 1
+
+    def configs_differ(self, message):
+        self.difference = message
 
     def restored(self, seconds):
         self.restores += 1

@@ -162,10 +162,8 @@ def test_a_damaged_journal_entry_is_named(rig):
 def test_a_changed_config_is_refused_by_name_even_before_a_snapshot_was_due(rig):
     rig.produce(labelled(range(10)))
     rig.start().drain().crash()
-    refused = rig.start(rig.config(fields={"text": "category"}))
     with pytest.raises(UsageError, match="text"):
-        refused.ready()
-    refused.crash()
+        rig.start(rig.config(fields={"text": "category"}))
     widened = rig.config(fields={"text": "text", "source": "category"})
     assert rig.run(widened).learned == 10
     with rig.store() as store:

@@ -100,6 +100,14 @@ def test_a_cap_that_shortens_the_window(caplog):
     assert "limits.remembered_bytes" in line
 
 
+def test_mixed_configs_stand_until_they_agree_and_are_not_logged_twice(caplog):
+    rig = Rig()
+    rig.monitor.configs_differ("the replicas' configs differ")
+    assert active(rig) == {"mixed_configs"}
+    rig.monitor.configs_differ(None)
+    assert not active(rig) and not caplog.messages
+
+
 @pytest.mark.parametrize("end", [lambda rig: rig.wait(60), lambda rig: rig.monitor.close()])
 def test_rejects_are_logged_at_a_limited_rate(caplog, end):
     rig = Rig(log_rejects=True)

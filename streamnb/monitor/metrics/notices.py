@@ -13,7 +13,7 @@ from streamnb.monitor.metrics.samples import Sample, shortened
 
 log = logging.getLogger(__name__)
 
-WARNINGS = ("one_sided", "share_gap", "cross_partition", "short_window")
+WARNINGS = ("one_sided", "share_gap", "cross_partition", "short_window", "mixed_configs")
 WARNING_REPEAT_SECONDS = 3600.0
 CROSS_PARTITION_ACTIVE_SECONDS = 900.0
 DRIFT_REPEAT_SECONDS = 60.0
@@ -53,6 +53,10 @@ class WarningLog:
             f"the {wanted_seconds:,.0f} s of labels.window_seconds: raise the limit if labels come later"
         )
         self._set("short_window", message if sizes.window_seconds < wanted_seconds else None)
+
+    def configs_differ(self, message: str | None) -> None:
+        self._logged_at["mixed_configs"] = self._clock()  # the transport logs each change itself
+        self._set("mixed_configs", message)
 
     def drifted(self, drift: Drift) -> None:
         if self._is_due("drift", DRIFT_REPEAT_SECONDS):

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.kafka.clients import (
+    on_a_real_client,
     on_real_clients,
 )
 from tests.kafka.cluster import Record
@@ -82,3 +83,23 @@ def test_sigterm_in_a_backlog_commits_the_batch_and_the_next_run_ends_when_idle(
     result = run_cli(*run_flags(rig), "--until-idle", 0, env={"STREAMNB_KAFKA_CLIENT": rig.client})
     assert result.returncode == 0, result.stderr
     assert rig.ids() == ids(range(count))
+
+
+@on_a_real_client
+def test_a_replica_with_another_config_shows_in_the_metrics_or_exits_with_2(rig, tmp_path):
+    running, port = rig.start(instance="a").ready().run_in_background(), free_port()
+    conflicting = write_config(tmp_path, rig.tables | {"model": {"half_life_examples": 50}})
+    refused = run_cli(*run_flags(rig), "--config", conflicting)
+    assert refused.returncode == 2
+    assert "`model.half_life_examples` is 50 here and not set on the replica a" in refused.stderr
+    assert running.listener.rebalances == 1
+    allowed = write_config(tmp_path, rig.tables | {"output": {"explain": "sensors"}})
+    with Daemon(rig, tmp_path / "log", "--config", allowed, "--http", f"127.0.0.1:{port}") as daemon:
+        daemon.await_log('`output.explain` is "sensors" here and "none" on the replica a')
+
+        def warning():
+            return Scrape(request(port, "/metrics").text)("warning_active", warning="mixed_configs")
+
+        wait_for(warning, "the warning")
+        running.stop()
+        wait_for(lambda: not warning(), "the warning to end")

@@ -16,7 +16,7 @@ from streamnb.transport.kafka.group.start_position import StartPosition, find_st
 from streamnb.transport.kafka.group.transactions import OffsetCommitter, Transactions
 from streamnb.transport.kafka.io.feed import Feed
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
-from streamnb.transport.kafka.state.base_snapshot import find_base_snapshot
+from streamnb.transport.kafka.state.base_snapshot import prepare_base_snapshot
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.pending import PendingChangelog
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic, StoredSnapshot
@@ -102,7 +102,7 @@ class ActiveAssignment:
     def _load_snapshot(self, callbacks: ReadCallbacks) -> tuple[Engine, StoredSnapshot, bool]:
         """Return an engine, the snapshot that it began from, and whether a new snapshot is needed."""
         context, config = self._context, self._context.config
-        base = find_base_snapshot(context.client, context.topics, callbacks)
+        base = prepare_base_snapshot(context.client, context.topics, callbacks, config, self._runtime.time())
         if base is None:  # record the config before anything is learned under it
             engine = context.make_engine(None, True)
             first = take_snapshot(config, engine.model, self._runtime.time())

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from streamnb.config import Config
 from streamnb.transport.kafka.clients.protocol import Client
+from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
@@ -24,6 +25,7 @@ class ReplicaContext(NamedTuple):
     transactional_id: str
     make_engine: MakeEngine
     listener: PipelineListener
+    peers: Peers
 
     def new_outage_deadline(self) -> OutageDeadline:
         return OutageDeadline(self.runtime, self.config.kafka.outage_seconds, self.options.input.servers)

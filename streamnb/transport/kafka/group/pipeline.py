@@ -15,6 +15,7 @@ from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
 from streamnb.transport.kafka.group.context import ReplicaContext
+from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.group.restore import Restore, SingleReplicaError
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
@@ -62,6 +63,8 @@ class GroupPipeline:
             outputs = Outputs(client.admin, options, local_topics(runtime, options, config.kafka), open_sink)
             self._resources.callback(outputs.close)
             prepare_topics(runtime, client.admin, options)
+            peers = Peers(runtime, client, config, options, listener.configs_differ)
+            self._resources.callback(peers.close)
             self._member = client.member(
                 options.group, options.instance, [each.topic for each in options.sources]
             )
@@ -69,7 +72,7 @@ class GroupPipeline:
             self._resources = self._resources.pop_all()
         transactional_id = f"{options.group}.streamnb.{name}"
         self._context = ReplicaContext(
-            runtime, config, options, client, topics, outputs, transactional_id, make_engine, listener
+            runtime, config, options, client, topics, outputs, transactional_id, make_engine, listener, peers
         )
         self._outage = self._context.new_outage_deadline()
         self._watchdog = Watchdog(runtime, config.kafka.outage_seconds)

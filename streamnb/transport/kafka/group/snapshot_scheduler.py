@@ -32,7 +32,9 @@ class SnapshotScheduler:
     """The schedule of one assignment's snapshots and trimming.
 
     The leader, which has the input's first partition, takes the snapshots. Any replica takes one if its
-    base snapshot `is_outdated`: it was a fallback, or has an older config.
+    base snapshot `is_outdated`: it was a fallback, or has an older config. Where replicas differ in their
+    sensors, only those with all of them take any, and `Peers` chooses one of these in the leader's place.
+    `is_leader` may be set at any time.
     """
 
     def __init__(
@@ -50,7 +52,8 @@ class SnapshotScheduler:
         self._journal = journal
         self._snapshot_topic = SnapshotTopic(context.client, context.topics)
         self._era = base.era
-        self._is_leader = is_leader
+        self.is_leader = is_leader
+        self._peers = context.peers
         self._saved_entries = None if is_outdated else 0
         self._job: Future[None] | None = None
         # By the snapshot's age and not ours, or a daemon that restarts often would never take one.
@@ -60,6 +63,7 @@ class SnapshotScheduler:
 
     def run_if_due(self, trim_offsets: Mapping[Partition, int]) -> None:
         """Start the next job if it is due. Call it between transactions, when the model is all committed."""
+        self._peers.check()
         if self._runtime.monotonic() < self._due_at or (self._job and not self._job.done()):
             return
         if self._job is not None:
@@ -84,9 +88,9 @@ class SnapshotScheduler:
                 self.run_if_due(trim_offsets)
 
     def _wants_snapshot(self) -> bool:
-        return self._saved_entries is None or (
-            self._is_leader and self._journal.entries > self._saved_entries
-        )
+        if self._saved_entries is None:
+            return self._peers.has_all_sensors
+        return self._journal.entries > self._saved_entries and self._peers.keeps_snapshots(self.is_leader)
 
     def _take(self) -> _TakenSnapshot | None:
         if (offset := self._journal.applied_prefix(PREFIX_STALL_SECONDS)) is None:
@@ -104,9 +108,12 @@ class SnapshotScheduler:
             listing = self._snapshot_topic.listing(context.new_outage_deadline().callbacks)
             for newest in listing.current[:1]:
                 context.listener.snapshot(newest.manifest.taken_at, newest.manifest.size_bytes)
-            if self._is_leader:
+            if self._peers.keeps_snapshots(self.is_leader):
                 self._snapshot_topic.prune(
-                    listing, self._runtime.time(), context.config.snapshots.keep_seconds
+                    listing,
+                    self._runtime.time(),
+                    context.config.snapshots.keep_seconds,
+                    self._peers.sensor_ids,
                 )
             if trim_offsets:
                 context.client.admin.delete_before(trim_offsets)

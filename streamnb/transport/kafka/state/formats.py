@@ -45,6 +45,8 @@ class Manifest(Struct):
     journal_offset: int  # it holds exactly the entries below this
     chunks: int
     chunk_offsets: tuple[int, int] | None  # the first and the last; None until all are written
+    sensors: frozenset[int] | None = None  # their ids; None from the first release
+    classes: tuple[str, ...] = ()
 
 
 Stored = TypeVar("Stored", ChangelogChunk, ShardCheckpoint, Manifest)

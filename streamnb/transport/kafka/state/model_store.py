@@ -14,6 +14,7 @@ from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks, retry
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.state.base_snapshot import find_base_snapshot
 from streamnb.transport.kafka.state.journal import Journal
+from streamnb.transport.kafka.state.replica_registry import registered_sensor_ids
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotListing, SnapshotTopic
 from streamnb.transport.kafka.topics import InternalTopics
 
@@ -75,7 +76,8 @@ class GroupStore:
     def _current_model(self) -> tuple[Snapshot, int | None]:
         """The model as it is now and, if no snapshot holds just that, the journal offset that it reaches."""
         callbacks = self._progress()
-        base = find_base_snapshot(self._client, self._topics, callbacks)
+        counted = registered_sensor_ids(self._client, self._topics, callbacks)
+        base = find_base_snapshot(self._client, self._topics, callbacks, counted)
         assert base is not None
         config, offset = base.snapshot.config, base.stored.manifest.journal_offset
         engine = Engine(config, restore_model(config, base.snapshot))

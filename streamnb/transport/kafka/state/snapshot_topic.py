@@ -20,6 +20,7 @@ from streamnb.transport.kafka.clients.protocol import Client, Producer, SizeLimi
 from streamnb.transport.kafka.outage import ReadCallbacks
 from streamnb.transport.kafka.state.formats import Manifest, decode, encode, split_into_chunks
 from streamnb.transport.kafka.state.reading import read_range
+from streamnb.transport.kafka.state.replica_settings import SensorIds, snapshot_sensor_ids
 from streamnb.transport.kafka.topics import RECORD_BYTES, InternalTopics
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,9 @@ class StoredSnapshot(NamedTuple):
     @property
     def chunk_keys(self) -> list[bytes]:
         return [f"{self.key}/{index}".encode() for index in range(self.manifest.chunks)]
+
+    def has_sensors(self, sensors: SensorIds) -> bool:
+        return self.manifest.sensors is None or sensors <= self.manifest.sensors
 
     @property
     def info(self) -> SnapshotInfo:
@@ -117,7 +121,15 @@ class SnapshotTopic:
         chunks = split_into_chunks(encode_snapshot(snapshot))
         size_bytes = sum(map(len, chunks))
         manifest = Manifest(
-            snapshot.taken_at, size_bytes, snapshot.learned, snapshot.epoch, journal_offset, len(chunks), None
+            snapshot.taken_at,
+            size_bytes,
+            snapshot.learned,
+            snapshot.epoch,
+            journal_offset,
+            len(chunks),
+            None,
+            snapshot_sensor_ids(snapshot),
+            tuple(snapshot.model.meta["classes"]),
         )
         stored = StoredSnapshot(era, snapshot_name(snapshot.taken_at), manifest)
         with closing(self._producer()) as producer:
@@ -131,14 +143,21 @@ class SnapshotTopic:
             producer.deliver([self._manifest_write(stored)])
         return stored
 
-    def prune(self, listing: SnapshotListing, now: float, keep_seconds: float) -> None:
-        """Delete expired snapshots, and the journal behind one that a restore can fall back to."""
+    def prune(
+        self, listing: SnapshotListing, now: float, keep_seconds: float, sensors: SensorIds = frozenset()
+    ) -> None:
+        """Delete expired snapshots, and the journal behind one with these sensors to fall back to."""
+        complete = [each for each in listing.current if each.has_sensors(sensors)]
+        # The last with each set of sensors is what a replica that was away goes on from.
+        lasts = {each.manifest.sensors: each for each in reversed(listing.current)}.values()
+        kept = [*listing.current[:1], *complete[:1]]
+        kept += [each for each in lasts if now - each.manifest.taken_at < keep_seconds]
         names = {info.name for info in expired([each.info for each in listing.finished], now, keep_seconds)}
-        unwanted = [each for each in listing.finished if each.name in names and [each] != listing.current[:1]]
+        unwanted = [each for each in listing.finished if each.name in names and each not in kept]
         unwanted += [each for each in listing.unfinished if now - each.manifest.taken_at > ABANDONED_SECONDS]
         if unwanted:
             self._delete(unwanted)
-        for stored in [each for each in listing.current if each not in unwanted][1:]:
+        for stored in [each for each in complete if each not in unwanted][1:]:
             if now - stored.manifest.taken_at > JOURNAL_GRACE_SECONDS:
                 self._client.admin.delete_before(
                     {self._topics.journal_partition: stored.manifest.journal_offset}
