@@ -9,13 +9,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import endurance, files, kafka, pipes
+from benchmarks.speed import endurance, files, kafka, kafka_latency, pipes
 from benchmarks.speed.bench import Bench, Row
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "files": files.throughput,
-    "kafka": kafka.throughput,
-    "kafka-latency": kafka.latency,
+    "kafka": kafka.late_labels,
+    "kafka-inline": kafka.inline_labels,
+    "kafka-latency": kafka_latency.latency,
     "restart": kafka.restart,
     "pipe": pipes.latency,
     "endurance": endurance.endurance,
@@ -32,13 +33,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each program (default: 3)")
     parser.add_argument("--scale", type=float, default=1.0, help="shorten or lengthen every stream")
     parser.add_argument("--sms", type=Path, default=Path("../shared/data/sms_spam.jsonl.gz"), metavar="FILE")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="PYTHON", help="on Kafka, also run the streamnb that this Python has"
+    )
     args = parser.parse_args()
     messages = _read_messages(args.sms)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| Work | streamnb | Beside | Result |\n|---|---|---|---|")
     for name in args.only:
         with tempfile.TemporaryDirectory(prefix="streamnb-benchmark-") as folder:
-            for row in PARTS[name](Bench(Path(folder), messages, args.rounds, args.scale)):
+            for row in PARTS[name](Bench(Path(folder), messages, args.rounds, args.scale, args.baseline)):
                 print(row, flush=True)
 
 

@@ -43,6 +43,7 @@ class Bench:
     messages: list[dict[str, str]]  # the SMS texts and their labels
     rounds: int
     scale: float  # of every stream's length
+    baseline: Path | None = None  # the Python of another installed streamnb, to run as a peer
 
     def events(self, full_size: int) -> int:
         return max(100, round(full_size * self.scale))

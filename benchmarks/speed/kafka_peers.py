@@ -73,7 +73,7 @@ def bare_confluent(servers: str, source: str, sink: str) -> None:
         if first := consumer.poll(1):
             producer.begin_transaction()
             for record in [first, *consumer.consume(BATCH_RECORDS, 0)]:
-                producer.produce(sink, ANSWER, record.key())
+                producer.produce(sink, ANSWER, record.key(), record.partition() or 0)
             producer.flush()
             offsets = consumer.position(consumer.assignment())
             producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
