@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
-from operator import attrgetter
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, TopicPartition
@@ -13,13 +12,12 @@ from kafka.structs import MemberState
 
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment, CommittedOffset, OnWait, Partition, Records
+from streamnb.transport.kafka.clients.python.batches import poll_whole_batches, unpack
 from streamnb.transport.kafka.clients.python.calls import attempt, within
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS, milliseconds
 
 _JOIN_POLL_MS = 100
 _OFFSETS_WAIT_MS = 1000
-
-_record_fields = attrgetter("offset", "timestamp", "key", "value", "headers")
 
 
 class PythonReader:
@@ -29,6 +27,7 @@ class PythonReader:
         self._consumer = consumer
         self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
         self._doing = f"read {', '.join(sorted({partition.topic for partition in offsets}))}"
+        poll_whole_batches(consumer)
         consumer.assign(list(self._partitions.values()))
         for partition, offset in offsets.items():
             consumer.seek(self._partitions[partition], offset)
@@ -38,8 +37,8 @@ class PythonReader:
         with attempt(self._doing):
             fetched = self._consumer.poll(milliseconds(timeout_seconds), max_records=sys.maxsize)
         return {
-            Partition(*partition): Records(*zip(*map(_record_fields, records), strict=True))
-            for partition, records in fetched.items()
+            Partition(*partition): Records(*zip(*unpack(polled), strict=True))
+            for partition, polled in fetched.items()
         }
 
     def position(self, partition: Partition) -> int:

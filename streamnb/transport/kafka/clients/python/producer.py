@@ -3,18 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, UnknownError
 
-from streamnb.engine.records import Headers
 from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import failure
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, OffsetRange, Partition, Write
+from streamnb.transport.kafka.clients.python.batches import Run, append_after
 from streamnb.transport.kafka.clients.python.calls import attempt, within
+from streamnb.transport.kafka.clients.python.record_format import without_nulls
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 
 
@@ -47,13 +47,14 @@ class PythonProducer:
     def deliver(self, writes: Sequence[Write]) -> list[OffsetRange]:
         with attempt(f"write to {', '.join(sorted({write.topic for write in writes}))}"):
             deliveries = [self._send(write) for write in writes]
-            self._producer.flush(self._seconds)
+            with suppress(UnknownError):  # all that it says of a batch that was split
+                self._producer.flush(self._seconds)
         # Neither the flush nor the commit fails for a batch that has passed its delivery timeout.
-        for write, futures in zip(writes, deliveries, strict=True):
-            for future in futures:
-                if not future.succeeded():
-                    raise failure(f"write to {write.topic}", str(future.exception or "no answer in time"))
-        return [OffsetRange(futures[0].value.offset, futures[-1].value.offset) for futures in deliveries]
+        for write, runs in zip(writes, deliveries, strict=True):
+            for run in runs:
+                if (fault := run.fault) is not None:
+                    raise failure(f"write to {write.topic}", fault)
+        return [OffsetRange(runs[0].offsets.first, runs[-1].offsets.last) for runs in deliveries]
 
     def commit(self, positions: Mapping[Partition, CommittedOffset], group_metadata: object) -> None:
         offsets = {TopicPartition(*key): OffsetAndMetadata(*position) for key, position in positions.items()}
@@ -75,15 +76,16 @@ class PythonProducer:
             self._producer._sender.force_close()
             self._producer._closed = True
 
-    def _send(self, write: Write) -> list[Any]:
-        send, topic, partition = self._producer.send, write.topic, write.partition
-        rows = zip(write.values, write.keys or repeat(None), write.headers or repeat(()), strict=False)
-        return [
-            send(topic, value, key, _without_nulls(headers) if headers else None, partition)
-            for value, key, headers in rows
-        ]
-
-
-def _without_nulls(headers: Headers) -> list[tuple[str, bytes]]:
-    """Make null header values empty: the library reads them but cannot write them."""
-    return [(name, value or b"") for name, value in headers]
+    def _send(self, write: Write) -> list[Run]:
+        """Send a record, append those after it to its batch until that is full, and so on."""
+        count = len(write.values)
+        columns = write.values, write.keys or [None] * count, write.headers or [()] * count
+        records = list(zip(*columns, strict=True))
+        runs, done = [], 0
+        while done < count:
+            value, key, headers = records[done]
+            sent = self._producer.send(write.topic, value, key, without_nulls(headers), write.partition)
+            following = range(done + 1, 0 if write.partition is None else count)
+            runs.append(append_after(self._producer, sent, map(records.__getitem__, following)))
+            done += 1 + runs[-1].appended
+        return runs
