@@ -1,5 +1,8 @@
 """The messages to send for an outcome, each with the key and headers of its input record."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from streamnb.engine import encode_dead_letter
 from streamnb.engine.records import Batch, Outcome
 from streamnb.transport.protocol import Messages
@@ -7,12 +10,8 @@ from streamnb.transport.protocol import Messages
 
 def predictions(batch: Batch, outcome: Outcome) -> Messages:
     """The outcome's predictions as messages."""
-    keys, headers = batch.keys, batch.headers
-    return Messages(
-        outcome.predictions,
-        None if keys is None else list(map(keys.__getitem__, outcome.rows)),
-        None if headers is None else list(map(headers.__getitem__, outcome.rows)),
-    )
+    headers = batch.headers if batch.headers and any(batch.headers) else None
+    return Messages(outcome.predictions, pick(batch.keys, outcome.rows), pick(headers, outcome.rows))
 
 
 def dead_letters(batch: Batch, outcome: Outcome, max_bytes: int | None) -> Messages:
@@ -24,3 +23,12 @@ def dead_letters(batch: Batch, outcome: Outcome, max_bytes: int | None) -> Messa
         None if keys is None else [None if row is None else keys[row] for row in rows],
         None if headers is None else [() if row is None else headers[row] for row in rows],
     )
+
+
+def pick_rows(messages: Messages, rows: Sequence[int]) -> Messages:
+    return Messages(*(pick(column, rows) for column in messages))
+
+
+def pick(column: Sequence[Any] | None, rows: Sequence[int]) -> Any:
+    """These rows of a column as a list, or None if there is no column."""
+    return None if column is None else [column[row] for row in rows]

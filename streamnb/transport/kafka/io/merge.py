@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,8 @@ def merge(
     order = order[: max(1, sizes_bytes[order].cumsum().searchsorted(most_bytes, "right"))]
     owners = np.repeat(np.arange(len(ready)), list(ready.values()))
     taken = np.bincount(owners[order], minlength=len(ready)).tolist()
-    return _gather(dict(zip(ready, taken, strict=True)), order.argsort().argsort())
+    is_taken = np.bincount(order, minlength=len(owners))
+    return _gather(dict(zip(ready, taken, strict=True)), (is_taken.cumsum() - 1)[order])
 
 
 def _gather(counts: dict[PartitionBuffer, int], order: Integers) -> Batch:
@@ -121,9 +122,11 @@ def _gather(counts: dict[PartitionBuffer, int], order: Integers) -> Batch:
 
 
 def _sizes_bytes(records: Records) -> Integers:
-    sizes = np.array([len(value or b"") for value in records.values], np.int64) + RECORD_COST_BYTES
-    if any(records.keys):
-        sizes += [len(key or b"") for key in records.keys]
+    sizes = _lengths(records.values) + _lengths(records.keys) + RECORD_COST_BYTES
     if any(records.headers):
         sizes += [sum(len(name) + len(value or b"") for name, value in found) for found in records.headers]
     return sizes
+
+
+def _lengths(column: Sequence[bytes | None]) -> Integers:
+    return np.fromiter(map(length_hint, column), np.int64, len(column))  # `len`, but 0 for None

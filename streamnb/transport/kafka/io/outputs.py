@@ -1,10 +1,9 @@
 """Predictions and dead letters on their way out: into the transaction where they can be, else to a sink."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamnb.engine import encode_dead_letter
 from streamnb.engine.records import Batch, DeadLetter, Headers, Outcome
@@ -19,6 +18,7 @@ from streamnb.transport.kafka.topics import (
     require_topic,
 )
 from streamnb.transport.kafka.topology import GroupOptions
+from streamnb.transport.outgoing import pick, pick_rows
 from streamnb.transport.protocol import Messages, Sink
 
 _HEADER_OVERHEAD_BYTES = 10  # two lengths
@@ -33,13 +33,17 @@ class OutputTopic:
         self.limit_bytes = message_limit_bytes(admin, address.topic)
         self.max_message_bytes = self.limit_bytes - RECORD_OVERHEAD_BYTES
 
-    def writes(self, messages: Messages, shards: Sequence[int | None]) -> list[Write]:
+    def writes(self, messages: Messages, batch: Batch, rows: Sequence[int | None]) -> list[Write]:
+        """`rows` gives each message's record in the batch, if it has one."""
         if self._partitions == 1:
             return [Write(self.topic, 0, *messages)]
-        rows = defaultdict(list)
-        for row, shard in enumerate(shards):
-            rows[(shard or 0) % self._partitions].append(row)
-        return [Write(self.topic, number, *pick_rows(messages, chosen)) for number, chosen in rows.items()]
+        origins = batch.origins
+        shards = np.array([0 if row is None else origins[row].partition or 0 for row in rows])
+        numbers = shards % self._partitions
+        return [
+            Write(self.topic, number, *pick_rows(messages, np.flatnonzero(numbers == number).tolist()))
+            for number in np.unique(numbers).tolist()
+        ]
 
 
 class Outputs:
@@ -104,19 +108,14 @@ class Outputs:
             withheld = msgspec.json.decode(outcome.predictions[index])
             outcome.tally.predictions[withheld["prediction"], withheld["status"]] -= 1
         kept = [index for index in range(len(outcome.rows)) if index not in oversized]
-        outcome.predictions, outcome.rows = _pick(outcome.predictions, kept), _pick(outcome.rows, kept)
-
-
-def pick_rows(messages: Messages, rows: list[int]) -> Messages:
-    return Messages(*(_pick(column, rows) for column in messages))
+        outcome.predictions, outcome.rows = pick(outcome.predictions, kept), pick(outcome.rows, kept)
 
 
 def _send(
     destination: OutputTopic | Sink, messages: Messages, batch: Batch, rows: Sequence[int | None]
 ) -> list[Write]:
     if isinstance(destination, OutputTopic):
-        origins = batch.origins
-        return destination.writes(messages, [None if row is None else origins[row].partition for row in rows])
+        return destination.writes(messages, batch, rows)
     destination.write(messages)
     return []
 
@@ -155,7 +154,3 @@ def _envelope_bytes(messages: Messages, index: int) -> int:
 
 def _headers_bytes(headers: Headers) -> int:
     return sum(len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD_BYTES for name, value in headers)
-
-
-def _pick(column: Sequence[Any] | None, rows: list[int]) -> Any:
-    return None if column is None else list(map(column.__getitem__, rows))

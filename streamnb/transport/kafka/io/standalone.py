@@ -8,7 +8,6 @@ from streamnb.engine.records import Batch
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
 from streamnb.transport.kafka.io.feed import Feed
-from streamnb.transport.kafka.io.outputs import pick_rows
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import (
@@ -18,6 +17,7 @@ from streamnb.transport.kafka.topics import (
     require_topic,
 )
 from streamnb.transport.kafka.topology import start_offsets
+from streamnb.transport.outgoing import pick_rows
 from streamnb.transport.protocol import Messages, Start
 
 

@@ -41,8 +41,10 @@ class ConfluentReader:
             messages = self._consumer.consume(1, timeout_seconds)
             if messages:
                 messages += self._consumer.consume(_FETCH_RECORDS, 0)
+        if any(map(Message.error, messages)):
+            messages = list(filter(self._is_record, messages))
         grouped: defaultdict[Partition, list[Message]] = defaultdict(list)
-        for topic, of_topic in groupby(filter(self._is_record, messages), Message.topic):
+        for topic, of_topic in groupby(messages, Message.topic):
             for number, run in groupby(of_topic, Message.partition):
                 grouped[_partition(topic, number)] += run
         fetched = {partition: self._columns(run) for partition, run in grouped.items()}
