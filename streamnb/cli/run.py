@@ -93,6 +93,7 @@ def serve(
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     from streamnb.cli.wiring import open_pipeline, read_addresses
     from streamnb.daemon import run_daemon
+    from streamnb.engine.codec.rendering import warm_up_renderer
     from streamnb.model.model import warm_up
     from streamnb.monitor.observer import Monitor
     from streamnb.transport.addresses import KafkaAddress
@@ -106,6 +107,7 @@ def serve(
         if options.http or isinstance(addresses.input, KafkaAddress):
             port = _start_http(stack, monitor, config, options.http)
         warm_up(config)  # before joining a group, whose other members would wait for the compiler
+        warm_up_renderer()
         pipeline = open_pipeline(config, options, addresses, monitor)
         if watch is not None:
             watch(monitor, port)

@@ -1,30 +1,28 @@
 """Rendering of the model's scores as JSON predictions."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.json import encode
 
 from streamnb.config import Config, class_key
-from streamnb.model.steps import OK, STATUSES, UNSURE, Floats, Opinions, Scores
+from streamnb.engine.codec.template import Part, Template
+from streamnb.model.steps import OK, STATUSES, UNSURE, Floats, Integers, Opinions, Scores
+
+_ID, _LEARNED, _PROBABILITIES = range(3)  # the template's columns; the last is one for each class
+_CLASS, _STATUS = range(2)  # and its choices
 
 
-class Prediction(Struct, gc=False, omit_defaults=True):
-    """One published prediction. The attributes are its JSON keys, in order."""
+class Explanation(Struct, gc=False, omit_defaults=True):
+    """The keys that an explanation adds to a prediction, in order."""
 
-    id: Any
-    prediction: str | None
-    probability: float | None
-    probabilities: Any
-    status: str
-    learned: int
-    prior: dict[str, float] | None = None
-    sensors: dict[str, dict[str, float]] | None = None
+    prior: dict[str, float]
+    sensors: dict[str, dict[str, float]]
     tokens: list[dict[str, Any]] | None = None
 
 
@@ -59,7 +57,6 @@ class Renderer:
     def __init__(self, config: Config, sensor_names: Sequence[str]) -> None:
         self._thresholds = {class_key(name): least for name, least in config.output.thresholds.items()}
         self._sensor_names = sensor_names
-        self._encoder = msgspec.json.Encoder()
 
     def render(
         self,
@@ -71,43 +68,50 @@ class Renderer:
     ) -> list[bytes]:
         """Encode each row of the segment as a JSON object, and count it in `counts` by class and status."""
         names: Sequence[str | None] = segment.names or [None]
-        statuses = scores.statuses[segment.rows]
-        if segment.names:
-            best = segment.probabilities.argmax(axis=1)
-            top = segment.probabilities[np.arange(len(best)), best]
-            if self._thresholds:
-                least = np.array([self._thresholds.get(class_key(name), 0.0) for name in segment.names])
-                statuses = np.where((statuses == OK) & (top < least[best]), UNSURE, statuses)
-            tables = map(_probabilities_type(segment.names), *segment.probabilities.T.tolist())
-            probability_columns: list[Iterable[Any]] = [top.tolist(), tables]
-        else:
-            best = np.zeros(len(statuses), np.int64)
-            probability_columns = [repeat(None), repeat({})]
-        for cell, count in enumerate(np.bincount(best * len(STATUSES) + statuses).tolist()):
+        choices = self._choose(scores, segment)
+        for cell, count in enumerate(
+            np.bincount(choices[_CLASS] * len(STATUSES) + choices[_STATUS]).tolist()
+        ):
             if count:
                 counts[names[cell // len(STATUSES)], STATUSES[cell % len(STATUSES)]] += count
-        predictions = map(
-            Prediction,
-            ids[segment.rows],
-            map(names.__getitem__, best.tolist()),
-            *probability_columns,
-            map(STATUSES.__getitem__, statuses.tolist()),
-            scores.learned[segment.rows].tolist(),
-            *self._explanations(scores, segment, explain),
-        )
-        return list(map(self._encoder.encode, predictions))
-
-    def _explanations(self, scores: Scores, segment: ScoreSegment, explain: str) -> list[Iterable[Any]]:
-        if explain == "none" or scores.fused is None:
-            return []
-        priors = scores.fused.prior[segment.rows][:, segment.columns].tolist()
-        columns: list[Iterable[Any]] = [
-            (dict(zip(segment.names, prior, strict=True)) for prior in priors),
-            self._sensors(scores.fused, segment),
+        values = [
+            *ids[segment.rows],
+            *scores.learned[segment.rows].tolist(),
+            *segment.probabilities.T.ravel().tolist(),
         ]
-        if explain == "tokens" and scores.tokens is not None:
-            columns.append(scores.tokens[segment.rows])
-        return columns
+        predictions = _template(segment.names).fill(values, choices)
+        if explain == "none" or scores.fused is None:
+            return predictions
+        explanations = self._explanations(
+            scores.fused, scores.tokens if explain == "tokens" else None, segment
+        )
+        return [
+            b"%b,%b" % (prediction[:-1], encode(explanation)[1:])
+            for prediction, explanation in zip(predictions, explanations, strict=True)
+        ]
+
+    def _choose(self, scores: Scores, segment: ScoreSegment) -> Integers:
+        """Two rows: each prediction's class, as an index into the segment's, and its status."""
+        choices = np.zeros((2, len(segment.probabilities)), np.int64)
+        choices[_STATUS] = scores.statuses[segment.rows]
+        if segment.names:
+            best = segment.probabilities.argmax(axis=1, out=choices[_CLASS])
+            if self._thresholds:
+                least = np.array([self._thresholds.get(class_key(name), 0.0) for name in segment.names])
+                top = segment.probabilities[np.arange(len(best)), best]
+                choices[_STATUS, (choices[_STATUS] == OK) & (top < least[best])] = UNSURE
+        return choices
+
+    def _explanations(
+        self, opinions: Opinions, tokens: list[list[dict[str, Any]]] | None, segment: ScoreSegment
+    ) -> Iterator[Explanation]:
+        priors = opinions.prior[segment.rows][:, segment.columns].tolist()
+        return map(
+            Explanation,
+            (dict(zip(segment.names, prior, strict=True)) for prior in priors),
+            self._sensors(opinions, segment),
+            repeat(None) if tokens is None else tokens[segment.rows],
+        )
 
     def _sensors(self, opinions: Opinions, segment: ScoreSegment) -> Iterator[dict[str, dict[str, float]]]:
         posteriors = opinions.sensors[segment.rows][:, :, segment.columns]
@@ -123,10 +127,25 @@ class Renderer:
 
 
 @lru_cache(maxsize=16)
-def _probabilities_type(names: tuple[str, ...]) -> Callable[..., object]:
-    """A constructor for the `probabilities` object of these classes. A struct is cheaper than a dict."""
-    renamed = {f"class{number}": name for number, name in enumerate(names)}
-    try:
-        return msgspec.defstruct("Probabilities", list(renamed), rename=renamed, gc=False)
-    except ValueError:  # a name that needs escaping
-        return lambda *row: dict(zip(names, row, strict=True))
+def _template(names: tuple[str, ...]) -> Template:
+    """The JSON of a prediction among these classes."""
+    keys = list(map(encode, names))
+    columns = range(_PROBABILITIES, _PROBABILITIES + len(names))
+    parts = [Part([b'{"id":']), Part(range(_ID, _ID + 1))]
+    if names:
+        parts += (
+            Part([b',"prediction":%b,"probability":' % key for key in keys], _CLASS),
+            Part(columns, _CLASS),
+        )
+    else:
+        parts += [Part([b',"prediction":null,"probability":null,"probabilities":{'])]
+    for number, key in enumerate(keys):
+        before = b"," if number else b',"probabilities":{'
+        parts += Part([b"%b%b:" % (before, key)]), Part(columns[number : number + 1])
+    statuses = [b'},"status":%b,"learned":' % encode(status) for status in STATUSES]
+    return Template([*parts, Part(statuses, _STATUS), Part(range(_LEARNED, _LEARNED + 1)), Part([b"}"])])
+
+
+def warm_up_renderer() -> None:
+    """Compile, or load from the cache, the kernel that writes predictions."""
+    _template(()).fill([None, 0], np.zeros((2, 1), np.int64))

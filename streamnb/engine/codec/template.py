@@ -1,0 +1,103 @@
+"""A template that writes many lines of JSON from columns, with no Python object for a part of a line."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamnb.model.jit import kernel
+from streamnb.model.records import KernelRecord, RecordArray
+from streamnb.model.steps import Integers
+
+# Text is copied a whole chunk at a time. What that writes past a part's end, the next part overwrites.
+_CHUNK = np.dtype([("bytes", np.uint8, 32)])
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Part(NamedTuple):
+    """A part of each line: one of these texts, none with a line feed, or the value in one of these columns."""
+
+    options: Sequence[bytes] | range
+    choice: int = -1  # which of a line's choices picks the option, if there is more than one
+
+
+class _PartRecord(KernelRecord):
+    """A `Part`, as the kernel takes it."""
+
+    is_column: bool
+    first: int  # the number of its first column, or of its first text
+    choice: int
+
+
+class Template:
+    """Lines that all have the same parts.
+
+    >>> template = Template([Part([b"low ", b"high "], choice=0), Part(range(1))])
+    >>> template.fill([0.5, "a"], np.array([[1, 0]]))
+    [b'high 0.5', b'low "a"']
+    """
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        texts: list[bytes] = []
+        records = []
+        self._most_text_bytes = 1  # in a line, with its end
+        for options, choice in parts:
+            if isinstance(options, range):
+                records.append((True, options.start, choice))
+            else:
+                records.append((False, len(texts), choice))
+                texts += options
+                self._most_text_bytes += max(map(len, options))
+        self._parts: Any = np.array(records, _PartRecord.dtype)
+        self._texts = b"".join(text + b"\n" for text in texts)
+        self._text_count = len(texts)
+        uses = np.bincount([n for options, _ in parts if isinstance(options, range) for n in options])
+        self._columns, self._most_uses = len(uses), int(uses.max())
+
+    def fill(self, values: list[Any], choices: Integers) -> list[bytes]:
+        """The lines. `values` are the columns laid end to end, and `choices` has a column for each line.
+
+        Each choice must be one of its part's options.
+        """
+        lines = choices.shape[1]
+        if len(values) != lines * self._columns:
+            raise ValueError(f"{len(values)} values are not {self._columns} columns of {lines}")
+        cells = b"".join((b"\n", self._texts, _encode_lines(values), bytes(_CHUNK.itemsize)))
+        bounds = (np.frombuffer(cells, np.uint8) == ord("\n")).nonzero()[0]
+        output = np.empty(lines * self._most_text_bytes + self._most_uses * len(cells), np.uint8)
+        size = _fill(self._parts, choices, self._text_count, bounds, _chunks(cells), _chunks(output), output)
+        return output[: size - 1].tobytes().split(b"\n") if lines else []
+
+
+def _chunks(buffer: bytes | NDArray[np.uint8]) -> NDArray[Any]:
+    """A view with the chunk that starts at each byte."""
+    return np.ndarray(len(buffer) - _CHUNK.itemsize + 1, _CHUNK, buffer, strides=(1,))
+
+
+@kernel
+def _fill(
+    parts: RecordArray[_PartRecord],
+    choices: Integers,
+    texts: int,
+    bounds: Integers,
+    cells: NDArray[Any],
+    chunks: NDArray[Any],
+    output: NDArray[np.uint8],
+) -> int:
+    """Write the lines, and return their size. Cell n lies between the line feeds at bounds n and n + 1."""
+    lines, end = choices.shape[1], 0
+    for line in range(lines):
+        for part in parts:
+            option = part.first + (choices[part.choice, line] if part.choice >= 0 else 0)
+            cell = texts + option * lines + line if part.is_column else option
+            start = bounds[cell] + 1
+            size, copied = bounds[cell + 1] - start, 0
+            while copied < size:
+                chunks[np.uint64(end + copied)] = cells[np.uint64(start + copied)]
+                copied += cells.itemsize
+            end += size
+        output[end] = 10
+        end += 1
+    return end
