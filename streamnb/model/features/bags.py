@@ -45,6 +45,14 @@ class Strings(NamedTuple):
     lengths: Integers
 
 
+def code_points(text: str) -> Codes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def text_of(codes: Codes) -> str:
+    return codes.tobytes().decode("utf-32-le", "surrogatepass")
+
+
 def pack_strings(strings: list[str | None]) -> Strings:
     try:
         joined = "".join(strings)  # type: ignore[arg-type]
@@ -52,7 +60,7 @@ def pack_strings(strings: list[str | None]) -> Strings:
     except TypeError:
         joined = "".join(filter(None, strings))
         lengths = np.array([MISSING if text is None else len(text) for text in strings], np.int64)
-    return Strings(np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32), lengths)
+    return Strings(code_points(joined), lengths)
 
 
 def merge_buffer(most_tokens: int) -> NDArray[np.int32]:

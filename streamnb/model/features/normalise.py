@@ -3,16 +3,20 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import regex
 
 from streamnb.fields.spec import Preprocessing
-from streamnb.model.features.bags import Strings, pack_strings
+from streamnb.model.features.bags import Codes, Strings, code_points, pack_strings, text_of
 from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
+# What normalisation may merge with the character before it, or move past that.
+_COMBINING = regex.compile(r"[\P{Canonical_Combining_Class=0}\p{NFC_Quick_Check=Maybe}]")
+_NO_SUBSTITUTE = "\0"
 
 # Whether a quote is curly depends on the keyboard, so it is no evidence.
 _CURLY_QUOTES = (("’", "'"), ("‘", "'"), ("ʼ", "'"), ("“", '"'), ("”", '"'))
@@ -24,7 +28,6 @@ _CHARACTER_KINDS = regex.compile(
     regex.DOTALL,
 )
 _KIND_OF_GROUP = (UNCLASSIFIED, SPACE, MARK, SINGLE, LETTER)
-_BLOCK = 256
 
 # Each alternative also ends at the end of the text, so that broken markup is read in linear time.
 _MARKUP = re.compile(
@@ -42,18 +45,9 @@ _ENGLISH_STOP_WORDS = """
     when where which while who whom why will with would you your yours
 """
 
-# Each code point's kind. Filled a block at a time, since all of Unicode would slow every start.
+# By code point, and filled in as they are met, since all of Unicode would slow every start.
 KINDS = np.full(0x110000, UNCLASSIFIED, np.uint8)
-
-
-def _classify(blocks: Iterable[int]) -> None:
-    for block in blocks:
-        codes = range(block * _BLOCK, (block + 1) * _BLOCK)
-        matches = _CHARACTER_KINDS.finditer("".join(map(chr, codes)))
-        KINDS[codes.start : codes.stop] = [_KIND_OF_GROUP[match.lastindex or 0] for match in matches]
-
-
-_classify([0])
+_SUBSTITUTES = np.zeros(len(KINDS), np.uint32)
 
 
 def normalise(text: str) -> str:
@@ -85,13 +79,48 @@ def _replace_markup(match: re.Match[str]) -> str:
     return "" if match[0].startswith("<!--") or (match[2] or "").lower() in _INLINE_TAGS else " "
 
 
-def pack_texts(texts: Iterable[str | None]) -> Strings:
+def _substitute(character: str) -> str:
+    """The one character that `normalise` makes of this one wherever it stands, or `_NO_SUBSTITUTE`."""
+    folded = normalise(character)
+    if len(folded) != 1:
+        return _NO_SUBSTITUTE
+    starts = unicodedata.normalize("NFKD", character)[0] + unicodedata.normalize("NFKD", folded)[0]
+    return _NO_SUBSTITUTE if _COMBINING.search(starts) else folded
+
+
+def _classify(codes: Codes) -> None:
+    """Fill in `KINDS` and `_SUBSTITUTES` for these code points."""
+    new = codes[KINDS.take(codes) == UNCLASSIFIED]
+    if len(new):
+        new = np.unique(new)
+        characters = "".join(map(chr, new.tolist()))
+        _SUBSTITUTES[new] = code_points("".join(map(_substitute, characters)))
+        KINDS[new] = [_KIND_OF_GROUP[match.lastindex or 0] for match in _CHARACTER_KINDS.finditer(characters)]
+
+
+_classify(np.arange(128, dtype=np.uint32))
+
+
+def normalise_all(texts: Sequence[str]) -> list[str]:
+    """`normalise` of each text. Most need only a substitute for each character, which is far quicker."""
+    codes = code_points("".join(texts))
+    _classify(codes)
+    substituted = text_of(_SUBSTITUTES.take(codes))
+    parts = [substituted[start:end] for start, end in pairwise(accumulate(map(len, texts), initial=0))]
+    return [
+        normalise(text) if _NO_SUBSTITUTE in part else part for text, part in zip(texts, parts, strict=True)
+    ]
+
+
+def pack_texts(texts: Sequence[str | None]) -> Strings:
     """Texts ready for the kernels: normalised but for ASCII capitals, with their characters in `KINDS`."""
-    strings = pack_strings([text if text is None or text.isascii() else normalise(text) for text in texts])
-    rare = strings.codes[strings.codes >= _BLOCK]
-    if len(rare) and not (kinds := KINDS[rare]).all():
-        _classify(set((rare[kinds == UNCLASSIFIED] // _BLOCK).tolist()))
-    return strings
+    ready = list(texts)
+    if not_ascii := {row: text for row, text in enumerate(texts) if text and not text.isascii()}:
+        normalised = normalise_all(list(not_ascii.values()))
+        _classify(code_points("".join(normalised)))
+        for row, text in zip(not_ascii, normalised, strict=True):
+            ready[row] = text
+    return pack_strings(ready)
 
 
 def split_words(text: str) -> list[str]:
@@ -101,7 +130,7 @@ def split_words(text: str) -> list[str]:
     ['win', '£', '5', ',', '好', '吃', '!']
     """
     codes = pack_texts([text.lower() if text.isascii() else text]).codes
-    folded = codes.tobytes().decode("utf-32-le", "surrogatepass")
+    folded = text_of(codes)
     bounds = np.empty((len(codes), 2), np.int64)
     count = find_words(codes, KINDS, bounds)
     return [folded[start:end] for start, end in bounds[:count].tolist()]
