@@ -10,6 +10,7 @@ import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamnb.model.jit import inlined, subroutine
 from streamnb.model.records import KernelRecord, RecordArray
@@ -22,6 +23,8 @@ _CUT_SHARE = 1 / 16
 _MOST_CUT_SHARE = 1 / 8
 _LEAST_CUT = 16.0  # or a few withdrawals from a small class would cost a rebuild
 
+_HINTS = 1024
+
 
 class HistogramHeader(KernelRecord):
     """The part of a histogram whose size is fixed."""
@@ -29,6 +32,7 @@ class HistogramHeader(KernelRecord):
     size: int  # the entries in use
     cut: float
     power_sums: Annotated[Floats, (np.float64, TERMS)]  # Σk, Σk², … over the rare words
+    hints: Annotated[NDArray[np.uint16], (np.uint16, _HINTS)]  # where a word's entry was last, by its slot
 
 
 class HistogramEntry(KernelRecord):
@@ -97,6 +101,16 @@ def _entry_at_or_below(histogram: CountOfCounts, having: float) -> int:
 
 
 @inlined
+def _entry_of_word(histogram: CountOfCounts, slot: np.uint64, having: float) -> int:
+    """`_entry_at_or_below`, mostly without its search: common words seldom overtake one another."""
+    header, hint = histogram.header[0], slot % np.uint64(_HINTS)
+    position = int(np.int64(header.hints[hint]))
+    if position >= header.size or histogram.entries[position].documents != having:
+        position = header.hints[hint] = _entry_at_or_below(histogram, having)
+    return position
+
+
+@inlined
 def _copy_entry(target: HistogramEntry, source: HistogramEntry) -> None:
     target.documents, target.words = source.documents, source.words
 
@@ -119,8 +133,8 @@ def _delete(histogram: CountOfCounts, position: int) -> None:
 
 
 @inlined
-def _move_between_entries(histogram: CountOfCounts, having: float, change: int) -> None:
-    entries, position, target = histogram.entries, _entry_at_or_below(histogram, having), having + change
+def _move_between_entries(histogram: CountOfCounts, position: int, having: float, change: int) -> None:
+    entries, target = histogram.entries, having + change
     beside = position + change
     has_target = 0 <= beside < histogram.header[0].size and entries[beside].documents == target
     was_alone = position >= 0 and entries[position].words == 1
@@ -138,13 +152,13 @@ def _move_between_entries(histogram: CountOfCounts, having: float, change: int) 
 
 
 @inlined
-def move_word(histogram: CountOfCounts, having: float, change: int) -> None:
+def move_word(histogram: CountOfCounts, slot: np.uint64, having: float, change: int) -> None:
     """Put a word that `having` documents had in one more or one fewer. Call `raise_cut` after a document."""
     cut, target = histogram.header[0].cut, having + change
     if having <= cut:
         _move_power_sums(histogram.header[0].power_sums, having, target if target <= cut else 0.0, 1.0)
     if max(having, target) > cut:
-        _move_between_entries(histogram, having, change)
+        _move_between_entries(histogram, _entry_of_word(histogram, slot, having), having, change)
 
 
 @subroutine

@@ -285,7 +285,7 @@ class CountSensors(SensorFamily):
         )
         entries = HistogramEntry.zeros(*headers.shape, max(2 * longest + 2, _MIN_HISTOGRAM_ENTRIES))
         for index, (cut, power_sums, documents, words) in built.items():
-            headers[index] = (len(words), cut, power_sums)
+            headers[["size", "cut", "power_sums"]][index] = (len(words), cut, power_sums)
             used = entries[index][: len(words)]
             used["documents"], used["words"] = documents, words
         self.state = self.state._replace(histogram_entries=entries)

@@ -110,7 +110,7 @@ def _count(counts: Counts, number: int, bag: Bag, label: int) -> None:
         new += is_new
         amount = 1.0 if is_bernoulli else bag.amounts[token]
         if is_bernoulli:
-            absent.move_word(histogram, cells[slot, column], np.int64(1))  # type: ignore[arg-type]
+            absent.move_word(histogram, slot, cells[slot, column], np.int64(1))  # type: ignore[arg-type]
         cells[slot, DOCUMENTS] += 1
         cells[slot, column] += amount
         tokens += amount
@@ -141,7 +141,7 @@ def _uncount(counts: Counts, number: int, bag: Bag, label: int) -> None:
         if count == 0:  # evicted or forgotten since
             continue
         if sensor.model == BERNOULLI:
-            absent.move_word(histogram, count, np.int64(-1))  # type: ignore[arg-type]
+            absent.move_word(histogram, slot, count, np.int64(-1))  # type: ignore[arg-type]
         cells[slot, COUNTS + label] = _subtract(
             count, 1.0 if sensor.model == BERNOULLI else bag.amounts[token]
         )
