@@ -99,3 +99,12 @@ def test_predict_answers_as_the_stream_would_and_changes_nothing():
     assert (harness.digest, harness.engine.sizes().remembered_events) == before
     harness.send(event("a", "win"))
     assert answer == harness.predictions[-1]
+
+
+def test_long_and_escaped_ids_and_class_names_are_written_whole():
+    names = ['a "b"\n\\c', "é" * 40]
+    harness = Harness({"model": {"classes": names}})
+    ids = ["x" * 70_000, "line\nfeed", "é\0", 2**70, *("y" * length for length in range(1, 70))]
+    harness.send(*map(event, ids))
+    assert [prediction["id"] for prediction in harness.predictions] == ids
+    assert all(list(prediction["probabilities"]) == names for prediction in harness.predictions)

@@ -74,12 +74,12 @@ class Renderer:
         ):
             if count:
                 counts[names[cell // len(STATUSES)], STATUSES[cell % len(STATUSES)]] += count
-        values = [
-            *ids[segment.rows],
-            *scores.learned[segment.rows].tolist(),
-            *segment.probabilities.T.ravel().tolist(),
-        ]
-        predictions = _template(segment.names).fill(values, choices)
+        columns = (
+            ids[segment.rows],
+            scores.learned[segment.rows].tolist(),
+            segment.probabilities.T.ravel().tolist(),
+        )
+        predictions = _template(segment.names).fill(columns, choices)
         if explain == "none" or scores.fused is None:
             return predictions
         explanations = self._explanations(
@@ -148,4 +148,4 @@ def _template(names: tuple[str, ...]) -> Template:
 
 def warm_up_renderer() -> None:
     """Compile, or load from the cache, the kernel that writes predictions."""
-    _template(()).fill([None, 0], np.zeros((2, 1), np.int64))
+    _template(()).fill([[None, 0]], np.zeros((2, 1), np.int64))

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.model.jit import kernel
+from streamnb.model.jit import inlined, kernel
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Integers
 
@@ -15,9 +15,12 @@ from streamnb.model.steps import Integers
 _CHUNK = np.dtype([("bytes", np.uint8, 32)])
 _encode_lines = msgspec.json.Encoder().encode_lines
 
+# The kernel writes a MessagePack array of lines, which becomes a list in a third of the time of a `split`.
+_ARRAY, _BINARY, _HEADER_BYTES = 0xDD, 0xC6, 5
+
 
 class Part(NamedTuple):
-    """A part of each line: one of these texts, none with a line feed, or the value in one of these columns."""
+    """A part of each line: one of these texts, none with a line feed, or the value in one of the columns."""
 
     options: Sequence[bytes] | range
     choice: int = -1  # which of a line's choices picks the option, if there is more than one
@@ -35,14 +38,14 @@ class Template:
     """Lines that all have the same parts.
 
     >>> template = Template([Part([b"low ", b"high "], choice=0), Part(range(1))])
-    >>> template.fill([0.5, "a"], np.array([[1, 0]]))
+    >>> template.fill([[0.5, "a"]], np.array([[1, 0]]))
     [b'high 0.5', b'low "a"']
     """
 
     def __init__(self, parts: Sequence[Part]) -> None:
         texts: list[bytes] = []
         records = []
-        self._most_text_bytes = 1  # in a line, with its end
+        self._most_text_bytes = 0  # in a line
         for options, choice in parts:
             if isinstance(options, range):
                 records.append((True, options.start, choice))
@@ -56,24 +59,33 @@ class Template:
         uses = np.bincount([n for options, _ in parts if isinstance(options, range) for n in options])
         self._columns, self._most_uses = len(uses), int(uses.max())
 
-    def fill(self, values: list[Any], choices: Integers) -> list[bytes]:
-        """The lines. `values` are the columns laid end to end, and `choices` has a column for each line.
+    def fill(self, runs: Sequence[Sequence[Any]], choices: Integers) -> list[bytes]:
+        """The lines. Laid end to end, `runs` are the columns. `choices` has a column for each line.
 
         Each choice must be one of its part's options.
         """
-        lines = choices.shape[1]
-        if len(values) != lines * self._columns:
-            raise ValueError(f"{len(values)} values are not {self._columns} columns of {lines}")
-        cells = b"".join((b"\n", self._texts, _encode_lines(values), bytes(_CHUNK.itemsize)))
+        lines, values = choices.shape[1], sum(map(len, runs))
+        if values != lines * self._columns:
+            raise ValueError(f"{values} values are not {self._columns} columns of {lines}")
+        cells = b"".join((b"\n", self._texts, *map(_encode_lines, runs), bytes(_CHUNK.itemsize)))
         bounds = (np.frombuffer(cells, np.uint8) == ord("\n")).nonzero()[0]
-        output = np.empty(lines * self._most_text_bytes + self._most_uses * len(cells), np.uint8)
+        most_bytes = (1 + lines) * (_HEADER_BYTES + self._most_text_bytes) + self._most_uses * len(cells)
+        output = np.empty(most_bytes, np.uint8)
         size = _fill(self._parts, choices, self._text_count, bounds, _chunks(cells), _chunks(output), output)
-        return output[: size - 1].tobytes().split(b"\n") if lines else []
+        filled: list[bytes] = msgspec.msgpack.decode(output.data[:size])
+        return filled
 
 
 def _chunks(buffer: bytes | NDArray[np.uint8]) -> NDArray[Any]:
     """A view with the chunk that starts at each byte."""
     return np.ndarray(len(buffer) - _CHUNK.itemsize + 1, _CHUNK, buffer, strides=(1,))
+
+
+@inlined
+def _write_header(output: NDArray[np.uint8], start: int, kind: int, length: int) -> None:
+    output[start] = kind
+    for byte in range(1, _HEADER_BYTES):
+        output[start + _HEADER_BYTES - byte] = length >> 8 * (byte - 1)
 
 
 @kernel
@@ -87,8 +99,10 @@ def _fill(
     output: NDArray[np.uint8],
 ) -> int:
     """Write the lines, and return their size. Cell n lies between the line feeds at bounds n and n + 1."""
-    lines, end = choices.shape[1], 0
+    lines, end = choices.shape[1], _HEADER_BYTES
+    _write_header(output, 0, _ARRAY, lines)
     for line in range(lines):
+        header, end = end, end + _HEADER_BYTES
         for part in parts:
             option = part.first + (choices[part.choice, line] if part.choice >= 0 else 0)
             cell = texts + option * lines + line if part.is_column else option
@@ -98,6 +112,5 @@ def _fill(
                 chunks[np.uint64(end + copied)] = cells[np.uint64(start + copied)]
                 copied += cells.itemsize
             end += size
-        output[end] = 10
-        end += 1
+        _write_header(output, header, _BINARY, end - header - _HEADER_BYTES)
     return end
