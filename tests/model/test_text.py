@@ -1,12 +1,13 @@
 """The tokeniser, and the options of a text field."""
 
 import random
+import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb.model.features.normalise import split_words
+from streamnb.model.features.normalise import normalise, normalise_all, split_words
 from tests.model import reference
 from tests.model.reference import lidstone, ngrams
 from tests.model.rig import Rig, assert_close, of
@@ -50,6 +51,19 @@ def test_the_world_s_text(text, tokens):
 @given(st.text())
 def test_the_words_that_are_shown_are_those_that_are_counted(text):
     assert digest(text, WORDS) == digest_of_tokens(split_words(text))
+
+
+@given(st.lists(st.text(st.characters() | st.sampled_from("aEİßǰ’…\0\u0301\u0323\u0345\u200bｶﾞㄱㅏ\ud800"))))
+def test_texts_are_normalised_together_as_they_are_alone(texts):
+    assert normalise_all(texts) == list(map(normalise, texts))
+
+
+def test_every_character_is_normalised_together_with_those_that_it_combines_with():
+    characters = [each for each in map(chr, range(0x20000)) if unicodedata.category(each) not in ("Cn", "Lo")]
+    characters += [each for each in map(chr, range(0x20000)) if unicodedata.decomposition(each)]
+    texts = [*characters, *(unicodedata.normalize("NFD", each) for each in [*characters, "가", "각"])]
+    texts += [first + chr(vowel) for first in "ㄱ가" for vowel in range(0x3131, 0x318F)]
+    assert normalise_all(texts) == list(map(normalise, texts))
 
 
 def test_every_text_sensor_sees_through_case_width_and_hidden_characters():
