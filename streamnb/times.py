@@ -15,6 +15,8 @@ def read_time(value: str | float) -> float:
     >>> read_time("1970-01-01T01:00:00+01:00"), read_time("1970-01-02"), read_time("60")
     (0.0, 86400.0, 60.0)
     """
+    if isinstance(value, str) and ":" in value:  # no number, and failing as one would double the cost
+        return _read_iso_time(value)
     try:
         seconds = float(value)
     except OverflowError:

@@ -51,16 +51,16 @@ class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
         """`read`, for a model with these declared classes."""
         return self.read
 
-    def are_clean(self, values: list[Any]) -> bool:
-        """Whether `read` would change none of these. A quick test here saves a call for each value."""
-        return False
+    def read_all(self, values: list[Any]) -> list[Any] | None:
+        """What `read` makes of a column of usual values, nulls included, or None to have each one read."""
+        return None
 
     def read_column(
         self, name: str, values: list[Any], classes: Sequence[str] = ()
     ) -> tuple[list[Any], dict[int, BadMessageError]]:
         """The clean values, with None in place of a bad one, and the errors by row."""
-        if self.are_clean(values):
-            return values, {}
+        if (at_once := self.read_all(values)) is not None:
+            return at_once, {}
         read = self.reader(classes)
         clean: list[Any] = [None] * len(values)
         errors = {}

@@ -9,7 +9,7 @@ from typing import Any
 from streamnb.class_names import label_text
 from streamnb.fields.counted import CountedField
 from streamnb.fields.spec import Category, SensorSpec
-from streamnb.fields.values import finite_number, wrong_type
+from streamnb.fields.values import finite_number, read_distinct, wrong_type
 
 
 class CategoryField(CountedField, frozen=True, tag="category"):
@@ -38,5 +38,8 @@ class CategoryField(CountedField, frozen=True, tag="category"):
             return str(int(number)) if number.is_integer() else repr(number)
         raise wrong_type(value, "a string, a number or a boolean")
 
-    def are_clean(self, values: list[Any]) -> bool:
-        return set(map(type, values)) <= {str, NoneType} and "".join(filter(None, values)).isascii()
+    def read_all(self, values: list[Any]) -> list[Any] | None:
+        types = set(map(type, values))
+        if types <= {str, NoneType} and "".join(filter(None, values)).isascii():
+            return values
+        return read_distinct(values, types, self.read)

@@ -1,6 +1,5 @@
 """The `number` field type."""
 
-import math
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ from msgspec import Meta
 
 from streamnb.fields.counted import CountedField
 from streamnb.fields.spec import Bins, Feature, SensorSpec, Smoothing, WeightPrior
-from streamnb.fields.values import finite_number
+from streamnb.fields.values import finite_number, finite_numbers
 from streamnb.section import Positive, Section
 
 _DEFAULT_BINS_PER_OCTAVE = {"categorical": (8,), "multinomial": (2, 8, 64), "bernoulli": (2, 8, 64)}
@@ -67,8 +66,8 @@ class NumberField(CountedField, frozen=True, tag="number"):
     def read(self, value: object) -> float | None:
         return None if isinstance(value, str) and not value.strip() else finite_number(value)
 
-    def are_clean(self, values: list[Any]) -> bool:
-        return set(map(type, values)) == {float} and math.isfinite(sum(values))
+    def read_all(self, values: list[Any]) -> list[Any] | None:
+        return finite_numbers(values)
 
     @property
     def _has_own_bins(self) -> bool:

@@ -57,8 +57,8 @@ class TextField(BagOfWordsField, frozen=True, tag="text"):
             raise wrong_type(value, "a string")
         return value
 
-    def are_clean(self, values: list[Any]) -> bool:
-        return set(map(type, values)) <= {str, NoneType}
+    def read_all(self, values: list[Any]) -> list[Any] | None:
+        return values if set(map(type, values)) <= {str, NoneType} else None
 
 
 def _check_language(language: str) -> None:

@@ -1,9 +1,13 @@
 """Checks and error messages that the readers of JSON values share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from numbers import Real
 from types import NoneType
+from typing import Any
+
+from msgspec import UnsetType
 
 from streamnb.errors import BadMessageError
 
@@ -34,3 +38,23 @@ def finite_number(value: object) -> float:
     if not math.isfinite(number):
         raise BadMessageError("bad_value", "must be a finite number")
     return number
+
+
+def finite_numbers(values: list[Any]) -> list[float | None] | None:
+    """A column of finite numbers and nulls, with the numbers as floats. None if it may hold anything else."""
+    types = set(map(type, values))
+    with suppress(OverflowError):
+        if types <= {float, int, NoneType} and math.isfinite(sum(filter(None, values), 0.0)):
+            return [value if value is None else float(value) for value in values] if int in types else values
+    return None
+
+
+def read_distinct(values: list[Any], types: set[type], read: Callable[[object], Any]) -> list[Any] | None:
+    """Read a column of these types with one call for each distinct value other than null.
+
+    None unless they are strings with either integers or booleans: as a key, 1 is the same as True.
+    """
+    if not types - {str, NoneType, UnsetType} < {int, bool}:
+        return None
+    results = {value: None if value is None else read(value) for value in set(values)}
+    return list(map(results.__getitem__, values))

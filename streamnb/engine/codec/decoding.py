@@ -10,8 +10,8 @@ from msgspec import UNSET, Struct, UnsetType
 from streamnb.config import Config, label_text
 from streamnb.engine.codec.parsing import Errors, Parser
 from streamnb.errors import BadMessageError
-from streamnb.fields.values import some_names, wrong_type
-from streamnb.times import read_time
+from streamnb.fields.values import finite_numbers, read_distinct, some_names, wrong_type
+from streamnb.times import MAX_EPOCH_SECONDS, read_time
 
 
 class Decoded(Struct):
@@ -39,16 +39,10 @@ class Decoder:
     def decode(self, values: Sequence[Any]) -> Decoded:
         """Decode a batch. A bad message does not raise: its error is in `Decoded.errors`."""
         raw, errors = self._parser.parse(values)
-        given_ids = ids = raw[self._keys.id]
-        if set(map(type, ids)) != {str} or not all(ids):
-            ids = _read_each(self._keys.id, given_ids, _read_id, errors)
-            given_ids = [None if text is None else given for given, text in zip(given_ids, ids, strict=True)]
-        labels = raw[self._keys.label]
-        if not set(map(type, labels)) <= {str, NoneType, UnsetType}:
-            labels = _read_each(self._keys.label, labels, _read_label, errors)
-        times = None
-        if self._keys.time:
-            times = _read_each(self._keys.time, raw[self._keys.time], _read_time, errors)
+        keys = self._keys
+        given_ids, ids = _read_ids(keys.id, raw[keys.id], errors)
+        labels = _read_labels(keys.label, raw[keys.label], errors)
+        times = _read_times(keys.time, raw[keys.time], errors) if keys.time else None
         has_fields, columns = self._read_fields(raw, errors)
         return Decoded(given_ids, ids, labels, times, has_fields, columns, errors)
 
@@ -78,6 +72,32 @@ def no_fields_error(message: bytes, fields: list[str]) -> BadMessageError:
     keys = list(msgspec.json.decode(message, type=dict[str, msgspec.Raw]))
     detail = f"the message has none of the fields {some_names(fields)}; its keys are {some_names(keys)}"
     return BadMessageError("no_fields", detail)
+
+
+def _read_ids(name: str, column: list[Any], errors: Errors) -> tuple[list[Any], list[str | None]]:
+    """The ids as they were given, and as text."""
+    types = set(map(type, column))
+    if types == {str} and all(column):
+        return column, column
+    if types <= {str, int, NoneType, UnsetType}:
+        given = [None if value is UNSET or value == "" else value for value in column]
+        return given, [None if value is None else f"{value}" for value in given]
+    ids = _read_each(name, column, _read_id, errors)
+    return [None if text is None else value for value, text in zip(column, ids, strict=True)], ids
+
+
+def _read_labels(name: str, column: list[Any], errors: Errors) -> list[Any]:
+    types = set(map(type, column))
+    if types <= {str, NoneType, UnsetType}:
+        return column
+    return read_distinct(column, types, _read_label) or _read_each(name, column, _read_label, errors)
+
+
+def _read_times(name: str, column: list[Any], errors: Errors) -> list[float | None]:
+    seconds = finite_numbers(column)
+    if seconds and max(map(abs, filter(None, seconds)), default=0.0) <= MAX_EPOCH_SECONDS:
+        return seconds
+    return _read_each(name, column, _read_time, errors)
 
 
 def _read_time(value: object) -> float | None:

@@ -17,6 +17,7 @@ from streamnb.fields.values import wrong_type
 
 # The decoder's own limit is whatever is left of the stack, which would differ from caller to caller.
 MAX_NESTING = 200
+_CHUNK_MESSAGES = 32  # of a batch with a bad message, only the chunk around it is parsed one by one
 
 Errors = dict[int, BadMessageError]
 
@@ -50,24 +51,35 @@ class Parser:
         errors: Errors = {}
         messages = self._parse_all_valid(values)
         if messages is None:
-            messages = [self._blank] * len(values)
-            for row, value in enumerate(values):
-                try:
-                    messages[row] = self._parse_one(value)
-                except BadMessageError as error:
-                    errors[row] = error
+            messages = []
+            for start in range(0, len(values), _CHUNK_MESSAGES):
+                chunk = values[start : start + _CHUNK_MESSAGES]
+                messages += self._parse_all_valid(chunk) or self._parse_each(chunk, start, errors)
         return {path: self._column(messages, path, errors) for path in self._paths}, errors
 
     def _parse_all_valid(self, values: Sequence[Any]) -> list[Any] | None:
         """Parse with no Python work for each message. Return None if any message is bad."""
-        with suppress(TypeError, ValueError, msgspec.DecodeError):
+        with suppress(TypeError, ValueError, RecursionError, msgspec.DecodeError):
             longest = max(map(len, values), default=0)
-            if longest <= self._max_bytes and not (longest > MAX_NESTING and _any_too_deep(values)):
+            shallow_bytes = 2 * MAX_NESTING  # valid JSON closes each bracket
+            long = (
+                [value for value in values if len(value) > shallow_bytes] if longest > shallow_bytes else []
+            )
+            if longest <= self._max_bytes and not any(map(_is_too_deep, long)):
                 # The decoder does not check the UTF-8 of keys that it skips.
                 not_ascii = filterfalse(bytes.isascii, values)
                 b"\n".join(not_ascii).decode()
                 return list(map(self._decode, values))
         return None
+
+    def _parse_each(self, values: Sequence[Any], first_row: int, errors: Errors) -> list[Any]:
+        messages = [self._blank] * len(values)
+        for row, value in enumerate(values):
+            try:
+                messages[row] = self._parse_one(value)
+            except BadMessageError as error:
+                errors[first_row + row] = error
+        return messages
 
     def _parse_one(self, value: bytes | Unreadable | None) -> Any:
         if value is None:
@@ -77,7 +89,7 @@ class Parser:
         if len(value) > self._max_bytes:
             detail = f"the message has {len(value)} bytes, over limits.message_bytes ({self._max_bytes})"
             raise BadMessageError("too_large", detail)
-        if _any_too_deep([value]):
+        if _is_too_deep(value):
             raise BadMessageError("too_deep", f"the message is nested more than {MAX_NESTING} deep")
         try:
             value.decode()
@@ -119,14 +131,11 @@ def descend(value: Any, keys: Sequence[str], path: str) -> Any:
     return value
 
 
-def _any_too_deep(values: Sequence[bytes]) -> bool:
-    long = [value for value in values if len(value) > MAX_NESTING]
-    for value in long:
-        if value.count(b"[") + value.count(b"{") > MAX_NESTING:
-            changes = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", value))
-            if any(depth > MAX_NESTING for depth in accumulate(changes)):
-                return True
-    return False
+def _is_too_deep(value: bytes) -> bool:
+    if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
+        return False
+    changes = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", value))
+    return any(depth > MAX_NESTING for depth in accumulate(changes))
 
 
 def _decode_error(value: bytes, error: msgspec.DecodeError) -> BadMessageError:
