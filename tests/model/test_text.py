@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb.model.features.normalise import normalise, normalise_all, split_words
+from streamnb.model.features.bags import MISSING
+from streamnb.model.features.normalise import normalise, pack_texts, split_words
 from tests.model import reference
 from tests.model.reference import lidstone, ngrams
 from tests.model.rig import Rig, assert_close, of
@@ -17,6 +18,14 @@ WORDS = {"type": "text", "models": ["multinomial"]}
 
 def digest(text, field="text"):
     return Rig({"x": field}).learn(of("x", [(text, "a")])).digest
+
+
+def assert_packed_as_normalised(texts):
+    codes, lengths = pack_texts(texts)
+    wanted = [text and normalise(text) for text in texts]
+    assert lengths.tolist() == [MISSING if text is None else len(text) for text in wanted]
+    lowered = [code + 32 if 65 <= code <= 90 else code for code in codes.tolist()]
+    assert lowered == list(map(ord, "".join(filter(None, wanted))))
 
 
 def digest_of_tokens(tokens):
@@ -53,9 +62,13 @@ def test_the_words_that_are_shown_are_those_that_are_counted(text):
     assert digest(text, WORDS) == digest_of_tokens(split_words(text))
 
 
-@given(st.lists(st.text(st.characters() | st.sampled_from("aEİßǰ’…\0\u0301\u0323\u0345\u200bｶﾞㄱㅏ\ud800"))))
+@given(
+    st.lists(
+        st.none() | st.text(st.characters() | st.sampled_from("aEİßǰ’…\0\u0301\u0323\u0345\u200bｶﾞㄱㅏ\ud800"))
+    )
+)
 def test_texts_are_normalised_together_as_they_are_alone(texts):
-    assert normalise_all(texts) == list(map(normalise, texts))
+    assert_packed_as_normalised(texts)
 
 
 def test_every_character_is_normalised_together_with_those_that_it_combines_with():
@@ -63,7 +76,7 @@ def test_every_character_is_normalised_together_with_those_that_it_combines_with
     characters += [each for each in map(chr, range(0x20000)) if unicodedata.decomposition(each)]
     texts = [*characters, *(unicodedata.normalize("NFD", each) for each in [*characters, "가", "각"])]
     texts += [first + chr(vowel) for first in "ㄱ가" for vowel in range(0x3131, 0x318F)]
-    assert normalise_all(texts) == list(map(normalise, texts))
+    assert_packed_as_normalised(texts)
 
 
 def test_every_text_sensor_sees_through_case_width_and_hidden_characters():

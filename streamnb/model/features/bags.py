@@ -3,6 +3,7 @@
 Hashes are stored with the model, so the way they are computed can never change.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,14 +47,10 @@ class Strings(NamedTuple):
 
 
 def code_points(text: str) -> Codes:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    return np.array([text]).view(np.uint32)[: len(text)]  # numpy gives an empty string one character
 
 
-def text_of(codes: Codes) -> str:
-    return codes.tobytes().decode("utf-32-le", "surrogatepass")
-
-
-def pack_strings(strings: list[str | None]) -> Strings:
+def pack_strings(strings: Sequence[str | None]) -> Strings:
     try:
         joined = "".join(strings)  # type: ignore[arg-type]
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))  # type: ignore[arg-type]
@@ -61,6 +58,26 @@ def pack_strings(strings: list[str | None]) -> Strings:
         joined = "".join(filter(None, strings))
         lengths = np.array([MISSING if text is None else len(text) for text in strings], np.int64)
     return Strings(code_points(joined), lengths)
+
+
+def string_ends(strings: Strings) -> Integers:
+    """Where each string ends in the codes."""
+    ends: Integers = np.maximum(strings.lengths, 0).cumsum()
+    return ends
+
+
+def replace_strings(strings: Strings, rows: Integers, new: Strings) -> Strings:
+    """A copy with the new strings in these rows, which are in order and not missing."""
+    ends, lengths = string_ends(strings)[rows], strings.lengths.copy()
+    spans = zip((ends - lengths[rows]).tolist(), ends.tolist(), string_ends(new).tolist(), strict=True)
+    old_codes, new_codes = strings.codes.data, new.codes.data  # a memoryview is quicker to slice
+    parts: list[memoryview] = []
+    kept_from = new_start = 0
+    for start, end, new_end in spans:
+        parts += old_codes[kept_from:start], new_codes[new_start:new_end]
+        kept_from, new_start = end, new_end
+    lengths[rows] = new.lengths
+    return Strings(np.frombuffer(bytearray().join([*parts, old_codes[kept_from:]]), np.uint32), lengths)
 
 
 def merge_buffer(most_tokens: int) -> NDArray[np.int32]:

@@ -4,19 +4,26 @@ import html
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 import regex
 
 from streamnb.fields.spec import Preprocessing
-from streamnb.model.features.bags import Codes, Strings, code_points, pack_strings, text_of
+from streamnb.model.features.bags import (
+    Codes,
+    Strings,
+    code_points,
+    pack_strings,
+    replace_strings,
+    string_ends,
+)
 from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 # What normalisation may merge with the character before it, or move past that.
 _COMBINING = regex.compile(r"[\P{Canonical_Combining_Class=0}\p{NFC_Quick_Check=Maybe}]")
-_NO_SUBSTITUTE = "\0"
+_NO_SUBSTITUTE = 0
+_ASCII = 128
 
 # Whether a quote is curly depends on the keyboard, so it is no evidence.
 _CURLY_QUOTES = (("’", "'"), ("‘", "'"), ("ʼ", "'"), ("“", '"'), ("”", '"'))
@@ -59,7 +66,8 @@ def normalise(text: str) -> str:
     True
     """
     visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
-    folded = unicodedata.normalize("NFKC", visible.casefold())
+    if (folded := visible.casefold()) != visible:
+        folded = unicodedata.normalize("NFKC", folded)
     for curly, straight in _CURLY_QUOTES:
         folded = folded.replace(curly, straight)
     return folded
@@ -79,13 +87,13 @@ def _replace_markup(match: re.Match[str]) -> str:
     return "" if match[0].startswith("<!--") or (match[2] or "").lower() in _INLINE_TAGS else " "
 
 
-def _substitute(character: str) -> str:
+def _substitute(character: str) -> int:
     """The one character that `normalise` makes of this one wherever it stands, or `_NO_SUBSTITUTE`."""
     folded = normalise(character)
     if len(folded) != 1:
         return _NO_SUBSTITUTE
     starts = unicodedata.normalize("NFKD", character)[0] + unicodedata.normalize("NFKD", folded)[0]
-    return _NO_SUBSTITUTE if _COMBINING.search(starts) else folded
+    return _NO_SUBSTITUTE if _COMBINING.search(starts) else ord(folded)
 
 
 def _classify(codes: Codes) -> None:
@@ -94,33 +102,33 @@ def _classify(codes: Codes) -> None:
     if len(new):
         new = np.unique(new)
         characters = "".join(map(chr, new.tolist()))
-        _SUBSTITUTES[new] = code_points("".join(map(_substitute, characters)))
+        _SUBSTITUTES[new] = list(map(_substitute, characters))
         KINDS[new] = [_KIND_OF_GROUP[match.lastindex or 0] for match in _CHARACTER_KINDS.finditer(characters)]
 
 
-_classify(np.arange(128, dtype=np.uint32))
-
-
-def normalise_all(texts: Sequence[str]) -> list[str]:
-    """`normalise` of each text. Most need only a substitute for each character, which is far quicker."""
-    codes = code_points("".join(texts))
-    _classify(codes)
-    substituted = text_of(_SUBSTITUTES.take(codes))
-    parts = [substituted[start:end] for start, end in pairwise(accumulate(map(len, texts), initial=0))]
-    return [
-        normalise(text) if _NO_SUBSTITUTE in part else part for text, part in zip(texts, parts, strict=True)
-    ]
+_classify(np.arange(_ASCII, dtype=np.uint32))
 
 
 def pack_texts(texts: Sequence[str | None]) -> Strings:
-    """Texts ready for the kernels: normalised but for ASCII capitals, with their characters in `KINDS`."""
-    ready = list(texts)
-    if not_ascii := {row: text for row, text in enumerate(texts) if text and not text.isascii()}:
-        normalised = normalise_all(list(not_ascii.values()))
-        _classify(code_points("".join(normalised)))
-        for row, text in zip(not_ascii, normalised, strict=True):
-            ready[row] = text
-    return pack_strings(ready)
+    """Texts ready for the kernels: normalised but for ASCII capitals, with their characters in `KINDS`.
+
+    Most need only a substitute for each character, which is far quicker than `normalise`.
+    """
+    strings = pack_strings(texts)
+    positions = (strings.codes >= _ASCII).nonzero()[0]
+    if not len(positions):
+        return strings
+    codes = strings.codes.take(positions)
+    _classify(codes)
+    strings.codes[positions] = substitutes = _SUBSTITUTES.take(codes)
+    _classify(substitutes)
+    left = positions[substitutes == _NO_SUBSTITUTE]
+    if not len(left):
+        return strings
+    rows = np.bincount(string_ends(strings).searchsorted(left, "right")).nonzero()[0]
+    normalised = pack_strings([normalise(texts[row] or "") for row in rows.tolist()])
+    _classify(normalised.codes)
+    return replace_strings(strings, rows, normalised)
 
 
 def split_words(text: str) -> list[str]:
@@ -129,8 +137,9 @@ def split_words(text: str) -> list[str]:
     >>> split_words("Win £5, 好吃!")
     ['win', '£', '5', ',', '好', '吃', '!']
     """
-    codes = pack_texts([text.lower() if text.isascii() else text]).codes
-    folded = text_of(codes)
+    folded = text.lower() if text.isascii() else normalise(text)
+    codes = code_points(folded)
+    _classify(codes)
     bounds = np.empty((len(codes), 2), np.int64)
     count = find_words(codes, KINDS, bounds)
     return [folded[start:end] for start, end in bounds[:count].tolist()]
