@@ -25,6 +25,8 @@ Kinds = NDArray[np.uint8]
 
 # A LETTER joins letters, a MARK joins whatever came before, and a SINGLE is a token by itself.
 UNCLASSIFIED, SPACE, SINGLE, LETTER, MARK, _NO_KIND = range(6)
+# By the kind of a token's first character, the least kind that joins it.
+_LEAST_JOINING = np.array([LETTER, _NO_KIND, MARK, LETTER, LETTER], np.uint8)
 
 MAX_NGRAM_CHARACTERS = 2000  # character n-grams are taken from this much of a text
 
@@ -64,7 +66,7 @@ def _advance(joins: np.uint64, kind: np.uint64) -> tuple[np.uint64, np.uint64, n
     Without branches, since a processor cannot foresee where a word ends.
     """
     goes_on = np.uint64(kind >= joins)
-    fresh = np.uint64(LETTER + (kind == SINGLE) * (MARK - LETTER) + (kind == SPACE) * (_NO_KIND - LETTER))
+    fresh = np.uint64(_LEAST_JOINING[kind])
     return goes_on, np.uint64((kind < joins) & (kind != SPACE)), fresh + goes_on * (joins - fresh)
 
 

@@ -23,7 +23,7 @@ _CUT_SHARE = 1 / 16
 _MOST_CUT_SHARE = 1 / 8
 _LEAST_CUT = 16.0  # or a few withdrawals from a small class would cost a rebuild
 
-_HINTS = 1024
+_HINTS = 256  # several times the common words of a class of short texts
 
 
 class HistogramHeader(KernelRecord):
