@@ -38,7 +38,7 @@ class ScoreSegment(NamedTuple):
 def split_segments(scores: Scores, classes: Sequence[str]) -> Iterator[ScoreSegment]:
     """Split scores wherever the set of active classes changes. An inactive class is NaN."""
     absent = np.isnan(scores.probabilities)
-    if not absent.any():
+    if not np.count_nonzero(absent):
         if len(absent):
             yield ScoreSegment(
                 slice(0, len(absent)), list(range(len(classes))), tuple(classes), scores.probabilities

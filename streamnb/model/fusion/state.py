@@ -89,12 +89,13 @@ class Fusion:
     def blank_answers(self, scored: int, opinions: bool) -> Answers:
         """Memory for `run` to write to."""
         sensors, classes = len(self._sensors), len(self.classes)
-        return Answers(
-            np.full((scored, classes), np.nan),
-            *np.empty((2, scored), np.int64),
-            *np.zeros((2, sensors)),
-            *np.full((2, scored if opinions else 0, 1 + sensors, classes), np.nan),
-        )
+        opinion_logits = np.empty((2, scored if opinions else 0, 1 + sensors, classes))
+        probabilities, counts = np.empty((scored, classes)), np.empty((2, scored), np.int64)
+        opinion_logits.fill(np.nan)
+        probabilities.fill(np.nan)
+        # Indexed, since unpacking an array ends in an exception, which a batch of one would notice.
+        losses = np.zeros(sensors), np.zeros(sensors)
+        return Answers(probabilities, counts[0], counts[1], *losses, opinion_logits[0], opinion_logits[1])
 
     def run(
         self, steps: SliceSteps, likelihoods: LogLikelihoods, answers: Answers, row: int, frozen: bool
