@@ -112,6 +112,7 @@ def _rate(cluster: Any, program: Program, source: str, length: int) -> float:
     """From the first commit to the last, by the output's stable offset: reading it would take a core."""
     partitions = cluster.partitions(source)
     sink = cluster.topic(partitions=partitions)
+    cluster.wait_for(lambda: cluster.ends(sink), "the output's leaders")
     places = [TopicPartition(sink, number) for number in range(partitions)]
     reader = open_reader(cluster, sink, from_start=True)
     reader.unassign()
