@@ -6,6 +6,7 @@ from typing import Protocol
 
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
+from streamnb.errors import CacheError
 from streamnb.transport.protocol import Pipeline
 
 
@@ -55,8 +56,8 @@ class _Loop:
             self._track_engine()
             if batch is None:
                 break
-            self._process(batch, poll_seconds=time.monotonic() - started)
-            if batch.values or self._engine is None:
+            has_work_left = self._process(batch, poll_seconds=time.monotonic() - started)
+            if batch.values or has_work_left or self._engine is None:
                 busy_at = time.monotonic()
             elif _has_idled(busy_at, until_idle_seconds) and self._pipeline.caught_up():
                 break
@@ -68,15 +69,25 @@ class _Loop:
             self._engine = self._pipeline.engine
             self._observer.engine_changed(self._engine)
 
-    def _process(self, batch: Batch, poll_seconds: float) -> None:
-        if self._engine is not None:
-            started = time.monotonic()
+    def _process(self, batch: Batch, poll_seconds: float) -> bool:
+        """Process and commit a batch, and say whether it left work undone."""
+        if self._engine is None:
+            return False
+        started = time.monotonic()
+        try:
             outcome = self._engine.process(batch)
-            self._commit(batch, outcome, {"poll": poll_seconds, "process": time.monotonic() - started})
+        except CacheError as error:
+            self._pipeline.discard_cache(error)
+            self._observer.aborted()
+            self._track_engine()
+            return True
+        self._commit(batch, outcome, {"poll": poll_seconds, "process": time.monotonic() - started})
+        return outcome.has_work_left
 
     def _commit(self, batch: Batch, outcome: Outcome, stage_seconds: dict[str, float]) -> None:
         started = time.monotonic()
         if self._pipeline.commit(batch, outcome):
+            batch = batch.part(slice(-outcome.rows_left)) if outcome.rows_left else batch
             self._observer.committed(batch, outcome, stage_seconds | {"commit": time.monotonic() - started})
         else:
             self._observer.aborted()

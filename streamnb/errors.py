@@ -24,3 +24,7 @@ class BadMessageError(ValueError):
         super().__init__(detail)
         self.reason = reason
         self.detail = detail
+
+
+class CacheError(StreamnbError):
+    """A cache folder is damaged or cannot be written. Kafka has all that it held."""

@@ -62,6 +62,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser, "--state", metavar="DIR", help="keep the model and remembered events between file runs"
     )
     add_option(
+        parser,
+        "--cache",
+        metavar="DIR",
+        help="keep a Kafka group's remembered events on disk, for a long window",
+    )
+    add_option(
         parser, "--no-learn", action="store_true", help="freeze the model; labels only measure quality"
     )
     add_option(
@@ -93,8 +99,7 @@ def serve(
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     from streamnb.cli.wiring import open_pipeline, read_addresses
     from streamnb.daemon import run_daemon
-    from streamnb.engine.codec.rendering import warm_up_renderer
-    from streamnb.model.model import warm_up
+    from streamnb.engine import warm_up
     from streamnb.monitor.observer import Monitor
     from streamnb.transport.addresses import KafkaAddress
 
@@ -107,7 +112,6 @@ def serve(
         if options.http or isinstance(addresses.input, KafkaAddress):
             port = _start_http(stack, monitor, config, options.http)
         warm_up(config)  # before joining a group, whose other members would wait for the compiler
-        warm_up_renderer()
         pipeline = open_pipeline(config, options, addresses, monitor)
         if watch is not None:
             watch(monitor, port)

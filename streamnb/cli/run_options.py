@@ -23,3 +23,4 @@ class RunOptions(NamedTuple):
     http: tuple[str, int] | None = None
     files: "FileOptions | None" = None
     config: str | None = None  # the config file's path, so that no sink overwrites it
+    cache: str | None = None

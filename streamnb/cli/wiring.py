@@ -58,6 +58,8 @@ def read_addresses(options: RunOptions) -> Addresses:
             )
     elif options.group or options.instance:
         log.warning("--group and --instance do nothing unless the input is Kafka")
+    if options.cache and not isinstance(addresses.input, KafkaAddress):
+        raise UsageError("--cache is for Kafka input. For files, --state DIR keeps remembered events on disk")
     return addresses
 
 
@@ -114,7 +116,14 @@ def open_pipeline(
     assert options.group
     labels_topic = labels if isinstance(labels, KafkaAddress) else None
     group = GroupOptions(
-        source, output, labels_topic, dead_letter, options.group, options.instance, options.start
+        source,
+        output,
+        labels_topic,
+        dead_letter,
+        options.group,
+        options.instance,
+        options.start,
+        options.cache,
     )
     labels_file = open_labels(labels) if isinstance(labels, FileAddress) else None
     return GroupPipeline(config, make_engine, group, open_sink, labels_file, listener, runtime)

@@ -70,13 +70,14 @@ class OutputSettings(Section, frozen=True):
 
 
 class Limits(Section, frozen=True):
-    """`[limits]`: the bounds on memory and on a message."""
+    """`[limits]`: the bounds on memory, on disk and on a message."""
 
     message_bytes: Count = 2**20
     vocabulary: Count = 1_000_000
     classes: Count = 100
     remembered_bytes: Count = 256 * 2**20
     model_bytes: Count = 320 * 2**20
+    remembered_disk_bytes: Count = 20 * 2**30
 
 
 class SnapshotSettings(Section, frozen=True):

@@ -42,6 +42,14 @@ class ClassIndex:
             detail = f"the label {label_text(label)!r} would be one class over limits.classes ({self._limit})"
             raise BadMessageError("too_many_classes", detail)
 
+    @property
+    def room(self) -> int:
+        """How many more classes `limits.classes` allows."""
+        return self._limit - len(self.names)
+
+    def has_key(self, key: str) -> bool:
+        return key in self._by_key
+
     def find(self, names: Iterable[str]) -> list[int]:
         """Each name's class index, or -1 for a class that an import or a rollback has removed."""
         return [self._by_key.get(class_key(name), -1) for name in names]

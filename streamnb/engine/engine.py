@@ -3,23 +3,31 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
 from streamnb.config import Config
+from streamnb.config.settings import Limits
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.decoding import Decoded, Decoder, no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
-from streamnb.engine.join.plan import ModelUpdate, Plan, scored_rows, split_at_new_classes
+from streamnb.engine.join.plan import Plan, split_at_new_classes
 from streamnb.engine.join.planner import JoinPlanner
-from streamnb.engine.join.store import WAITING, JoinStore
-from streamnb.engine.join.upsert import LabelUpserter
+from streamnb.engine.join.store import JoinStore
+from streamnb.engine.packing import pack
 from streamnb.engine.prequential import evaluate_predictions, keep_published, prediction_links
-from streamnb.engine.records import Batch, Changes, EngineSizes, Outcome, PartitionProgress, Remembered
+from streamnb.engine.records import Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
+from streamnb.engine.table import FieldColumns, RowTable
+from streamnb.engine.updates import ModelUpdates, read_updates
 from streamnb.model.model import Model
-from streamnb.model.steps import SCORE, Columns, Scores, Steps
+from streamnb.model.model import warm_up as warm_up_model
+from streamnb.model.steps import LEARN, SCORE, UNLEARN, Columns, Scores, Steps
+
+_Arrays = TypeVar("_Arrays", LabelledPredictions, Links)
 
 
 class Engine:
@@ -28,7 +36,8 @@ class Engine:
     The results do not depend on how the records are cut into batches.
 
     `learn=False` freezes the model. `separate_labels` says that labels have a source of their own. `detail`
-    adds every sensor's posterior to `Outcome.scores`. `track_changes` is needed by `take_changes`.
+    adds every sensor's posterior to `Outcome.scores`. `track_changes` keeps the changelogs' entries, for
+    `take_updates` and `store.take_entries`.
     """
 
     def __init__(
@@ -43,31 +52,40 @@ class Engine:
     ) -> None:
         self.config = config
         self.model = Model(config) if model is None else model
+        self.store = JoinStore(config, track_changes)
         self._learn = learn
         self._detail = detail
         self._decoder = Decoder(config, config.limits.message_bytes)
-        # A stored message must stay readable even if the size limit has since been lowered.
-        self._stored_decoder = Decoder(config, sys.maxsize)
+        self._fields = FieldColumns(config)
         self._classes = ClassIndex(config, self.model.classes)
-        self._store = JoinStore(track_changes)
-        upserter = LabelUpserter(self._store, self._classes, self.model.epoch, learn)
-        self._planner = JoinPlanner(config, self._store, self._classes, upserter, separate_labels)
+        self._planner = JoinPlanner(
+            config,
+            self.store,
+            self._classes,
+            epoch=self.model.epoch,
+            learns=learn,
+            separate_labels=separate_labels,
+            keeps_all=detail,
+        )
         self._renderer = Renderer(config, self.model.sensor_names)
-        self._updates: list[ModelUpdate] | None = [] if track_changes else None
+        self._updates = ModelUpdates() if track_changes else None
         self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads
 
     def process(self, batch: Batch) -> Outcome:
         """Score the events of a batch and apply its labels, in order."""
-        decoded = self._decoder.decode(batch.values)
+        decoded, outcome = self._decoder.decode(batch.values), self._new_outcome()
         with self._lock:
-            return self._execute(self._planner.plan(batch, decoded), decoded.columns, decoded.given_ids)
+            self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
+            outcome.classes = list(self._classes.names)
+        return outcome
 
     def finish(self) -> Outcome:
         """End a run that keeps no state: the labels that still wait become dead letters."""
-        plan = Plan()
+        outcome = self._new_outcome()
         with self._lock:
-            self._planner.window.reject_waiting_labels(plan)
-            return self._execute(plan, {}, [])
+            self._planner.reject_waiting_labels(outcome)
+            outcome.classes = list(self._classes.names)
+        return outcome
 
     def predict(self, message: bytes, explain: str | None = None) -> bytes:
         """Score one event and change nothing. Raises `BadMessageError`."""
@@ -77,88 +95,69 @@ class Engine:
         if not decoded.has_fields[0]:
             raise no_fields_error(message, list(self.config.fields))
         explain = explain or self.config.output.explain
-        plan = Plan([message])
-        plan.steps += (0, SCORE, -1, 0)
         with self._lock:
-            scores = self._run(decoded.columns, plan.as_steps(), explain)
+            scores = self._run(decoded.columns, Steps(*np.array([[0], [SCORE], [-1], [0]])), explain)
             (segment,) = split_segments(scores, self.model.classes)
-        return self._renderer.render(decoded.given_ids, scores, segment, explain, Counter())[0]
+        return self._renderer.render(decoded.given_ids, scores, segment, explain, Counter()).predictions[0]
 
     def decode(self, values: Sequence[Any]) -> Decoded:
         """Decode messages as `process` would, and change nothing."""
         return self._decoder.decode(values)
 
-    def remembered_ids(self) -> list[str]:
-        """The ids of the events that a label can still find, oldest first."""
-        return [key for key, record in self._store.by_id.items() if key and record.state != WAITING]
+    def decode_stored(self, messages: Sequence[Any]) -> RowTable:
+        """Decode messages that format 1 stored, whatever the size limit is now.
+
+        Errors are ignored: a field added since may not fit an old message, and is then missing.
+        """
+        return self._fields.to_table(
+            len(messages), Decoder(self.config, sys.maxsize).decode(messages).columns
+        )
 
     def times_of(self, values: Sequence[Any]) -> list[float | None] | None:
         """Each message's own time, if it has one. None unless a time key is configured."""
         return self._decoder.decode(values).times
 
-    def take_changes(self) -> Changes:
-        """The model updates and the changed join records since the last call, encoded for storage."""
-        updates = b""
-        if self._updates:
-            updates = msgspec.msgpack.encode(self._updates)
-            self._updates.clear()
-        return Changes(updates, self._store.take_changes())
+    def take_updates(self) -> bytes:
+        """The model updates since the last call, encoded for the journal; empty if there were none."""
+        if self._updates is None or not self._updates.actions:
+            return b""
+        updates, self._updates = self._updates, ModelUpdates()
+        return pack(updates)
 
-    def replay_updates(self, updates: bytes) -> None:
-        """Apply the model updates that `take_changes` gave, on this replica or on another."""
+    def replay_updates(self, data: bytes) -> None:
+        """Apply the model updates that `take_updates` gave, on this replica or on another."""
+        updates = read_updates(data, self.decode_stored)
         with self._lock:
-            plan = Plan.from_updates(updates, self._classes)
-            columns = self._with_earlier_messages({}, plan)
-            for steps in split_at_new_classes(plan.as_steps(), self._classes, self.model):
-                self.model.run(columns, steps)
-
-    def partition_progress(self, shards: Iterable[int]) -> dict[int, PartitionProgress]:
-        """The stream time and the floor of each of these shards, to be stored with the join records."""
-        return self._store.partition_progress(shards)
-
-    def dump_remembered(self) -> Iterator[Remembered]:
-        """Encode all remembered events and waiting labels."""
-        return self._store.dump()
-
-    def load_remembered(
-        self, parts: Iterable[bytes], partition_progress: Mapping[int, PartitionProgress]
-    ) -> None:
-        """Restore the join. Call it once, on a new engine, with each shard's parts in the order written."""
-        self._store.load(parts, partition_progress)
-        self._planner.window.resume()
+            for steps in split_at_new_classes(updates.steps(self._classes), self._classes, self.model):
+                self.model.run(self._fields.of(updates.table), steps)
 
     def sizes(self) -> EngineSizes:
         """The present sizes of the model and the join store. Any thread may call it."""
         with self._lock:
-            store, window_seconds = self._store, self._planner.window.effective_seconds
-            return EngineSizes(
-                self.model.sizes(), store.events, store.waiting_labels, store.size_bytes, window_seconds
-            )
+            return EngineSizes(self.model.sizes(), *self.store.sizes())
 
-    def _execute(self, plan: Plan, columns: Columns, ids: list[Any]) -> Outcome:
-        """Run a plan's steps on the model, and gather the outcome."""
-        outcome = Outcome(dead_letters=plan.dead_letters, tally=plan.tally)
-        if plan.steps or plan.array_steps:
-            steps = plan.as_steps()
-            columns = self._with_earlier_messages(columns, plan)
-            for run in split_at_new_classes(steps, self._classes, self.model):
-                scores = self._run(columns, run, self.config.output.explain)
-                self._publish(plan, scores, scored_rows(run).tolist(), ids, outcome)
-            plan.count_updates(steps, self._classes)
-            if self._updates is not None:
-                self._updates += plan.updates(steps, self._classes)
-        outcome.labelled_predictions = evaluate_predictions(plan, self._classes)
-        outcome.classes = list(self._classes.names)
-        outcome.links = prediction_links(plan) if self._detail else None
-        return outcome
+    def _new_outcome(self) -> Outcome:
+        return Outcome(links=Links(*np.empty((3, 0), np.int64)) if self._detail else None)
 
-    def _with_earlier_messages(self, columns: Columns, plan: Plan) -> Columns:
-        """The batch's columns, followed by rows for the remembered messages that the plan uses."""
-        if not plan.earlier_messages:
-            return columns
-        # Errors are ignored: a field added since may not fit an old message, and is then missing.
-        earlier = self._stored_decoder.decode(plan.earlier_messages).columns
-        return {name: [*columns.get(name, ()), *column] for name, column in earlier.items()}
+    def _execute(self, plan: Plan, decoded: Decoded, outcome: Outcome) -> None:
+        """Run a plan's steps on the model, and add the results to the outcome."""
+        if outcome.links is not None:
+            outcome.links = _joined(outcome.links, prediction_links(plan, len(outcome.rows)))
+        columns, rows = self._fields.of(plan.table), plan.event_rows.tolist()
+        batch_rows = (plan.event_rows + plan.first_row).tolist() if plan.first_row else rows
+        ids = decoded.given_ids
+        ids = ids if len(rows) == len(ids) else list(map(ids.__getitem__, batch_rows))
+        start = 0
+        for steps in split_at_new_classes(plan.steps, self._classes, self.model):
+            scores = self._run(columns, steps, self.config.output.explain)
+            scored = slice(start, start := start + len(scores.statuses))
+            self._publish(plan.table, scores, rows[scored], ids[scored], outcome)
+        outcome.rows += batch_rows
+        if len(plan.steps.rows) > len(rows) or (plan.steps.actions != SCORE).any():
+            self._note_updates(plan, outcome)
+        if plan.evaluations is not None:
+            labelled = evaluate_predictions(plan.table, plan.evaluations, self._classes)
+            outcome.labelled_predictions = _joined(outcome.labelled_predictions, labelled)
 
     def _run(self, columns: Columns, steps: Steps, explain: str) -> Scores:
         opinions = self._detail or explain != "none"
@@ -166,13 +165,44 @@ class Engine:
             columns, steps, opinions=opinions, tokens=explain == "tokens", frozen=not self._learn
         )
 
-    def _publish(self, plan: Plan, scores: Scores, rows: list[int], ids: list[Any], outcome: Outcome) -> None:
-        """Render the predictions, and store each with its event for when the label comes."""
-        records = plan.scored[len(outcome.rows) : len(outcome.rows) + len(rows)]
-        scored_ids = ids if len(rows) == len(ids) else list(map(ids.__getitem__, rows))
-        explain, counts = self.config.output.explain, plan.tally.predictions
+    def _publish(
+        self, table: RowTable, scores: Scores, rows: list[int], ids: list[Any], outcome: Outcome
+    ) -> None:
+        """Render the predictions, and store each in its event's row for when the label comes."""
+        explain, counts = self.config.output.explain, outcome.tally.predictions
         for segment in split_segments(scores, self.model.classes):
-            outcome.predictions += self._renderer.render(scored_ids, scores, segment, explain, counts)
-            keep_published(records[segment.rows], segment.names, segment.probabilities)
-        outcome.rows += rows
+            rendered = self._renderer.render(ids, scores, segment, explain, counts)
+            outcome.predictions += rendered.predictions
+            keep_published(table, rows[segment.rows], segment.names, segment.probabilities, rendered.statuses)
         outcome.scores.append(scores)
+
+    def _note_updates(self, plan: Plan, outcome: Outcome) -> None:
+        """Count the examples learned and unlearned, by class, and keep them for the journal."""
+        for action, counter in ((LEARN, outcome.tally.learned), (UNLEARN, outcome.tally.unlearned)):
+            counts = np.bincount(plan.steps.labels[plan.steps.actions & action != 0]).tolist()
+            for name, count in zip(self._classes.names, counts, strict=False):
+                if count:
+                    counter[name] += count
+        if self._updates is not None:
+            self._updates.add(plan.table, plan.steps, plan.versions, self._classes)
+
+
+def _joined(first: _Arrays, second: _Arrays) -> _Arrays:
+    if not any(map(len, first)):
+        return second
+    joined: list[Any] = list(map(np.concatenate, zip(first, second, strict=True)))
+    return type(first)(*joined)
+
+
+def warm_up(config: Config) -> None:
+    """Compile, or load from the cache, every kernel that this config needs."""
+    warm_up_model(config)
+    engine = Engine(replace(config, limits=Limits()))
+    event = msgspec.json.encode({**dict.fromkeys(config.fields), config.input.id: 1})
+    engine.process(Batch([event], [Origin("")], [1], [1.0], 1.0))
+    engine.process(Batch(now=1.0))
+    engine.store.remembers(["1"])
+    records = engine.store.shards[0].records
+    records.index_loaded()
+    records.reserve(2**12)  # enough to make the index grow
+    engine.finish()

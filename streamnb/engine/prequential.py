@@ -1,62 +1,61 @@
 """Prequential evaluation: each published prediction is stored, and scored when its label arrives."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from operator import attrgetter
+from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from streamnb.engine.classes import ClassIndex
-from streamnb.engine.join.plan import Plan
-from streamnb.engine.join.store import JoinRecord
-from streamnb.engine.records import LabelledPredictions, Links, no_labelled_predictions
+from streamnb.engine.join.plan import Evaluations, Plan
+from streamnb.engine.records import LabelledPredictions, Links
+from streamnb.engine.table import PUBLISHED, STATUS, RowTable, published_column
 from streamnb.model.steps import Floats, Integers
 
 _STORED_FLOAT = np.dtype("<f8")
 
 
 def keep_published(
-    records: Sequence[JoinRecord | None], names: tuple[str, ...], probabilities: Floats
+    table: RowTable, rows: Sequence[int], names: tuple[str, ...], probabilities: Floats, statuses: Integers
 ) -> None:
-    """Store each row of probabilities in its join record. None stands for a repeated id, and is skipped."""
-    if not names:
-        return
-    table = np.ascontiguousarray(probabilities, _STORED_FLOAT)
-    rows = table.view(f"V{table.itemsize * len(names)}").ravel().tolist()
-    for record, published in zip(records, rows, strict=True):
-        if record is not None:
-            record.classes = names
-            record.published = published
+    """Store predictions in their rows, as a little-endian float64 for each class."""
+    table.put(STATUS, rows, statuses.tolist())
+    if names:
+        stored = np.ascontiguousarray(probabilities, _STORED_FLOAT)
+        table.put(
+            published_column(names), rows, stored.view(f"V{stored.itemsize * len(names)}").ravel().tolist()
+        )
 
 
-def evaluate_predictions(plan: Plan, classes: ClassIndex) -> LabelledPredictions:
-    """Score the stored predictions of the events that the plan labelled."""
-    if not plan.evaluated:
-        return no_labelled_predictions()
-    labels = np.array(plan.evaluated_labels, np.int64)
-    parts = []
-    start = 0
-    for names, records in groupby(plan.evaluated, attrgetter("classes")):
-        published = list(map(attrgetter("published"), records))
-        end = start + len(published)
-        table = np.frombuffer(b"".join(published), _STORED_FLOAT).reshape(len(published), len(names))
-        parts.append(_score_table(table, np.array(classes.find(names), np.int64), labels[start:end]))
-        start = end
-    predictions, of_label, top, brier = (
-        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    )
-    return LabelledPredictions(
-        labels, predictions, of_label, top, brier, np.array(plan.evaluated_delays_seconds)
-    )
+def evaluate_predictions(
+    table: RowTable, evaluations: Evaluations, classes: ClassIndex
+) -> LabelledPredictions:
+    """Score the predictions that are stored in these rows."""
+    rows, labels = evaluations.rows.tolist(), evaluations.labels
+    scores = [np.full(len(rows), -1), *np.full((3, len(rows)), np.nan)]  # as for a null prediction
+    for name, column in table.columns.items():
+        if not name.startswith(PUBLISHED):
+            continue
+        published = list(map(column.__getitem__, rows))
+        places = slice(None) if all(published) else np.flatnonzero(list(map(bool, published)))
+        columns = np.array(classes.find(_class_names(name)), np.int64)
+        stored = np.frombuffer(b"".join(filter(None, published)), _STORED_FLOAT).reshape(-1, len(columns))
+        for whole, part in zip(scores, _score_table(stored, columns, labels[places]), strict=True):
+            whole[places] = part
+    return LabelledPredictions(labels, scores[0], scores[1], scores[2], scores[3], evaluations.delays_seconds)
 
 
-def prediction_links(plan: Plan) -> Links:
+def prediction_links(plan: Plan, scored_before: int) -> Links:
     """The event numbers of the plan's predictions and of its labelled predictions."""
-    return Links(
-        np.array([-1 if record is None else record.number for record in plan.scored], np.int64),
-        np.array([record.number for record in plan.evaluated], np.int64),
-        np.array(plan.evaluated_after, np.int64),
-    )
+    if plan.evaluations is None:
+        return Links(plan.event_numbers, np.empty(0, np.int64), np.empty(0, np.int64))
+    after = scored_before + (2 * plan.event_rows).searchsorted(plan.evaluations.orders)
+    return Links(plan.event_numbers, plan.evaluations.numbers, after)
+
+
+@lru_cache(maxsize=256)
+def _class_names(column: str) -> list[str]:
+    return msgspec.json.decode(column.removeprefix(PUBLISHED), type=list[str])
 
 
 def _score_table(
@@ -66,9 +65,6 @@ def _score_table(
 
     `table` has a row for each prediction, and `columns` gives the class index of each of its columns.
     """
-    if not len(columns):
-        unknown = np.full(len(labels), np.nan)
-        return np.full(len(labels), -1), unknown, unknown, unknown
     # numpy reduces short rows slowly, except with argmax and einsum.
     rows, best = np.arange(len(table)), table.argmax(axis=1)
     label_columns = (columns == labels[:, None]).argmax(axis=1)

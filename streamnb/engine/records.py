@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamnb.model.steps import Floats, Integers, ModelSizes, Scores
 
@@ -36,6 +37,26 @@ class Batch(Struct):
     headers: Sequence[Headers] | None = None
     idle_seconds: float = 0.0  # of an empty batch: the wait since the last batch, if the source is caught up
     hold_time: float = math.inf  # the join's time may not pass this, since earlier records are yet to be read
+    group_time: float = -math.inf  # the stream time of other replicas, for a reader with nothing to read
+    work_bytes: float = (
+        math.inf
+    )  # the most of remembered events that it may learn from or make dead letters of
+
+    def position(self, row: int) -> str:
+        """Where a record is: topic:partition:offset, or file:line."""
+        origin, offset = self.origins[row], self.offsets[row]
+        return (
+            f"{origin.name}:{offset}"
+            if origin.partition is None
+            else f"{origin.name}:{origin.partition}:{offset}"
+        )
+
+    def part(self, rows: slice) -> "Batch":
+        """The batch of some of its records."""
+        columns = {
+            name: getattr(self, name) for name in ("values", "origins", "offsets", "times", "keys", "headers")
+        }
+        return replace(self, **{name: column and column[rows] for name, column in columns.items()})
 
 
 class Unreadable(Struct, frozen=True):
@@ -89,7 +110,10 @@ class Tally(Struct):
     rejected: Counter[str] = field(default_factory=Counter)  # by reason: the dead letters and what is skipped
     labels: Counter[str] = field(default_factory=Counter)  # by one of LABEL_OUTCOMES
     forgotten: Counter[str] = field(default_factory=Counter)  # remembered events, by "window" or "cap"
+    outliers: Counter[str] = field(default_factory=Counter)  # record times, by one of OUTLIER_KINDS
 
+
+OUTLIER_KINDS = ("missing", "future", "past")
 
 LABEL_OUTCOMES = (
     "applied",  # an event's first label
@@ -97,6 +121,7 @@ LABEL_OUTCOMES = (
     "repeated",
     "changed",
     "withdrawn",
+    "superseded",  # it arrived after a label that was sent later
     "assumed",
     "unmatched",
     "ignored",  # on the input, while labels have a source of their own
@@ -117,35 +142,20 @@ class Outcome(Struct):
     # The model's scores, in the order of `predictions`. A new class starts a new item, one column wider.
     scores: list[Scores] = field(default_factory=list)
     links: Links | None = None  # from an engine that was asked for detail
+    rows_left: int = 0  # the batch's last records, which `Batch.work_bytes` did not cover
+    has_work_left: bool = False  # more was due than `Batch.work_bytes` covered
 
 
-class PartitionProgress(Struct, frozen=True, array_like=True):
-    """The join's progress on one shard. A shard is a partition number, or 0 for files.
+class JoinSizes(NamedTuple):
+    """The sizes of the join store, as in `EngineSizes`."""
 
-    The order of the attributes is the stored format.
-    """
-
-    stream_time: float  # the latest record time seen, in epoch seconds
-    floor: int  # join records numbered below this have been evicted
-
-
-class Remembered(NamedTuple):
-    """One encoded part of a shard's join records.
-
-    `last` is the highest record number in it. Once that is below the shard's floor, a restore can skip the
-    part.
-    """
-
-    shard: int
-    data: bytes
-    last: int
-
-
-class Changes(NamedTuple):
-    """The changelog records that bring a restore up to the engine's present state."""
-
-    updates: bytes  # for `Engine.replay_updates`; empty when nothing was learned or unlearned
-    remembered: list[Remembered]
+    events: int
+    waiting_labels: int
+    memory_bytes: int
+    disk_bytes: int
+    disk_capacity_bytes: int
+    window_seconds: float
+    held_seconds: float
 
 
 class EngineSizes(NamedTuple):
@@ -155,4 +165,7 @@ class EngineSizes(NamedTuple):
     remembered_events: int
     waiting_labels: int
     remembered_bytes: int  # against `limits.remembered_bytes`
+    remembered_disk_bytes: int
+    disk_capacity_bytes: int  # 0 if no shard is on disk
     window_seconds: float  # the configured window, or less if the cap evicts events sooner
+    held_seconds: float  # how far the shards' time is behind the reader's

@@ -1,6 +1,7 @@
 """How kernels are compiled and where the result is kept."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import tempfile
@@ -19,20 +20,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _sources_digest() -> bytes:
-    """A digest of every module of the model: a kernel has its callees and their constants compiled in."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+@functools.cache
+def _sources_digest(folder: Path) -> bytes:
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(b"".join(sources)).digest()
 
 
-_SOURCES_DIGEST = _sources_digest()
-
-
 class _StampedBySources:
-    """A mixin that ties a cached kernel to all the sources. numba looks at the kernel's own file alone."""
+    """A mixin that ties a cached kernel to the model's sources, and to those of its own folder.
+
+    A kernel has its callees and their constants compiled in, but numba looks at its own file alone.
+    """
+
+    _py_file: str
 
     def get_source_stamp(self) -> tuple[bytes, str | None]:
-        return _SOURCES_DIGEST, os.environ.get("NUMBA_BOUNDSCHECK")
+        digests = _sources_digest(Path(__file__).parent) + _sources_digest(Path(self._py_file).parent)
+        return digests, os.environ.get("NUMBA_BOUNDSCHECK")
 
 
 class _TemporaryLocator(caching.InTreeCacheLocator):

@@ -42,6 +42,10 @@ class Metric(Enum):
         "Messages not used.")
     LATENCY = _declare("Flow", "event_latency_seconds", "histogram", "",
         "From the record's timestamp to its prediction's commit.")
+    TIME_OUTLIERS = _declare("Flow", "timestamp_outliers_total", "counter", "kind",
+        "Record times that stream time did not follow: `missing` (0 or -1), `future` or `past`.")
+    TIME_HELD = _declare("Flow", "stream_time_held_seconds", "gauge", "",
+        "How far the join's time is held back, for an open transaction or a replica that is behind.")
     LAG = _declare("Flow", "consumer_lag_records", "gauge", "topic partition",
         "Backlog of each partition that this replica owns.")
     STAGE_SECONDS = _declare("Flow", "stage_seconds_total", "counter", "stage",
@@ -65,16 +69,16 @@ class Metric(Enum):
         "Examples taken back, because their label was changed or withdrawn.")
     LABELS = _declare("Labels", "labels_total", "counter", "fate",
         "Labels by what became of them: `applied`, `early` (counted again when the wait ends), `repeated`, "
-        "`changed`, `withdrawn`, `assumed`, `unmatched`, `ignored` or `frozen`.")
+        "`changed`, `withdrawn`, `superseded`, `assumed`, `unmatched`, `ignored` or `frozen`.")
     CROSS_PARTITION = _declare("Labels", "cross_partition_labels_total", "counter", "",
-        "Labels that joined an event of another partition, which only works within one replica.")
+        "Labels that joined an event of another partition.")
     LABEL_DELAY = _declare("Labels", "label_delay_seconds", "histogram", "",
         "From an event to the label that judged it.")
     SHARE_GAP = _declare("Labels", "class_share_gap_ratio", "gauge", "",
         "The widest gap between a class's share of the latest labels and of the predictions made meanwhile.")
     WARNING = _declare("Labels", "warning_active", "gauge", "warning",
-        "1 while a warning stands: `one_sided`, `share_gap`, `cross_partition`, `short_window` or "
-        "`mixed_configs`.")
+        "1 while a warning stands: `one_sided`, `share_gap`, `short_window`, `mixed_configs`, "
+        "`wrong_times`, `time_held` or `cache`. `cross_partition` is always 0.")
 
     CONFUSION = _declare("Quality", "confusion_total", "counter", "label prediction",
         "Judged predictions: those that have met a label, real or assumed.")
@@ -129,9 +133,18 @@ class Metric(Enum):
     WAITING_LABELS = _declare("State", "waiting_labels", "gauge", "",
         "Labels that wait for their event.")
     REMEMBERED_BYTES = _declare("State", "remembered_bytes", "gauge", "",
-        "Size of the remembered events and waiting labels.")
+        "Memory that the remembered events and waiting labels take.")
     REMEMBERED_LIMIT = _declare("State", "remembered_limit_bytes", "gauge", "",
         "The setting `limits.remembered_bytes`.")
+    REMEMBERED_DISK = _declare("State", "remembered_disk_bytes", "gauge", "",
+        "Disk space that they take, under `--cache` or `--state`.")
+    REMEMBERED_DISK_CAPACITY = _declare("State", "remembered_disk_capacity_bytes", "gauge", "",
+        "What they may take there: four fifths of `limits.remembered_disk_bytes` or of the disk's room. "
+        "0 if they are in memory.")
+    SHARDS_LOADING = _declare("State", "shards_loading", "gauge", "",
+        "Shards that are being loaded. Their labels wait meanwhile.")
+    CACHE_FAILURES = _declare("State", "cache_failures_total", "counter", "",
+        "Times that the cache was found damaged, or could not be written or used.")
     FORGOTTEN = _declare("State", "forgotten_events_total", "counter", "cause",
         "Remembered events let go: at the end of the `window`, or early because of the `cap`.")
     WINDOW = _declare("State", "label_window_seconds", "gauge", "",

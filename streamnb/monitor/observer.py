@@ -56,6 +56,7 @@ class Monitor:
         self._alive_at: float | None = None
         self._ticked_at = self._worked_at = -math.inf
         self._records = self._commits = self._aborts = self._rebalances = 0
+        self._shards_loading = self._cache_failures = 0
         self._stage_seconds = dict.fromkeys(STAGES, 0.0)
         self._restores = Distribution(0.0, 0)
         self._lag: dict[tuple[str, int], int] = {}
@@ -113,6 +114,19 @@ class Monitor:
     def restored(self, seconds: float) -> None:
         self._restores = Distribution(self._restores.total + seconds, self._restores.observations + 1)
 
+    def loading(self, shards: int) -> None:
+        self._shards_loading = shards
+
+    def cache_failed(self, message: str) -> None:
+        with self._lock:
+            self._cache_failures += 1
+            self._warnings.cache_failed(message)
+
+    def evicted_at_load(self, records: int) -> None:
+        with self._lock:
+            self._accumulator.totals.forgotten["cap"] += records
+            self._warnings.evicted_at_load(records)
+
     def snapshot(self, taken_at: float, size_bytes: int) -> None:
         self._snapshot = (taken_at, size_bytes)
 
@@ -128,10 +142,10 @@ class Monitor:
         with self._lock:
             self._accumulator.flush()
             self._history.points.append(self._history_point())
-            self._warnings.check_partitions(crossed=False)
+            self._warnings.end_incidents()
             if sizes:
                 self._sizes = sizes
-                self._warnings.check_window(sizes)
+                self._warnings.check_sizes(sizes)
             if self._rejects:
                 self._rejects.tick()
 
@@ -194,6 +208,8 @@ class Monitor:
         yield Sample(Metric.COMMITS, self._commits)
         yield Sample(Metric.ABORTS, self._aborts)
         yield Sample(Metric.REBALANCES, self._rebalances)
+        yield Sample(Metric.SHARDS_LOADING, self._shards_loading)
+        yield Sample(Metric.CACHE_FAILURES, self._cache_failures)
         yield Sample(Metric.RESTORES, self._restores)
         yield from samples_by_label(Metric.STAGE_SECONDS, self._stage_seconds)
         for (topic, partition), records in self._lag.items():

@@ -8,26 +8,31 @@ from pathlib import Path
 from streamnb.errors import StreamnbError
 
 
-def write_atomically(path: Path, parts: Iterable[bytes], draft: Path | None = None) -> None:
+def write_atomically(
+    path: Path, parts: Iterable[bytes], draft: Path | None = None, sync: bool = True
+) -> None:
     """Write a draft, sync it, and rename it to `path`.
 
-    The draft has a fixed name, so one that a crash leaves behind is overwritten by the next write.
+    The draft has a fixed name, so one that a crash leaves behind is overwritten by the next write. Without
+    `sync`, a power cut may leave the file damaged.
     """
     draft = draft or path.with_name(f"{path.name}.unfinished")
     try:
         with draft.open("wb") as file:
             file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
+        if sync:
+            sync_path(draft)
         draft.replace(path)
-        _sync_folder(path.parent)
+        if sync:
+            sync_path(path.parent)
     except OSError as error:
         with suppress(OSError):
             draft.unlink()
         raise StreamnbError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _sync_folder(path: Path) -> None:
+def sync_path(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,46 +1,56 @@
-"""The checkpoint of a file run, stored as a series of frames."""
+"""The checkpoint of a file run: a snapshot's frame, followed by the join's."""
 
-from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
-from streamnb.engine.records import PartitionProgress
+from streamnb.engine.join.format_1 import PartitionProgress
+from streamnb.engine.join.formats import StreamProgress
 from streamnb.errors import StateError
-from streamnb.state.framing import read_frame, seal, unseal
+from streamnb.state.framing import kind_of, read_frame, seal, unseal
+from streamnb.state.segments import ShardHead
 from streamnb.state.snapshot import Snapshot, read_snapshot
 
-_PROGRESS = b"marks"
-_REMEMBERED = b"remembered"
+_JOIN = b"join"
+_PROGRESS, _REMEMBERED = b"marks", b"remembered"  # of format 1
+
+
+class JoinHead(Struct):
+    """The join of a file run, which has one shard."""
+
+    stream: StreamProgress = StreamProgress()
+    shard: ShardHead | None = None
+
+
+class Format1Join(NamedTuple):
+    """The join as format 1 stored it, with all its records."""
+
+    progress: dict[int, PartitionProgress]
+    parts: list[bytes]
 
 
 class Checkpoint(NamedTuple):
-    """All that a file run needs to resume: the model, the join's progress, and the encoded join records."""
+    """All that a file run needs to resume, besides the segments that its join lists."""
 
     snapshot: Snapshot
-    partition_progress: dict[int, PartitionProgress]
-    remembered: list[bytes]
+    join: JoinHead | Format1Join
 
 
-def encode_checkpoint(
-    sealed_snapshot: bytes, partition_progress: Mapping[int, PartitionProgress], remembered: Iterable[bytes]
-) -> Iterator[bytes]:
-    """Yield a checkpoint's frames, in their stored order."""
-    yield sealed_snapshot
-    yield seal(_PROGRESS, msgspec.msgpack.encode(partition_progress))
-    for part in remembered:
-        yield seal(_REMEMBERED, part)
-    yield seal(_REMEMBERED, b"")  # the end, so that a cut between two frames is noticed
+def encode_checkpoint(sealed_snapshot: bytes, join: JoinHead) -> list[bytes]:
+    return [sealed_snapshot, seal(_JOIN, msgspec.msgpack.encode(join))]
 
 
 def read_checkpoint(file: BinaryIO) -> Checkpoint:
     """Read a checkpoint, or raise `StateError` if it is damaged or truncated."""
-    snapshot = read_snapshot(file)
+    snapshot, frame = read_snapshot(file), read_frame(_JOIN, file)
     try:
-        partition_progress = msgspec.msgpack.decode(
-            unseal(_PROGRESS, read_frame(_PROGRESS, file)), type=dict[int, PartitionProgress]
-        )
+        if kind_of(frame) != _PROGRESS:
+            return Checkpoint(snapshot, msgspec.msgpack.decode(unseal(_JOIN, frame), type=JoinHead))
+        progress = msgspec.msgpack.decode(unseal(_PROGRESS, frame), type=dict[int, PartitionProgress])
     except msgspec.DecodeError as error:
-        raise StateError(f"the marks are not valid: {error}") from None
-    remembered = list(iter(lambda: unseal(_REMEMBERED, read_frame(_REMEMBERED, file)), b""))
-    return Checkpoint(snapshot, partition_progress, remembered)
+        raise StateError(f"the join's progress is not valid: {error}") from None
+    parts = list(
+        iter(lambda: unseal(_REMEMBERED, read_frame(_REMEMBERED, file)), b"")
+    )  # an empty one is last
+    return Checkpoint(snapshot, Format1Join(progress, parts))

@@ -1,6 +1,5 @@
 """The state folder, `--state DIR`: a file run's checkpoint, and the model's earlier snapshots."""
 
-import fcntl
 import logging
 import re
 import time
@@ -11,10 +10,13 @@ from pathlib import Path
 from typing import IO
 
 from streamnb.engine import Engine
-from streamnb.errors import StateError, UsageError
+from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.atomic import write_atomically
-from streamnb.state.checkpoint import Checkpoint, encode_checkpoint, read_checkpoint
+from streamnb.state.checkpoint import Checkpoint, JoinHead, encode_checkpoint, read_checkpoint
+from streamnb.state.folder_join import FolderJoin
 from streamnb.state.framing import LaterFormatError
+from streamnb.state.locking import lock_folder
+from streamnb.state.segments import Failures
 from streamnb.state.snapshot import (
     Snapshot,
     encode_snapshot,
@@ -24,11 +26,14 @@ from streamnb.state.snapshot import (
 )
 from streamnb.state.store import SnapshotInfo, expired, in_new_epoch, snapshot_name
 
-_SHARD = 0  # the only one that files have
 _NAME_STEP_SECONDS = 0.002
 _SNAPSHOT_FILE = re.compile(r"(\d{8}T\d{6}\.\d{3}Z)-epoch(\d+)-learned(\d+)\.snapshot")
 
 log = logging.getLogger(__name__)
+
+
+class _DamagedError(StateError):
+    """An error that already names its file and the remedy."""
 
 
 def name_in_file_name(path: str) -> str | None:
@@ -45,23 +50,16 @@ class StateFolder:
         self._current = self._path / "current"
         self._snapshots = self._path / "snapshots"
         self._lock: IO[bytes] | None = None
+        self._join: FolderJoin | None = None
 
     def lock(self) -> None:
         """Create the folder if need be, and hold it until `close` or the end of the process."""
+        self._lock = lock_folder(self._path, "state folder")
         try:
-            self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._snapshots.mkdir(exist_ok=True)
-            self._lock = (self._path / "lock").open("ab")
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise UsageError(
-                f"the state folder {self._path} is in use by another process: stop that first"
-            ) from None
         except OSError as error:
             self.close()
-            cause = "it is a file" if self._path.is_file() else error.strerror
-            raise UsageError(f"cannot use {self._path} as a state folder: {cause}") from None
+            raise UsageError(f"cannot use {self._path} as a state folder: {error.strerror}") from None
 
     def close(self) -> None:
         """Release the lock."""
@@ -76,6 +74,17 @@ class StateFolder:
         with self.reading(), self._current.open("rb") as file:
             return read_checkpoint(file)
 
+    def resume(self, engine: Engine, checkpoint: Checkpoint | None) -> None:
+        """Keep a new engine's remembered events here, beginning with those of the checkpoint."""
+        failures = Failures(self._damaged, lambda detail: StreamnbError(f"cannot write {detail}"))
+        stored = JoinHead() if checkpoint is None else checkpoint.join
+        self._join = FolderJoin(self._path / "remembered", engine, stored, failures)
+
+    @property
+    def needs_save(self) -> bool:
+        """Whether a save would free much space."""
+        return self._join is not None and self._join.storage.needs_head
+
     @contextmanager
     def reading(self) -> Iterator[None]:
         """A context that adds the file's path and a remedy to any error in reading the checkpoint."""
@@ -83,25 +92,20 @@ class StateFolder:
             yield
         except LaterFormatError as error:
             raise LaterFormatError(f"{self._current}: {error}") from None
+        except _DamagedError:
+            raise
         except (StateError, FileNotFoundError) as error:
             cause = error if isinstance(error, StateError) else "it is missing"
-            remedy = "Move the folder away to start afresh"
-            if snapshots := self._list():
-                remedy = (
-                    "Go on from a snapshot, without the remembered events, with "
-                    f"`streamnb model rollback --state {self._path} {snapshots[-1].name}`"
-                )
-            raise StateError(f"{self._current}: {cause}. {remedy}") from None
+            raise self._damaged(f"{self._current}: {cause}") from None
 
     def save(self, engine: Engine, model_changed: bool) -> SnapshotInfo:
-        """Write the checkpoint, add a snapshot if the model changed, and delete expired snapshots.
+        """Write the checkpoint, add a snapshot if the model changed, and delete what has expired.
 
-        Returns the newest snapshot.
+        The engine is the one that was given to `resume`. Returns the newest snapshot.
         """
         snapshot = take_snapshot(engine.config, engine.model, self._next_time())
         sealed = encode_snapshot(snapshot)
-        parts = (part.data for part in engine.dump_remembered())
-        write_atomically(self._current, encode_checkpoint(sealed, engine.partition_progress([_SHARD]), parts))
+        self._write_checkpoint(sealed)
         if model_changed or not self._is_listed(snapshot):
             self._add(snapshot, [sealed])
         for old in expired(self._list(), snapshot.taken_at, engine.config.snapshots.keep_seconds):
@@ -131,7 +135,7 @@ class StateFolder:
         """Make this the model, in a new epoch. The join records are kept, if they can be read."""
         if self._lock is None:
             self.lock()
-        replaced = self._load_for_replacing()
+        replaced = self._load_for_replacing(snapshot)
         epochs = [info.epoch for info in self._list()]
         if replaced is not None:
             epochs.append(replaced.snapshot.epoch)
@@ -139,22 +143,40 @@ class StateFolder:
                 self._add(replaced.snapshot, [encode_snapshot(replaced.snapshot)])
         snapshot = in_new_epoch(snapshot, max(epochs, default=0), self._next_time())
         sealed = encode_snapshot(snapshot)
-        partition_progress, parts = (
-            (replaced.partition_progress, replaced.remembered) if replaced else ({}, [])
-        )
         if replaced is None and self._current.exists():
             self._current.replace(self._current.with_suffix(".damaged"))
-        write_atomically(self._current, encode_checkpoint(sealed, partition_progress, parts))
+        self._write_checkpoint(sealed)
         self._add(snapshot, [sealed])
 
-    def _load_for_replacing(self) -> Checkpoint | None:
+    def _load_for_replacing(self, snapshot: Snapshot) -> Checkpoint | None:
+        """The checkpoint, if it can be read. Its join is then this folder's, if that can be read too."""
+        checkpoint = None
         try:
-            return self.load()
+            checkpoint = self.load()
+            self.resume(Engine(checkpoint.snapshot.config if checkpoint else snapshot.config), checkpoint)
+            assert self._join is not None
+            self._join.verify()
         except LaterFormatError:
             raise
         except StateError:
-            log.warning("%s is damaged or missing, so its remembered events are lost", self._current)
-            return None
+            log.warning("%s is damaged or incomplete, so its remembered events are lost", self._path)
+            self._join = None
+        return checkpoint
+
+    def _write_checkpoint(self, sealed_snapshot: bytes) -> None:
+        head = JoinHead() if self._join is None else self._join.head()
+        write_atomically(self._current, encode_checkpoint(sealed_snapshot, head))
+        if self._join is not None:
+            self._join.storage.delete_forgotten()
+
+    def _damaged(self, detail: str) -> StateError:
+        remedy = "Move the folder away to start afresh"
+        if snapshots := self._list():
+            remedy = (
+                "Go on from a snapshot, without the remembered events, with "
+                f"`streamnb model rollback --state {self._path} {snapshots[-1].name}`"
+            )
+        return _DamagedError(f"{detail}. {remedy}")
 
     def _list(self) -> list[SnapshotInfo]:
         infos = []

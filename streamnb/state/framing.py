@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from streamnb.errors import StateError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"STREAMNB"
 # Magic, version, the kind's length, the payload's length, CRC-32 of kind and payload.
@@ -41,6 +41,11 @@ def unseal(kind: bytes, data: bytes) -> bytes:
         found = bytes(body[:kind_bytes]).decode(errors="replace")
         raise StateError(f"{kind.decode()} data was expected, and this is {found!r}")
     return bytes(body[kind_bytes:])
+
+
+def kind_of(frame: bytes) -> bytes:
+    """What a frame says that it holds, unchecked."""
+    return frame[_HEADER.size :][: _HEADER.unpack_from(frame)[2]] if len(frame) >= _HEADER.size else b""
 
 
 def read_frame(kind: bytes, file: BinaryIO) -> bytes:

@@ -4,12 +4,14 @@ Passed on at once, they would wait in the join as early labels, and could expire
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from streamnb.engine.records import Origin, Unreadable
 
 MAX_HELD_BYTES = 2**26
+_LATEST_IDS = 2**18  # far more than a batch has
 _BYTES_PER_LABEL = 500  # overhead, besides its message
 # A label is overtaken when this many matches in a row were of later labels. One could be just out of order.
 _OVERTAKING_MATCHES = 3
@@ -36,16 +38,16 @@ class _Held(NamedTuple):
 class HeldLabels:
     """A bounded buffer of labels, by event id.
 
-    It keeps its own set of the ids read, because what the engine has seen so far depends on the batching.
-    `remembered` are the ids from earlier runs, and `max_remembered` is the most that the engine can keep.
+    It keeps its own set of the latest ids read, because what the engine has seen so far depends on the
+    batching. For older ones it asks `remembers`.
     """
 
     def __init__(
-        self, remembered: Iterable[str], max_remembered: int, max_bytes: int = MAX_HELD_BYTES
+        self, remembers: Callable[[Sequence[str | None]], Iterable[bool]], max_bytes: int = MAX_HELD_BYTES
     ) -> None:
-        self._read_in_order = deque(remembered)
-        self._read = set(self._read_in_order)
-        self._max_remembered = max_remembered
+        self._remembers = remembers
+        self._read_in_order: deque[str] = deque()
+        self._read: set[str] = set()
         self._held: OrderedDict[str, _Held] = OrderedDict()
         self._free_bytes = max_bytes
         self._next_number = 0
@@ -63,8 +65,13 @@ class HeldLabels:
         if event_id not in self._read:
             self._read.add(event_id)
             self._read_in_order.append(event_id)
-            if len(self._read) > self._max_remembered:
+            if len(self._read) > _LATEST_IDS:
                 self._read.remove(self._read_in_order.popleft())
+
+    def look_up(self, ids: Sequence[str | None]) -> None:
+        """Mark as read those of these ids whose events the engine remembers."""
+        for event_id in filter(None, compress(ids, self._remembers(ids))):
+            self.mark_read(event_id)
 
     def hold(self, event_id: str, label: MergeRecord) -> bool:
         """Hold a label. Return False, and hold nothing, if its event has already been read."""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from streamnb.config import Config
 from streamnb.engine import Engine
-from streamnb.engine.join.store import fixed_record_bytes
 from streamnb.engine.records import Batch, Outcome
+from streamnb.errors import CacheError
 from streamnb.state.folder import StateFolder
 from streamnb.state.snapshot import restore_model
 from streamnb.transport import outgoing
@@ -77,12 +77,13 @@ class LocalPipeline:
             self._state_changed |= bool(
                 batch.values or tally.forgotten or tally.labels or self._model_changed
             )
-            if (
-                self._state_changed
-                and time.monotonic() - self._saved_at >= self._config.snapshots.every_seconds
-            ):
+            is_due = time.monotonic() - self._saved_at >= self._config.snapshots.every_seconds
+            if (self._state_changed and is_due) or self._folder.needs_save:
                 self._save(self._folder)
         return True
+
+    def discard_cache(self, error: CacheError) -> None:
+        raise error  # it has none
 
     def caught_up(self) -> bool:
         return self._is_caught_up
@@ -102,11 +103,11 @@ class LocalPipeline:
         self._folder.lock()
         started = time.monotonic()
         checkpoint = self._folder.load()
-        if checkpoint is None:
-            return make_engine(None, False)
         with self._folder.reading():
-            engine = make_engine(restore_model(self._config, checkpoint.snapshot), False)
-            engine.load_remembered(checkpoint.remembered, checkpoint.partition_progress)
+            engine = make_engine(checkpoint and restore_model(self._config, checkpoint.snapshot), False)
+            self._folder.resume(engine, checkpoint)
+        if checkpoint is None:
+            return engine
         self._listener.restored(time.monotonic() - started)
         for newest in self._folder.snapshots()[-1:]:
             self._listener.snapshot(newest.taken_at, newest.size_bytes)
@@ -133,7 +134,5 @@ def _merged_reader(events: Source, labels: Source | None, engine: Engine) -> Cal
     if labels is None:
         return events.read
     if all(isinstance(source, FileSource) and source.is_regular for source in (events, labels)):
-        max_remembered = engine.config.limits.remembered_bytes // fixed_record_bytes(0)
-        held = HeldLabels(engine.remembered_ids(), max_remembered)
-        return MergedFiles(events, labels, engine.decode, held).read
+        return MergedFiles(events, labels, engine.decode, HeldLabels(engine.store.remembers)).read
     return MergedStreams(events, labels, labels_end=isinstance(labels, FileSource)).read

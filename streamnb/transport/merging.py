@@ -60,6 +60,8 @@ class MergedFiles:
         for source in (events, labels):
             if source.needs_more:
                 source.fill(timeout_seconds)
+                if source is labels and not events.has_ended:
+                    self._held.look_up([label.id for label in labels.records])
         records = self._held.release_all() if events.has_ended else []
         if events.has_ended and labels.has_ended and not records:
             return None

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Headers, Outcome
+from streamnb.errors import CacheError
 from streamnb.model.model import Model
 
 # Builds an engine from a stored model (None for a new one) and whether it must track its changes.
@@ -58,6 +59,9 @@ class Pipeline(Protocol):
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
         """Publish and store. False if the work was dropped, to be done again after a restore."""
 
+    def discard_cache(self, error: CacheError) -> None:
+        """Drop the batch under way, with a cache that has failed, and restore without that."""
+
     def caught_up(self) -> bool:
         """Whether all that the sources hold has been read."""
 
@@ -79,6 +83,15 @@ class PipelineListener(Protocol):
 
     def restored(self, seconds: float) -> None:
         """Report that state was restored, and how long that took."""
+
+    def loading(self, shards: int) -> None:
+        """Report how many shards are being loaded in the background."""
+
+    def cache_failed(self, message: str) -> None:
+        """Report that a part of the cache was discarded, or that it is not used."""
+
+    def evicted_at_load(self, records: int) -> None:
+        """Report remembered events and waiting labels that a load had no room for."""
 
     def snapshot(self, taken_at: float, size_bytes: int) -> None:
         """Report the newest snapshot known, whoever wrote it."""

@@ -3,7 +3,7 @@ from collections import Counter
 
 from streamnb.config import parse_config
 from streamnb.engine import Engine
-from streamnb.engine.records import Origin
+from streamnb.engine.records import Batch, Origin
 from tests.support import batch_of
 
 LABELS = Origin("labels", is_labels=True)
@@ -22,6 +22,10 @@ class Harness:
 
     def send(self, *messages, time=0.0, origin=Origin("test")):  # noqa: B008
         return self.process(batch_of(messages, [time] * len(messages), origin))
+
+    def move_to(self, time):
+        """Set the stream time, as another replica's report does."""
+        return self.process(Batch(now=time, group_time=time))
 
     def process(self, batch):
         return self.take(self.engine.process(batch))

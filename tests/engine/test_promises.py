@@ -1,18 +1,23 @@
 """Random streams of events, labels, withdrawals and rubbish, against what the engine promises."""
 
+import json
+from collections import Counter
 from itertools import accumulate, pairwise
-from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.config import parse_config
-from streamnb.engine.join.new_events import MIN_RECORDS
-from streamnb.engine.join.store import JoinStore
+from streamnb.engine.join.formats import ShardProgress, StreamProgress
 from streamnb.engine.records import Batch, Origin
+from streamnb.errors import StateError, StreamnbError
 from streamnb.model.model import Model
-from tests.engine.harness import Harness, digest_of
+from streamnb.state.checkpoint import JoinHead
+from streamnb.state.folder_join import FolderJoin
+from streamnb.state.segments import Failures
+from tests.engine.harness import Harness, digest_of, event, label
+from tests.engine.join_twin import TwinJoin
 from tests.support import batch_of
 
 ids = st.integers(0, 12)
@@ -21,7 +26,6 @@ texts = st.lists(st.sampled_from(["win", "cash", "see", "you", "好", "now!"]), 
 events = st.fixed_dictionaries({"id": ids, "text": texts}, optional={"label": names})
 labels = st.fixed_dictionaries({"id": ids, "label": st.none() | names})
 anonymous = st.fixed_dictionaries({"text": texts}, optional={"label": names})
-anonymous_in_one_spelling = anonymous.filter(lambda message: message.get("label") != "SPAM")
 records = st.tuples(
     events | labels | anonymous | st.sampled_from([b"{", None]), st.integers(-2, 8), st.integers(0, 1)
 )
@@ -32,18 +36,20 @@ configs = st.fixed_dictionaries(
         "labels": st.sampled_from(
             [{}, {"window_seconds": 30}, {"assume": "ham", "assume_after_seconds": 10}]
         ),
-        "limits": st.sampled_from([{}, {"remembered_bytes": 3000}, {"classes": 2}]),
+        "limits": st.sampled_from(
+            [{}, {"remembered_bytes": 3000}, {"remembered_bytes": 20_000}, {"classes": 2}]
+        ),
     }
 )
 
 
 def batches(stream, cut_points):
     messages, steps, shards = zip(*stream, strict=True)
-    whole = batch_of(messages, accumulate(steps))
+    whole = batch_of(messages, accumulate(steps, initial=1000))
     origins = [Origin("events", shard) for shard in shards]
     for start, end in pairwise(sorted({0, len(stream), *(cut for cut in cut_points if cut < len(stream))})):
         part = slice(start, end)
-        yield Batch(whole.values[part], origins[part], whole.offsets[part], whole.times[part], whole.now)
+        yield Batch(whole.values[part], origins[part], whole.offsets[part], whole.times[1:][part], whole.now)
 
 
 def results(harness):
@@ -67,35 +73,139 @@ def test_results_do_not_depend_on_batching(config, stream, cut_points):
     assert results(harness) == results(in_one_batch(config, stream))
 
 
+@settings(max_examples=60)
+@given(configs, streams, st.integers(1, 600))
+def test_results_do_not_depend_on_the_budget_of_a_batch(config, stream, work_bytes):
+    harness, (batch,) = Harness(config), batches(stream, ())
+    batch.work_bytes = work_bytes
+    while rows_left := harness.process(batch).rows_left:
+        batch = batch.part(slice(-rows_left, None))
+    whole = in_one_batch(config, stream)
+    for each in (harness, whole):
+        each.process(Batch())
+    assert results(harness) == results(whole)
+
+
 @settings(max_examples=100)
 @given(configs, streams, cuts)
-def test_results_do_not_depend_on_restarts_from_the_journal(config, stream, cut_points):
+def test_results_do_not_depend_on_restarts_from_the_changelogs(config, stream, cut_points):
     harness = Harness(config, track_changes=True)
-    journal, parts = [], []
+    journal, entries = [], []
     for batch in batches(stream, cut_points):
         harness.process(batch)
-        changes, progress = harness.engine.take_changes(), harness.engine.partition_progress([0, 1])
-        journal += [changes.updates] if changes.updates else []
-        parts = [part for part in parts + changes.remembered if part.last >= progress[part.shard].floor]
+        old = harness.engine
+        progress = old.store.shards[0].progress()
+        journal += filter(None, [old.take_updates()])
+        entries = [entry for entry in entries + old.store.take_entries() if entry.end > progress.restore_from]
         harness.engine = Harness(config, track_changes=True).engine
         for updates in journal:
             harness.engine.replay_updates(updates)
-        harness.engine.load_remembered([part.data for part in parts], progress)
+        store = harness.engine.store
+        store.resume(1, old.store.progress())
+        shard = store.new_shard(0)
+        shard.skip_to(progress.restore_from)
+        for entry in entries:
+            shard.load_entry(entry.data)
+        shard.finish_loading(progress, has_changelog=True)
+        store.add_shard(shard)
     assert results(harness) == results(in_one_batch(config, stream))
 
 
 @settings(max_examples=60)
 @given(configs, streams, cuts)
-def test_results_do_not_depend_on_restarts_from_a_dump(config, stream, cut_points):
-    harness = Harness(config)
-    for batch in batches(stream, cut_points):
-        harness.process(batch)
-        old = harness.engine
-        harness.engine = Harness(config, model=Model.load(parse_config(config), old.model.dump())).engine
-        harness.engine.load_remembered(
-            [part.data for part in old.dump_remembered()], old.partition_progress([0, 1])
-        )
-    assert results(harness) == results(in_one_batch(config, stream))
+def test_results_do_not_depend_on_restarts_from_a_folder(tmp_path_factory, config, stream, cut_points):
+    config = config | {"limits": config["limits"] | {"remembered_disk_bytes": 1}}  # so the other limit holds
+
+    def run(cut_points):
+        harness, head, folder = Harness(config), JoinHead(), tmp_path_factory.mktemp("join") / "remembered"
+        for batch in batches(stream, cut_points):
+            harness.engine = Harness(
+                config, model=Model.load(parse_config(config), harness.engine.model.dump())
+            ).engine
+            join = FolderJoin(folder, harness.engine, head, Failures(StateError, StreamnbError))
+            harness.process(batch)
+            head = join.head()
+            join.storage.delete_forgotten()
+        return results(harness)
+
+    assert run(cut_points) == run(())
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from([{}, {"assume": "ham", "assume_after_seconds": 10}]),
+    st.lists(st.tuples(events | labels, st.integers(0, 6)), max_size=60),
+    st.integers(1, 3),
+)
+def test_replicas_that_pass_records_on_join_as_the_twin_does(assume, stream, replicas):
+    config = {"labels": {"window_seconds": 20, **assume}, "model": {"classes": ["ham", "spam", "other"]}}
+    twin, group, time = TwinJoin(20, **assume), Group(config, replicas), 1000
+    for offset, (message, step) in enumerate(stream):
+        time += step
+        twin.take(message, time)
+        group.move_to(time)
+        group.send(offset % replicas, message, time, offset)
+    assert {each.digest for each in group.replicas} == {digest_of(*twin.examples.elements(), config=config)}
+    letters = [letter for each in group.replicas for letter in each.dead_letters]
+    assert Counter(json.loads(letter.original)["id"] for letter in letters) == Counter(twin.unmatched)
+
+
+class Group:
+    """Engines with a shard each, whose transfers and model updates are delivered at once."""
+
+    def __init__(self, config, count):
+        self.replicas = [Harness(config, track_changes=True) for _ in range(count)]
+        for number, replica in enumerate(self.replicas):
+            store = replica.engine.store
+            store.resume(count, StreamProgress())
+            store.add_shard(shard := store.new_shard(number))
+            shard.finish_loading(ShardProgress(), has_changelog=False)
+
+    def move_to(self, time):
+        for replica in self.replicas:
+            replica.move_to(time)
+            self._deliver(replica)
+
+    def send(self, number, message, time, offset=0):
+        self.replicas[number].process(batch_of([message], [time], Origin("in", number), offset))
+        self._deliver(self.replicas[number])
+
+    def _deliver(self, sender):
+        updates = sender.engine.take_updates()
+        for replica in self.replicas:
+            if updates and replica is not sender:
+                replica.engine.replay_updates(updates)
+        for shard, data, _ in sender.engine.store.take_transfers():
+            self.replicas[shard].engine.store.receive(shard, data)
+            self.replicas[shard].process(Batch())
+            self._deliver(self.replicas[shard])
+
+
+@pytest.mark.parametrize("is_event_first", [True, False])
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "overtaken"])
+def test_the_label_that_was_sent_last_stands_whichever_replica_reads_it(order, is_event_first):
+    group = Group({}, 2)
+    sent = [(0, label("a", "ham"), 1001), (1, label("a", "spam"), 1002)][::order]
+    for arguments in [(0, event("a"), 1000), *sent] if is_event_first else [*sent, (0, event("a"), 1003)]:
+        group.send(*arguments)
+    assert [each.counts for each in group.replicas] == [{"spam": 1}] * 2
+    assert sum(each.label_outcomes["superseded"] for each in group.replicas) == (order < 0)
+
+
+def test_a_replica_passes_on_the_columns_that_it_does_not_know():
+    wide = {"fields": {"text": "text", "source": "category"}}
+    group, narrow = Group(wide, 2), Group({}, 2)
+    group.replicas[1] = narrow.replicas[1]
+    for number in range(20):
+        group.send(0, event(number, source="sms"), 1000)
+    assert group.replicas[1].engine.sizes().remembered_events > 0
+    for each in group.replicas:
+        each.engine.store.end_period()
+    for number in range(20):
+        group.send(1, label(number, "spam"), 1001)
+    alone = Harness(wide)
+    alone.send(*(event(number, source="sms", label="spam") for number in range(20)))
+    assert group.replicas[0].digest == alone.digest
 
 
 @settings(max_examples=150)
@@ -114,51 +224,7 @@ def test_the_counts_are_those_of_each_event_s_first_text_and_last_label(messages
     assert harness.digest == digest_of(*standing, config=config)
 
 
-@settings(max_examples=60)
-@given(
-    st.sampled_from([{}, {"labels": {"window_seconds": 60}}, {"limits": {"remembered_bytes": 20_000}}]),
-    st.lists(
-        st.tuples(anonymous_in_one_spelling, st.integers(-2, 8), st.integers(0, 1)), min_size=MIN_RECORDS + 1
-    ),
-    st.lists(st.tuples(labels, st.integers(0, 2), st.just(0))),
-)
-def test_a_batch_of_new_events_is_joined_as_its_records_would_be(config, new_events, late_labels):
-    config = {**config, "model": {"classes": ["ham", "spam", "other"]}}
-    stream = [({"id": number, **message}, *rest) for number, (message, *rest) in enumerate(new_events)]
-    together, singly = Harness(config, detail=True), Harness(config, detail=True)
-    add = JoinStore.add_if_all_new
-    with mock.patch.object(JoinStore, "add_if_all_new", autospec=True, side_effect=add) as in_columns:
-        for batch in batches(stream + late_labels, {1, len(stream)}):
-            together.process(batch)
-        for batch in batches(stream + late_labels, range(len(stream) + len(late_labels))):
-            singly.process(batch)
-    assert in_columns.call_count == 1
-    assert results(together) == results(singly)
-    assert list(together.engine.dump_remembered()) == list(singly.engine.dump_remembered())
-    assert together.engine.partition_progress([0, 1]) == singly.engine.partition_progress([0, 1])
-
-
-def test_a_file_without_ids_is_joined_as_its_records_would_be():
-    messages = [
-        {"text": f"word{n % 7}", "label": ["ham", "spam", None][n % 3]} for n in range(2 * MIN_RECORDS)
-    ]
-    whole, parts = Harness(), Harness()
-    whole.send(*messages)
-    parts.process(batch_of(messages[:3]))
-    parts.process(batch_of(messages[3:], first_offset=4))
-    assert results(parts) == results(whole)
-    assert parts.engine.sizes().remembered_events == 0
-
-
-@pytest.mark.parametrize("repeated", ["earlier", 3])
-def test_one_repeated_id_among_new_events_is_joined_as_its_records_would_be(repeated):
-    ids = [*range(MIN_RECORDS), repeated, "last"]
-    messages = [{"id": each, "text": f"word{n}", "label": "ham"} for n, each in enumerate(ids)]
-    together, singly = Harness(), Harness()
-    for harness, cuts in ((together, [messages]), (singly, [[message] for message in messages])):
-        harness.send({"id": "earlier", "text": "first", "label": "ham"})
-        for cut in cuts:
-            harness.send(*cut)
-    assert together.label_outcomes["repeated"] == 1
-    assert results(together) == results(singly)
-    assert list(together.engine.dump_remembered()) == list(singly.engine.dump_remembered())
+def test_a_file_without_ids_leaves_nothing_remembered():
+    harness = Harness()
+    harness.send(*({"text": f"word{n % 7}", "label": ["ham", "spam", None][n % 3]} for n in range(30)))
+    assert (harness.engine.model.learned, harness.engine.sizes().remembered_events) == (20, 0)

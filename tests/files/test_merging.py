@@ -62,7 +62,7 @@ def decode(words):
     ],
 )
 def test_files_merge_alike_in_any_batches(events, labels, merged, event_size, label_size):
-    held = HeldLabels(["old"], max_remembered=9, max_bytes=1500)
+    held = HeldLabels(lambda ids: [each == "old" for each in ids], max_bytes=1500)
     files = MergedFiles(in_batches(events, event_size), in_batches(labels, label_size), decode, held)
     assert drain(files) == merged
 

@@ -95,10 +95,10 @@ class Chaos:
 
     def _freeze_one(self):
         frozen = self.replicas[self._strike()]
-        others = {each: each.count("restored") for each in self.replicas.values() if each is not frozen}
+        others = {each: each.count("took over") for each in self.replicas.values() if each is not frozen}
         frozen.signal(signal.SIGSTOP)
         time.sleep(TIMEOUT_SECONDS)
-        self._await(lambda: all(each.count("restored") > had for each, had in others.items()), "a takeover")
+        self._await(lambda: all(each.count("took over") > had for each, had in others.items()), "a takeover")
         self._feeder.burst()
         time.sleep(BURST_SECONDS / 2)
         frozen.signal(signal.SIGCONT)
@@ -145,6 +145,7 @@ class Chaos:
 
     def _verify(self):
         self._await(self._all_is_committed, "the group to finish")
+        self._await(self.rig.has_joined_transfers, "the last transfers to be joined")
         self._await_serving()
         for daemon in self.replicas.values():
             daemon.signal(signal.SIGTERM)

@@ -1,7 +1,7 @@
 import pytest
 
 from streamnb.config import Config
-from streamnb.model.model import warm_up
+from streamnb.engine import warm_up
 from tests.kafka.broker import require_java
 from tests.kafka.clients import MEMORY, PORTABLE, cluster_for
 from tests.kafka.memory.cluster import MemoryCluster

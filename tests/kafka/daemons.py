@@ -50,7 +50,7 @@ class Daemon:
 
     @property
     def is_serving(self):
-        return self.log.rfind(" restored ") > self.log.rfind(" assigned ")
+        return max(map(self.log.rfind, (" restored ", " took over "))) > self.log.rfind(" assigned ")
 
     @property
     def final_digest(self):

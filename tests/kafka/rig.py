@@ -6,9 +6,12 @@ from contextlib import closing
 
 from streamnb.config import parse_config
 from streamnb.engine import Engine
+from streamnb.errors import CacheError
 from streamnb.transport.addresses import FileAddress, parse_address
 from streamnb.transport.files import open_file_sink
+from streamnb.transport.kafka.clients.protocol import Partition
 from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
+from streamnb.transport.kafka.group.start_position import read_checkpoints
 from streamnb.transport.kafka.io.standalone import KafkaSink
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.state.formats import ChangelogChunk, decode
@@ -47,6 +50,7 @@ class RecordingListener:
     def __init__(self):
         self.lags, self.rebalances, self.restores, self.snapshots = {}, 0, 0, []
         self.difference = None
+        self.shards_loading, self.cache_failures, self.evicted = 0, [], 0
 
     def lag(self, records):
         self.lags = dict(records)
@@ -59,6 +63,15 @@ class RecordingListener:
 
     def restored(self, seconds):
         self.restores += 1
+
+    def loading(self, shards):
+        self.shards_loading = shards
+
+    def cache_failed(self, message):
+        self.cache_failures.append(message)
+
+    def evicted_at_load(self, records):
+        self.evicted += records
 
     def snapshot(self, taken_at, size_bytes):
         self.snapshots.append(taken_at)
@@ -100,13 +113,16 @@ class Replica:
     def step(self):
         batch = self.pipeline.poll()
         if self.pipeline.engine is not None:
-            self.commit(batch, self.pipeline.engine.process(batch))
+            try:
+                self.commit(batch, self.pipeline.engine.process(batch))
+            except CacheError as error:
+                self.pipeline.discard_cache(error)
 
     def commit(self, batch, outcome):
         if not self.pipeline.commit(batch, outcome):
             self.aborts += 1
             return False
-        self.batches.append(batch)
+        self.batches.append(batch.part(slice(len(batch.values) - outcome.rows_left)))
         self.label_outcomes += outcome.tally.labels
         return True
 
@@ -241,6 +257,20 @@ class Rig:
             engine.replay_updates(decode(ChangelogChunk, record.value, "the journal").data)
             entries.append((record.offset, engine.model.learned))
         return entries
+
+    def has_joined_transfers(self):
+        """Whether every shard's checkpoint is past the last events and labels that were sent to it."""
+        sent = {
+            record.partition: record.offset
+            for record in self.cluster.read(self.internal.pending)
+            if record.key and decode(ChangelogChunk, record.value, "pending").data
+        }
+        with self.connect() as client:
+            committed = client.committed(
+                self.group, [Partition(self.input, shard) for shard in sent], lambda: None
+            )
+        shards = {key.number: each.shard for key, each in read_checkpoints(committed).items()}
+        return all(shards[shard] and shards[shard].inbox.offset > offset for shard, offset in sent.items())
 
     def callbacks(self):
         return OutageDeadline(self.runtime, WAIT_SECONDS, (self.cluster.servers,)).callbacks

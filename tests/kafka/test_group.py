@@ -156,7 +156,7 @@ def test_lag_is_reported_until_it_is_gone(make_rig):
 
 @on_every_client
 def test_internal_topics_are_made_and_trimmed(make_rig, monkeypatch):
-    monkeypatch.setattr(pending, "RUN_SECONDS", 0)
+    monkeypatch.setattr(pending, "RUN_RECORDS", 1)
     rig = make_rig(
         labels={"window_seconds": HOUR}, snapshots={"every_seconds": 0.2}, kafka={"batch_records": 1}
     )

@@ -1,10 +1,8 @@
 """Several replicas in one group."""
 
-import logging
-
 import pytest
 
-from streamnb.errors import StreamnbError, UsageError
+from streamnb.errors import StreamnbError
 from streamnb.state.snapshot import restore_model
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
 from tests.kafka.clients import (
@@ -133,18 +131,21 @@ def test_a_restore_waits_for_what_is_committed_behind_an_open_transaction(rig):
     assert second.ready().model.learned == 10
 
 
-def test_unequal_partition_counts_are_joined_by_one_daemon_and_refuse_a_second(make_rig, caplog):
-    rig = make_rig(partitions=2, label_partitions=3, kafka=QUICK)
-    rig.produce_labels([Record(label(n, "spam"), partition=2) for n in range(4)])
-    rig.start().drain().crash()  # they wait, in a shard that the input does not have
-    assert f"the partition counts differ ({rig.input} has 2 and {rig.labels} has 3)" in caplog.text
-    first = rig.start().ready().run_in_background()
-    second = rig.start()
-    with pytest.raises(UsageError, match=r"partition counts differ.*cannot have a second replica"):
-        second.ready()
-    second.crash()
-    rig.produce(keyed([event(number) for number in range(4)]))
-    first.until(lambda: first.label_outcomes["applied"] == 4)
+@on_every_client
+@pytest.mark.parametrize("label_partitions", [1, 3])
+def test_labels_join_by_id_whatever_their_key_and_partition_count(make_rig, label_partitions):
+    rig = make_rig(partitions=2, label_partitions=label_partitions, kafka=QUICK)
+    early, late = [label(n, "spam") for n in range(20)], [label(n, truth(n)) for n in range(10, 200)]
+    events = [event(n) for n in range(200)]
+    rig.produce_labels([Record(message, key=f"user{n}") for n, message in enumerate(early)])
+    rig.start().drain().crash()
+    first, second = [rig.start().run_in_background() for _ in range(2)]
+    first.until(lambda: all(0 < len(each.listener.lags) < 2 + label_partitions for each in (first, second)))
+    rig.produce(keyed(events))
+    rig.produce_labels([Record(message, key=f"user{n % 7}") for n, message in enumerate(late)])
+    digest = rig.undisturbed(early + events + late)[0]
+    first.until(lambda: first.digest == second.digest == digest)
+    assert sorted(rig.ids(at_least=200)) == sorted(ids(range(200)))
 
 
 @on_every_client
@@ -158,14 +159,13 @@ def test_of_two_replicas_with_one_name_the_older_exits(rig):
     assert rig.ids() == ids(range(5))
 
 
-def test_added_partitions_stop_the_group_until_pending_has_them_too(rig, caplog):
-    caplog.set_level(logging.INFO)
-    rig.run(start="latest")
-
-    rig.cluster.add_partitions(rig.input, 2)
+def test_added_partitions_need_no_operator(make_rig):
+    rig = make_rig(label_partitions=1)
+    rig.produce([event(0)])
+    rig.run()
+    for topic in (rig.input, rig.labels):
+        rig.cluster.add_partitions(topic, 2)
     rig.produce([Record(event(1), partition=1)])
-    with pytest.raises(UsageError, match=f"--alter --topic {rig.internal.pending} --partitions 2"):
-        rig.start()
-    rig.cluster.add_partitions(rig.internal.pending, 2)
-    rig.run(start="latest")
-    assert rig.ids() == ids([1])
+    rig.produce_labels([Record(label(number, "ham"), partition=1 - number) for number in (0, 1)])
+    assert rig.run(start="latest").class_counts() == {"ham": 2}
+    assert sorted(rig.ids()) == ids([0, 1])

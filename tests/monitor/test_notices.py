@@ -1,8 +1,9 @@
 import pytest
 
-from streamnb.engine.records import Origin
-from streamnb.monitor.metrics.notices import CROSS_PARTITION_ACTIVE_SECONDS, REJECTS_LOGGED_IN_PERIOD
+from streamnb.engine.records import OUTLIER_KINDS, Batch, Origin
+from streamnb.monitor.metrics.notices import INCIDENT_ACTIVE_SECONDS, REJECTS_LOGGED_IN_PERIOD
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events
+from tests.support import batch_of
 
 
 def active(rig):
@@ -79,12 +80,45 @@ def test_labels_from_another_partition(caplog):
         rig.feed([{"id": number, "text": "win"}], origin=Origin("events", 0))
         rig.feed([{"id": number, "label": "spam"}], origin=Origin("events", 1))
         rig.wait(1)
-    assert active(rig) == {"cross_partition"}
     assert rig.scrape()("cross_partition_labels_total") == rig.scrape()("labels_total") == 3
+    assert not active(rig) and not caplog.messages
+
+
+def test_wrong_times_are_counted_and_logged_once(caplog):
+    rig = Rig()
+    for _ in range(3):
+        batch = batch_of(labelled_events(3), [rig.now, -1, rig.now + 3000])
+        batch.now = rig.now
+        rig.monitor.committed(batch, rig.engine.process(batch), {})
+        rig.wait(1)
+    assert active(rig) == {"wrong_times"}
+    assert [rig.scrape()("timestamp_outliers_total", kind=kind) for kind in OUTLIER_KINDS] == [3, 3, 0]
     (line,) = caplog.messages
-    assert "murmur2_random" in line
-    rig.wait(CROSS_PARTITION_ACTIVE_SECONDS)
+    assert "1 missing, 1 future" in line
+    rig.wait(INCIDENT_ACTIVE_SECONDS)
     assert not active(rig)
+
+
+def test_time_that_is_held_for_long(caplog):
+    rig = Rig()
+    rig.feed(labelled_events(20))
+    rig.engine.process(Batch(group_time=rig.now + 400, hold_time=rig.now))
+    rig.wait(1)
+    assert (active(rig), rig.scrape()("stream_time_held_seconds")) == (
+        {"time_held"},
+        pytest.approx(400, abs=1),
+    )
+    assert "nothing expires" in caplog.text
+
+
+def test_each_failure_of_the_cache_is_logged_and_counted(caplog):
+    rig = Rig()
+    for message in ("one is damaged", "another is damaged"):
+        rig.monitor.cache_failed(message)
+    rig.monitor.evicted_at_load(7)
+    assert (active(rig), rig.scrape()("cache_failures_total")) == ({"cache"}, 2)
+    assert rig.scrape()("forgotten_events_total", cause="cap") == 7
+    assert len(caplog.messages) == 3
 
 
 def test_a_cap_that_shortens_the_window(caplog):

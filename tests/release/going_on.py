@@ -39,8 +39,17 @@ def shown(*arguments, state=""):
     return json.loads(done.stdout)
 
 
+def with_witnesses(messages):
+    """Each message after records that have its time and change nothing: one alone moves no time."""
+    return [
+        each
+        for message in messages
+        for each in [*[{"id": "none", "label": None, "at": message["at"]}] * 16, message]
+    ]
+
+
 def go_on_from_state(name, state):
-    return run_messages(name, state, MESSAGES_AFTER) | {"model": shown(state=state)}
+    return run_messages(name, state, with_witnesses(MESSAGES_AFTER)) | {"model": shown(state=state)}
 
 
 def go_on_from_export(name, state):

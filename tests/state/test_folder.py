@@ -61,8 +61,11 @@ def test_only_a_changed_model_adds_a_snapshot_and_no_snapshot_holds_a_message(tm
     run(tmp_path, [{"id": "e0", "label": "ham"}])
     snapshots = list((tmp_path / "state" / "snapshots").iterdir())
     assert len(snapshots) == 2
-    assert b"a private matter" in (tmp_path / "state" / "current").read_bytes()
     assert not any(b"private" in path.read_bytes() for path in snapshots)
+    assert not any(
+        b"private" in array.tobytes()
+        for array in StateFolder(tmp_path / "state").read(None).model.arrays.values()
+    )
 
 
 def test_old_snapshots_are_deleted(tmp_path):
@@ -108,7 +111,7 @@ DAMAGE = {
     "emptied": lambda data: b"",
     "cut in the model": lambda data: data[:100],
     "cut between frames": lambda data: data[: data.rindex(b"STREAMNB")],
-    "changed in the events": lambda data: data.replace(b"win cash now", b"win cash NOW"),
+    "changed in the events": lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
     "deleted": None,
 }
 
@@ -131,7 +134,7 @@ def test_damage_is_loud_and_its_remedy_works(tmp_path, damage):
 def test_a_later_format_is_refused_and_never_replaced(tmp_path):
     run(tmp_path, labelled(4))
     snapshot, current = StateFolder(tmp_path / "state").read(None), tmp_path / "state" / "current"
-    current.write_bytes(current.read_bytes().replace(b"STREAMNB\1", b"STREAMNB\7"))
+    current.write_bytes(current.read_bytes().replace(b"STREAMNB\2", b"STREAMNB\7"))
     with pytest.raises(StateError, match="format 7"):
         run(tmp_path, [])
     with closing(StateFolder(tmp_path / "state")) as folder, pytest.raises(StateError, match="format 7"):

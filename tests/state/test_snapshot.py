@@ -33,8 +33,8 @@ def test_every_cut_is_called_truncated():
 def test_another_kind_and_a_later_format_are_named():
     with pytest.raises(StateError, match="this is 'journal'"):
         unseal(SNAPSHOT, FRAME)
-    with pytest.raises(LaterFormatError, match=r"format 2.*upgrade"):
-        unseal(b"journal", FRAME[:8] + b"\2\0 and a header of any new shape")
+    with pytest.raises(LaterFormatError, match=r"format 3.*upgrade"):
+        unseal(b"journal", FRAME[:8] + b"\3\0 and a header of any new shape")
 
 
 def test_arrays_and_settings_come_back_exactly():

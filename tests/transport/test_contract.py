@@ -122,9 +122,10 @@ def test_a_frozen_model_is_evaluated_and_stays_as_it_was(route):
 @on(ALIKE)
 def test_silence_is_assumed_once_and_a_later_report_corrects_it(route):
     tables = {"input": {"time": "at"}, "labels": {"assume": "ham", "assume_after_seconds": 10}}
-    first = route.run([event(0, at=1e9), event(1, at=1e9), event(2, at=1e9 + 60)], tables=tables)
+    repeats = [event(2, at=1e9 + 60)] * 12  # it takes most of the latest records to move stream time
+    first = route.run([event(0, at=1e9), event(1, at=1e9), *repeats], tables=tables)
     assert first.model.class_counts() == {"ham": 2}
-    second = route.run([label(0, "spam"), event(3, at=1e9 + 120)], tables=tables)
+    second = route.run([label(0, "spam"), *[event(3, at=1e9 + 120)] * 12], tables=tables)
     assert second.model.counts_digest() == given_directly(labelled(range(3))).digest
 
 

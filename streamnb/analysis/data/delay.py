@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from streamnb.analysis.data.example_file import MAX_BATCH_ROWS
 from streamnb.config import Config
 from streamnb.engine.codec.decoding import Decoder
-from streamnb.engine.join.store import BYTES_PER_CLASS, RECORD_OVERHEAD_BYTES
+from streamnb.engine.join.storage import MemoryStorage
 from streamnb.engine.records import Batch, Origin, Unreadable
 
 _NEVER_SECONDS = 1e18
+_PROBABILITY_BYTES = 8
 # Rows further on may be longer than those of the first batch.
 _HEADROOM_FACTOR = 4
 
@@ -30,7 +31,7 @@ class _InputRow(NamedTuple):
 def config_for_delay(config: Config, delay_rows: int, first: Batch) -> Config:
     """The config with a window and a cap that no event leaves before its label is due."""
     row_bytes = fmean(len(value) if isinstance(value, bytes) else 0 for value in first.values or [b""])
-    entry_bytes = row_bytes + RECORD_OVERHEAD_BYTES + BYTES_PER_CLASS * config.limits.classes
+    entry_bytes = row_bytes + MemoryStorage.record_bytes + _PROBABILITY_BYTES * config.limits.classes
     cap_bytes = config.limits.remembered_bytes + delay_rows * int(_HEADROOM_FACTOR * entry_bytes)
     labels = replace(config.labels, window_seconds=_NEVER_SECONDS, inline=False)
     if labels.assume is not None:

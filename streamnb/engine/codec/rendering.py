@@ -35,6 +35,13 @@ class ScoreSegment(NamedTuple):
     probabilities: Floats
 
 
+class Rendered(NamedTuple):
+    """Predictions as JSON, and the status that each was given."""
+
+    predictions: list[bytes]
+    statuses: Integers
+
+
 def split_segments(scores: Scores, classes: Sequence[str]) -> Iterator[ScoreSegment]:
     """Split scores wherever the set of active classes changes. An inactive class is NaN."""
     absent = np.isnan(scores.probabilities)
@@ -65,7 +72,7 @@ class Renderer:
         segment: ScoreSegment,
         explain: str,
         counts: Counter[tuple[str | None, str]],
-    ) -> list[bytes]:
+    ) -> Rendered:
         """Encode each row of the segment as a JSON object, and count it in `counts` by class and status."""
         names: Sequence[str | None] = segment.names or [None]
         choices = self._choose(scores, segment)
@@ -81,14 +88,15 @@ class Renderer:
         )
         predictions = _template(segment.names).fill(columns, choices)
         if explain == "none" or scores.fused is None:
-            return predictions
+            return Rendered(predictions, choices[_STATUS])
         explanations = self._explanations(
             scores.fused, scores.tokens if explain == "tokens" else None, segment
         )
-        return [
+        explained = [
             b"%b,%b" % (prediction[:-1], encode(explanation)[1:])
             for prediction, explanation in zip(predictions, explanations, strict=True)
         ]
+        return Rendered(explained, choices[_STATUS])
 
     def _choose(self, scores: Scores, segment: ScoreSegment) -> Integers:
         """Two rows: each prediction's class, as an index into the segment's, and its status."""
@@ -144,8 +152,3 @@ def _template(names: tuple[str, ...]) -> Template:
         parts += Part([b"%b%b:" % (before, key)]), Part(columns[number : number + 1])
     statuses = [b'},"status":%b,"learned":' % encode(status) for status in STATUSES]
     return Template([*parts, Part(statuses, _STATUS), Part(range(_LEARNED, _LEARNED + 1)), Part([b"}"])])
-
-
-def warm_up_renderer() -> None:
-    """Compile, or load from the cache, the kernel that writes predictions."""
-    _template(()).fill([[None, 0]], np.zeros((2, 1), np.int64))

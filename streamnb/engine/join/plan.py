@@ -1,102 +1,62 @@
-"""The plan of a batch: its model steps, gathered so that they run in one call."""
+"""The plan of a sub-batch: the model steps and the evaluations that follow from the join's effects."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streamnb.engine.classes import ClassIndex
-from streamnb.engine.join.store import JoinRecord
-from streamnb.engine.records import DeadLetter, Tally
-from streamnb.errors import StateError
+from streamnb.engine.join.effects import Effect
+from streamnb.engine.join.label_coding import LabelCoder
+from streamnb.engine.table import RowTable
+from streamnb.model.jit import inlined, kernel
 from streamnb.model.model import Model
-from streamnb.model.steps import LEARN, SCORE, UNLEARN, Integers, Steps
-
-# A message, an action, a class and an epoch. A list of these is the stored form of a journal record.
-ModelUpdate = tuple[bytes, int, str, int]
-
-_decode_updates = msgspec.msgpack.Decoder(list[ModelUpdate]).decode
+from streamnb.model.records import RecordArray
+from streamnb.model.steps import LEARN, SCORE, Floats, Integers, Steps
 
 
-class Plan:
-    """What the join decided for a batch: model steps, predictions to evaluate, dead letters and counts.
+class Evaluations(NamedTuple):
+    """The published predictions that have got their first label, in order."""
 
-    A step names its message by row. The batch's own messages come first, and `earlier_messages` follow.
-    """
+    rows: Integers
+    labels: Integers  # class indexes
+    delays_seconds: Floats
+    numbers: Integers  # of their records
+    orders: Integers  # as in `Effect.order`
 
-    def __init__(self, messages: Sequence[Any] = ()) -> None:
-        self.messages = messages
-        self.earlier_messages: list[bytes] = []  # from the join store or the journal
-        self.steps: list[int] = []  # row, action, class, epoch of each step: flat, for numpy to read fast
-        self.array_steps: Steps | None = None  # used instead of `steps` if set
-        # For each scoring step, the record that keeps its prediction; None for a repeated id.
-        self.scored: list[JoinRecord | None] = []
-        # For each prediction to evaluate: its event, its label, how many predictions preceded it, its delay.
-        self.evaluated: list[JoinRecord] = []
-        self.evaluated_labels: list[int] = []
-        self.evaluated_after: list[int] = []
-        self.evaluated_delays_seconds: list[float] = []
-        self.dead_letters: list[DeadLetter] = []
-        self.tally = Tally()
 
-    @classmethod
-    def from_updates(cls, data: bytes, classes: ClassIndex) -> "Plan":
-        """A plan that replays encoded model updates."""
-        try:
-            updates = _decode_updates(data)
-        except msgspec.DecodeError as error:
-            raise StateError(f"a journal entry cannot be read: {error}") from None
-        plan = cls()
-        for message, action, label, epoch in updates:
-            plan.steps += (plan.add_message(message), action, classes.index(label), epoch)
-        return plan
+class Plan(NamedTuple):
+    """What the model is to do for a sub-batch. Steps and evaluations name rows of the table."""
 
-    def add_message(self, message: bytes) -> int:
-        """Add a message that is not in the batch, and return its row."""
-        self.earlier_messages.append(message)
-        return len(self.messages) + len(self.earlier_messages) - 1
+    table: RowTable  # the sub-batch's arrivals, then the earlier records that it needs
+    first_row: int  # of the sub-batch in its batch
+    event_rows: Integers  # the rows to score
+    event_numbers: Integers  # their records; -1 for a repeated id
+    steps: Steps
+    versions: Integers  # for each step, as in `JoinRecord.version`
+    evaluations: Evaluations | None
 
-    def learn(self, row: int, action: int, label: int, epoch: int) -> None:
-        """Add a learning step, merged with the step before it if that scores the same row."""
-        steps = self.steps
-        if steps and steps[-4] == row and steps[-3] == SCORE:  # as one step, the row is read once
-            steps[-3:] = (SCORE | action, label, epoch)
-        else:
-            steps += (row, action, label, epoch)
 
-    def reject(self, letter: DeadLetter) -> None:
-        """Add a dead letter, and count it."""
-        self.dead_letters.append(letter)
-        self.tally.rejected[letter.reason] += 1
-
-    def as_steps(self) -> Steps:
-        if self.array_steps is not None:
-            return self.array_steps
-        table = np.fromiter(self.steps, np.int64, len(self.steps)).reshape(-1, 4)
-        return Steps(*table.T.copy())
-
-    def updates(self, steps: Steps, classes: ClassIndex) -> list[ModelUpdate]:
-        """The steps that change the model, in the form in which the journal stores them."""
-        messages = [*self.messages, *self.earlier_messages]
-        rows, actions, labels, epochs = (column[steps.actions != SCORE] for column in steps)
-        return list(
-            zip(
-                map(messages.__getitem__, rows.tolist()),
-                (actions & ~SCORE).tolist(),
-                map(classes.names.__getitem__, labels.tolist()),
-                epochs.tolist(),
-                strict=True,
-            )
-        )
-
-    def count_updates(self, steps: Steps, classes: ClassIndex) -> None:
-        """Count the examples learned and unlearned, by class, in the tally."""
-        for action, counter in ((LEARN, self.tally.learned), (UNLEARN, self.tally.unlearned)):
-            counts = np.bincount(steps.labels[steps.actions & action != 0]).tolist()
-            for name, count in zip(classes.names, counts, strict=False):
-                if count:
-                    counter[name] = count
+def order_steps(
+    effects: RecordArray[Effect], event_rows: Integers, coder: LabelCoder
+) -> tuple[Steps, Integers, Evaluations | None]:
+    """Merge the shards' effects with the scoring of the events, in the order of arrival."""
+    places = np.empty(len(effects), np.int64)
+    places = places[: _find_steps(effects, places)]
+    labels, evaluations = places, None
+    if len(places):
+        orders = effects["order"][places]
+        if effects["shard"][0] != effects["shard"][-1]:
+            by_order = orders.argsort(kind="stable")
+            places, orders = places[by_order], orders[by_order]
+        labels = np.array(coder.class_indexes(effects["label"][places].tolist()))
+        is_evaluated = effects["is_evaluated"][places]
+        if len(chosen := places[is_evaluated]):
+            rows, delays, numbers = (effects[name][chosen] for name in ("row", "delay_seconds", "number"))
+            evaluations = Evaluations(rows, labels[is_evaluated], delays, numbers, orders[is_evaluated])
+    table = np.empty((5, len(places) + len(event_rows)), np.int64)
+    *steps, versions = table[:, : _merge(effects, places, labels, event_rows, table)]
+    return Steps(*steps), versions, evaluations
 
 
 def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Iterator[Steps]:
@@ -123,7 +83,41 @@ def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Ite
         yield steps
 
 
-def scored_rows(steps: Steps) -> Integers:
-    """The row of each step that scores."""
-    rows: Integers = steps.rows[steps.actions & SCORE != 0]
-    return rows
+@kernel
+def _find_steps(effects: RecordArray[Effect], places: Integers) -> int:
+    count = 0
+    for place in range(len(effects)):
+        if effects[place].action or effects[place].is_evaluated:
+            places[count] = place
+            count += 1
+    return count
+
+
+@kernel
+def _merge(
+    effects: RecordArray[Effect], places: Integers, labels: Integers, event_rows: Integers, steps: Integers
+) -> int:
+    """Fill in a row, action, label, epoch and version for each step, and return their number."""
+    count = scored = 0
+    for place, label in zip(places, labels):  # noqa: B905 (numba's zip has no `strict`)
+        effect = effects[place]
+        while scored < len(event_rows) and 2 * event_rows[scored] < effect.order:
+            _put(steps, count, (event_rows[scored], SCORE, -1, 0, 0))
+            count, scored = count + 1, scored + 1
+        if not effect.action:
+            continue
+        # As one step, scoring and learning read the row once.
+        follows = count > 0 and steps[0, count - 1] == effect.row and steps[1, count - 1] == SCORE
+        merges = int(follows and effect.action & LEARN != 0)
+        action = effect.action | SCORE * merges
+        _put(steps, count - merges, (effect.row, action, label, effect.epoch, effect.version))
+        count += 1 - merges
+    for row in event_rows[scored:]:
+        _put(steps, count, (row, SCORE, -1, 0, 0))
+        count += 1
+    return count
+
+
+@inlined
+def _put(steps: Integers, place: int, step: tuple[int, int, int, int, int]) -> None:
+    steps[0, place], steps[1, place], steps[2, place], steps[3, place], steps[4, place] = step

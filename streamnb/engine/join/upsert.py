@@ -1,81 +1,114 @@
 """Labels as upserts: the model updates that a new, repeated, changed or withdrawn label causes."""
 
-from streamnb.engine.classes import ClassIndex
-from streamnb.engine.join.plan import Plan
-from streamnb.engine.join.store import ASSUMED, CLOSED, LABELLED, OPEN, JoinRecord, JoinStore
+import math
+
+from streamnb.engine.join.effects import (
+    APPLIED,
+    CORRECTED,
+    FROZEN,
+    REPEATED,
+    WAS_ASSUMED,
+    WITHDRAWN,
+    Join,
+    add_effect,
+)
+from streamnb.engine.join.index import slot_of
+from streamnb.engine.join.record import (
+    ASSUMED,
+    CLOSED,
+    COUNTING_VERSION,
+    LABELLED,
+    NO_LABEL,
+    OPEN,
+    JoinRecord,
+    ShardCursors,
+)
+from streamnb.model.jit import inlined, subroutine
 from streamnb.model.steps import CHANGED, LEARN, PROMPT, UNLEARN
 
+_OFFSET_SIGN = 2**31
 
-class LabelUpserter:
-    """Sets or clears the label of a remembered event, and plans the steps that keep the model in line."""
 
-    def __init__(self, store: JoinStore, classes: ClassIndex, epoch: int, learn: bool) -> None:
-        self._store = store
-        self._classes = classes
-        self.epoch = epoch
-        self.learns = learn
+@inlined
+def age_seconds(cursors: ShardCursors, record: JoinRecord, time: float) -> float:
+    began = record.time if record.time > -math.inf else cursors.first_time
+    return time - began if time > began > -math.inf else 0.0
 
-    def label(self, plan: Plan, record: JoinRecord, label: str, row: int | None = None) -> None:
-        """Set an event's label. `row` is given if the record was just made from that row of the batch."""
-        index = self._classes.index(label)
-        name = self._classes.names[index]
-        if not record.evaluated and record.label != name:
-            self._evaluate(plan, record, index)
-        record.evaluated = True
-        if row is None:
-            self._store.changed.append(record)
-        if not self.learns:
-            plan.tally.labels["frozen"] += 1
-            if record.state == OPEN:
-                record.state = CLOSED  # or it would be assumed once learning resumes, against its label
-            return
-        if record.label == name:
-            plan.tally.labels["repeated"] += 1
-        elif record.label is None:
-            plan.tally.labels["applied"] += 1
-            is_prompt = row is not None or record is self._store.queue[-1]
-            row = plan.add_message(record.message) if row is None else row
-            self._learn(plan, record, row, LEARN | PROMPT if is_prompt else LEARN, index)
-        else:
-            plan.tally.labels["changed"] += 1
-            row = self._unlearn(plan, record, record.label, UNLEARN | CHANGED)
-            self._learn(plan, record, row, LEARN | CHANGED, index)
+
+@inlined
+def was_sent_before(label: JoinRecord, latest: JoinRecord) -> bool:
+    """Whether a label was sent before the latest one of a record, though it arrives after it.
+
+    Offsets decide within a partition, unless the topic was made anew; timestamps decide between partitions.
+    """
+    if not (label.source and latest.source):
+        return False
+    if label.source == latest.source:
+        return (label.offset - latest.offset) & _OFFSET_SIGN != 0 and label.sent_at <= latest.sent_at
+    return -math.inf < label.sent_at < latest.sent_at
+
+
+@inlined
+def note_latest(record: JoinRecord, label: JoinRecord) -> None:
+    record.source, record.offset = label.source, label.offset
+    record.sent_at = max(record.sent_at, label.sent_at)
+
+
+@subroutine
+def set_label(join: Join, number: int, label: int, time: float, is_prompt: bool) -> None:
+    """Set an event's label, which arrived at `time`."""
+    record, counts = join.shard.records[slot_of(join.shard, number)], join.work.counts
+    is_evaluated = not record.evaluated and record.label != label
+    record.evaluated, action = 1, 0
+    if not join.rules[0].learns:
+        counts[FROZEN] += 1
+        if record.state == OPEN:
+            record.state = CLOSED  # or it would be assumed once learning resumes, against its label
+    else:
         record.state = LABELLED
-
-    def withdraw(self, plan: Plan, record: JoinRecord, may_be_assumed: bool) -> None:
-        """Clear an event's label, and unlearn it."""
-        if not self.learns:
-            plan.tally.labels["frozen"] += 1
-        elif record.label is None:
-            plan.tally.labels["repeated"] += 1
+        if record.label == label:
+            counts[REPEATED] += 1
+        elif record.label == NO_LABEL:
+            counts[APPLIED] += 1
+            action = LEARN | PROMPT if is_prompt else LEARN
         else:
-            plan.tally.labels["withdrawn"] += 1
-            self._unlearn(plan, record, record.label, UNLEARN)
-            record.label, record.state = None, OPEN if may_be_assumed else CLOSED
-            self._store.changed.append(record)
+            counts[CORRECTED] += 1
+            add_effect(join.work, record, number, UNLEARN | CHANGED)
+            action = LEARN | CHANGED
+    _learn(join, number, action, label, time, is_evaluated)
 
-    def assume(self, plan: Plan, record: JoinRecord, label: str) -> None:
-        """Apply the assumed label. The record is not marked evaluated, so a real label is evaluated too."""
-        index = self._classes.index(label)
-        if not record.evaluated:
-            self._evaluate(plan, record, index)
-        plan.tally.labels["assumed" if self.learns else "frozen"] += 1
-        record.state = ASSUMED if self.learns else CLOSED
-        if self.learns:
-            self._learn(plan, record, plan.add_message(record.message), LEARN, index)
-        self._store.changed.append(record)
 
-    def _evaluate(self, plan: Plan, record: JoinRecord, index: int) -> None:
-        plan.evaluated.append(record)
-        plan.evaluated_labels.append(index)
-        plan.evaluated_after.append(len(plan.scored))
-        plan.evaluated_delays_seconds.append(self._store.age_seconds(record))
+@subroutine
+def withdraw(join: Join, number: int) -> None:
+    """Clear an event's label, and unlearn it."""
+    record, counts = join.shard.records[slot_of(join.shard, number)], join.work.counts
+    if not join.rules[0].learns or record.label == NO_LABEL:
+        counts[REPEATED if join.rules[0].learns else FROZEN] += 1
+        add_effect(join.work, record, number, 0)
+        return
+    counts[WITHDRAWN] += 1
+    add_effect(join.work, record, number, UNLEARN)
+    record.label = NO_LABEL
+    record.state = CLOSED if number < join.shard.cursors[0].assumed_to else OPEN
 
-    def _learn(self, plan: Plan, record: JoinRecord, row: int, action: int, index: int) -> None:
-        plan.learn(row, action, index, self.epoch)
-        record.label, record.epoch = self._classes.names[index], self.epoch
 
-    def _unlearn(self, plan: Plan, record: JoinRecord, label: str, action: int) -> int:
-        row = plan.add_message(record.message)
-        plan.steps += (row, action, self._classes.index(label), record.epoch)
-        return row
+@subroutine
+def assume(join: Join, number: int) -> None:
+    """Apply the assumed label. The record is not marked evaluated, so a real label is evaluated too."""
+    record, rules = join.shard.records[slot_of(join.shard, number)], join.rules[0]
+    join.work.counts[WAS_ASSUMED if rules.learns else FROZEN] += 1
+    record.state = ASSUMED if rules.learns else CLOSED
+    action = LEARN if rules.learns else 0
+    _learn(join, number, action, rules.assumed, join.shard.cursors[0].time, not record.evaluated)
+
+
+@subroutine
+def _learn(join: Join, number: int, action: int, label: int, time: float, is_evaluated: bool) -> None:
+    record = join.shard.records[slot_of(join.shard, number)]
+    if action:
+        # In a rolling change, the replica that read the event may have fields that this one only passes on.
+        record.epoch = max(record.epoch, join.rules[0].epoch)
+        record.label, record.version = label, COUNTING_VERSION
+    effect = join.work.effects[add_effect(join.work, record, number, action)]
+    effect.label, effect.is_evaluated = label, is_evaluated
+    effect.delay_seconds = age_seconds(join.shard.cursors[0], record, time)

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamnb.config import Config
 from streamnb.engine import REJECT_REASONS
-from streamnb.engine.records import LABEL_OUTCOMES, Batch, LabelledPredictions, Outcome, Tally
+from streamnb.engine.records import LABEL_OUTCOMES, OUTLIER_KINDS, Batch, LabelledPredictions, Outcome, Tally
 from streamnb.model.steps import STATUSES, Floats
 from streamnb.monitor.catalog import LATENCY_BUCKETS_SECONDS, Metric
 from streamnb.monitor.metrics.drift import DriftDetector
@@ -97,8 +97,8 @@ class MetricsAccumulator:
             else Counter()
         )
         self._add_class_shares(labelled, tally)
-        if tally.labels[CROSS_PARTITION]:
-            self._warnings.check_partitions(crossed=True)
+        if tally.outliers:
+            self._warnings.wrong_times(self.totals.outliers)
 
     def _add_latencies(self, buffer: _Buffer) -> None:
         event_times = np.fromiter(buffer.event_times, np.float64, len(buffer.event_times))
@@ -137,6 +137,7 @@ class MetricsAccumulator:
         yield from samples_by_label(Metric.LABELS, outcomes)
         yield from samples_by_label(Metric.REJECTED, _from_zero(REJECT_REASONS, totals.rejected))
         yield from samples_by_label(Metric.FORGOTTEN, _from_zero(("window", "cap"), totals.forgotten))
+        yield from samples_by_label(Metric.TIME_OUTLIERS, _from_zero(OUTLIER_KINDS, totals.outliers))
         yield Sample(Metric.LATENCY, self._latencies.value())
         yield Sample(Metric.DRIFTS, self.drifts)
         yield Sample(Metric.LAST_DRIFT, self._last_drift_at)

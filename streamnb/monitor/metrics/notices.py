@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from streamnb.config import Config
 from streamnb.engine.records import DeadLetter, EngineSizes
@@ -13,9 +13,13 @@ from streamnb.monitor.metrics.samples import Sample, shortened
 
 log = logging.getLogger(__name__)
 
-WARNINGS = ("one_sided", "share_gap", "cross_partition", "short_window", "mixed_configs")
+WARNINGS = (
+    *("one_sided", "share_gap", "short_window", "mixed_configs", "wrong_times", "time_held", "cache"),
+    "cross_partition",  # never active, but queries may name it
+)
 WARNING_REPEAT_SECONDS = 3600.0
-CROSS_PARTITION_ACTIVE_SECONDS = 900.0
+INCIDENT_ACTIVE_SECONDS = 900.0
+LONG_HOLD_SECONDS = 300.0  # replicas report their times at least every minute
 DRIFT_REPEAT_SECONDS = 60.0
 REJECTS_PERIOD_SECONDS = 60.0
 REJECTS_LOGGED_IN_PERIOD = 10
@@ -29,30 +33,53 @@ class WarningLog:
         self._config = config
         self._clock = steady_clock
         self._logged_at: dict[str, float] = {}
-        self._crossed_at = -math.inf
+        self._incidents_at: dict[str, float] = {}
         self.active: dict[str, str] = {}
 
     def check_shares(self, shares: ClassShares) -> None:
         self._set("one_sided", self._one_sided(shares))
         self._set("share_gap", _share_gap(shares))
 
-    def check_partitions(self, crossed: bool) -> None:
-        if crossed:
-            self._crossed_at = self._clock()
-        message = (
-            "labels are joining events of other partitions, which a second replica would break: send each "
-            "label with its event's key and partitioner (on librdkafka, partitioner=murmur2_random)"
+    def wrong_times(self, counts: Mapping[str, int]) -> None:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+        whose = "timestamps" if self._config.input.time is None else f"times in `{self._config.input.time}`"
+        self._incident(
+            "wrong_times",
+            f"some records' {whose} are wrong ({kinds}), and were not taken for stream time: "
+            "check their producers' clocks",
         )
-        lately = self._clock() - self._crossed_at < CROSS_PARTITION_ACTIVE_SECONDS
-        self._set("cross_partition", message if lately else None)
 
-    def check_window(self, sizes: EngineSizes) -> None:
+    def cache_failed(self, message: str) -> None:
+        self._logged_at.pop("cache", None)  # each is news
+        self._incident("cache", message)
+
+    def evicted_at_load(self, records: int) -> None:
+        log.warning(
+            "there was no room to load the oldest %s remembered events and waiting labels, "
+            "so they are forgotten",
+            f"{records:,}",
+        )
+
+    def end_incidents(self) -> None:
+        for warning, at in self._incidents_at.items():
+            if self._clock() - at >= INCIDENT_ACTIVE_SECONDS:
+                self._set(warning, None)
+
+    def check_sizes(self, sizes: EngineSizes) -> None:
         wanted_seconds = self._config.labels.window_seconds
+        limit, remedy = "limits.remembered_bytes", "raise the limit, or give --cache or --state a folder,"
+        if sizes.disk_capacity_bytes:
+            limit, remedy = "limits.remembered_disk_bytes, or the room on the disk,", "give them more space"
         message = (
-            f"limits.remembered_bytes leaves events {sizes.window_seconds:,.0f} s to meet their label, not "
-            f"the {wanted_seconds:,.0f} s of labels.window_seconds: raise the limit if labels come later"
+            f"{limit} leaves events {sizes.window_seconds:,.0f} s to meet their label, not "
+            f"the {wanted_seconds:,.0f} s of labels.window_seconds: {remedy} if labels come later"
         )
         self._set("short_window", message if sizes.window_seconds < wanted_seconds else None)
+        message = (
+            f"the join's time is held {sizes.held_seconds:,.0f} s back, so nothing expires and no label is "
+            "assumed: another replica is behind or missing, or an open transaction hides records"
+        )
+        self._set("time_held", message if sizes.held_seconds > LONG_HOLD_SECONDS else None)
 
     def configs_differ(self, message: str | None) -> None:
         self._logged_at["mixed_configs"] = self._clock()  # the transport logs each change itself
@@ -80,6 +107,11 @@ class WarningLog:
             f"{shortened(name)!r}, so the model learns to predict nothing else and its accuracy says "
             f"little: {remedy}"
         )
+
+    def _incident(self, warning: str, message: str) -> None:
+        """Raise a warning that stands for a while after its cause."""
+        self._incidents_at[warning] = self._clock()
+        self._set(warning, message)
 
     def _set(self, warning: str, message: str | None) -> None:
         if message is None:

@@ -73,19 +73,16 @@ class InternalTopics(NamedTuple):
         """Create or check them, and return their least replication. With no `shards`, pending is left out."""
         wanted = [_Topic(self.journal, 1, _TRIMMED), _Topic(self.snapshots, 2, _COMPACTED)]
         if shards is not None:
-            wanted.append(_Topic(self.pending, shards, _TRIMMED))
+            wanted.append(_Topic(self.pending, shards, _TRIMMED, may_have_fewer=True))
         absent = [topic for topic in wanted if admin.describe(topic.name) is None]
         try:
             for topic in absent:
-                admin.create(*topic)
+                admin.create(topic.name, topic.partitions, topic.settings)
                 log.info("created the topic %s", topic.name)
         except StreamnbError as error:
             commands = "".join(f"\n  {topic.command()}" for topic in absent)
             raise StreamnbError(f"{error}. Have these created, and start again:{commands}") from None
         return min(topic.check(runtime, admin).replicas for topic in wanted)
-
-    def check_shards(self, runtime: Runtime, admin: Admin, shards: int) -> None:
-        _Topic(self.pending, shards, _TRIMMED).check(runtime, admin)
 
 
 class _Topic(NamedTuple):
@@ -94,6 +91,7 @@ class _Topic(NamedTuple):
     name: str
     partitions: int
     settings: Mapping[str, str]
+    may_have_fewer: bool = False  # partitions, if it exists
 
     def command(self) -> str:
         settings = " ".join(f"--config {key}={value}" for key, value in self.settings.items())
@@ -101,12 +99,10 @@ class _Topic(NamedTuple):
 
     def check(self, runtime: Runtime, admin: Admin) -> TopicDescription:
         description = retry_until_ready(runtime, lambda: _with_leaders(admin, self.name))
-        if description.partitions < self.partitions:
+        if description.partitions < self.partitions and not self.may_have_fewer:
             raise UsageError(
                 f"the topic {self.name} has {description.partitions} partitions and needs {self.partitions}. "
-                "If the input has been given more, labels for earlier events may now miss them across "
-                f"replicas. To go on: kafka-topics.sh --alter --topic {self.name} "
-                f"--partitions {self.partitions}"
+                f"To go on: kafka-topics.sh --alter --topic {self.name} --partitions {self.partitions}"
             )
         for key, value in admin.settings(self.name).items():
             self._check_setting(key, value)

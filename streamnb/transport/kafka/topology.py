@@ -27,6 +27,7 @@ class GroupOptions(NamedTuple):
     group: str
     instance: str | None = None
     start: Start = "earliest"
+    cache: str | None = None
 
     @property
     def sources(self) -> list[KafkaAddress]:
@@ -34,38 +35,25 @@ class GroupOptions(NamedTuple):
 
 
 class SourceTopics(NamedTuple):
-    """The input and labels topics as they are now. A shard is one partition number of both."""
+    """The input and labels topics as they are now."""
 
     partitions: frozenset[Partition]
-    shards: int
-    count_mismatch: str | None  # a message, if the two topics differ in their partition counts
+    input_partitions: int
     replicas: int
 
 
 def describe_sources(admin: Admin, options: GroupOptions) -> SourceTopics:
     descriptions = {address.topic: require_topic(admin, address) for address in options.sources}
-    counts = {description.partitions for description in descriptions.values()}
-    each_count = " and ".join(
-        f"{topic} has {description.partitions}" for topic, description in descriptions.items()
+    partitions = (
+        partition for topic, each in descriptions.items() for partition in partitions_of(topic, each)
     )
-    return SourceTopics(
-        frozenset(
-            partition
-            for topic, description in descriptions.items()
-            for partition in partitions_of(topic, description)
-        ),
-        max(counts),
-        f"the partition counts differ ({each_count})" if len(counts) > 1 else None,
-        descriptions[options.input.topic].replicas,
-    )
+    return SourceTopics(frozenset(partitions), *descriptions[options.input.topic])
 
 
 def prepare_topics(runtime: Runtime, admin: Admin, options: GroupOptions) -> None:
     """Create or check the internal topics, and warn of what does not match the input."""
     sources = describe_sources(admin, options)
-    if sources.count_mismatch:
-        log.warning("%s: one daemon joins labels regardless, but a second is refused", sources.count_mismatch)
-    replicas = InternalTopics.of(options.group).ensure(runtime, admin, sources.shards)
+    replicas = InternalTopics.of(options.group).ensure(runtime, admin, sources.input_partitions)
     if replicas < sources.replicas:
         log.warning("the internal topics have %d replicas where the input has %d", replicas, sources.replicas)
 

@@ -38,7 +38,9 @@ class Group:
                 older.is_fenced = True
                 self.members.remove(older)
             if older is not None and not self.is_rebalancing:
-                member.assignment = Assignment(older.assignment.partitions, (member, self._generation))
+                member.assignment = Assignment(
+                    older.assignment.partitions, (member, self._generation), self._generation
+                )
                 return
             self.is_rebalancing = True
         member.has_joined = self.is_rebalancing
@@ -90,7 +92,10 @@ class Group:
                 for topic in member.topics
                 for number in self._range(topic, member, [each for each in ordered if topic in each.topics])
             )
-            member.assignment, member.has_joined = Assignment(partitions, (member, self._generation)), False
+            member.assignment, member.has_joined = (
+                Assignment(partitions, (member, self._generation), self._generation),
+                False,
+            )
 
     def _range(self, topic, member, subscribers):
         each, extra = divmod(self._partition_count(topic), len(subscribers))

@@ -67,6 +67,7 @@ class Assignment(NamedTuple):
 
     partitions: frozenset[Partition]
     group_metadata: object
+    generation: int
 
 
 class TopicDescription(NamedTuple):

@@ -1,26 +1,27 @@
-"""A replica's state for one assignment: restored from Kafka, and dropped at a rebalance or a failure."""
+"""A replica's working state: restored from Kafka, kept through rebalances, and dropped at a failure."""
 
 import logging
+import math
 from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from streamnb.config import Config
 from streamnb.engine import Engine
-from streamnb.engine.records import Batch, Outcome, PartitionProgress
+from streamnb.engine.records import Batch, Outcome
 from streamnb.state.snapshot import restore_model, take_snapshot
 from streamnb.transport.kafka.clients.protocol import Assignment, Partition
 from streamnb.transport.kafka.group.context import ReplicaContext
+from streamnb.transport.kafka.group.ownership import Ownership
+from streamnb.transport.kafka.group.setting_up import find_first_position
 from streamnb.transport.kafka.group.snapshot_scheduler import SnapshotScheduler
-from streamnb.transport.kafka.group.start_position import StartPosition, find_start_position
-from streamnb.transport.kafka.group.transactions import OffsetCommitter, Transactions
-from streamnb.transport.kafka.io.feed import Feed
+from streamnb.transport.kafka.group.takeover import Claim, check_assignment
+from streamnb.transport.kafka.group.transactions import OffsetCommitter
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
 from streamnb.transport.kafka.state.base_snapshot import prepare_base_snapshot
+from streamnb.transport.kafka.state.formats import SourceCheckpoint
 from streamnb.transport.kafka.state.journal import Journal
-from streamnb.transport.kafka.state.pending import PendingChangelog
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic, StoredSnapshot
-from streamnb.transport.kafka.topology import SourceTopics
 
 log = logging.getLogger(__name__)
 
@@ -28,76 +29,129 @@ LAST_CATCH_UP_SECONDS = 2.0
 
 
 class ActiveAssignment:
-    """The engine, producer and readers that serve one assignment.
+    """The engine, producer and readers that serve a replica's partitions.
 
-    The constructor is the restore. It is the same at start-up, after a rebalance and after a failure.
+    The constructor is the restore, at start-up and after a failure. A rebalance only calls `reassign`.
     """
 
     def __init__(
         self,
         context: ReplicaContext,
         assignment: Assignment,
-        sources: SourceTopics,
         outage: OutageDeadline,
         callbacks: ReadCallbacks,
     ) -> None:
+        self.assignment = assignment
         self._context = context
         self._runtime = context.runtime
         self._writer = self._runtime.new_id()[:16]
         self._outage = outage
+        self._has_work_left = False
         with ExitStack() as self._resources:
-            start = self._claim_partitions(assignment, callbacks)
+            group, claim = self._claim_partitions(callbacks)
             self.engine, base, is_outdated = self._load_snapshot(callbacks)
-            self._replay_journal(base, assignment.partitions == sources.partitions, callbacks)
-            pending = self._load_pending(start, callbacks)
-            self._transactions = Transactions(
-                self._runtime, self.engine, context.outputs, self._journal, pending, self._committer
+            self._era = base.era
+            self._replay_journal(base, callbacks)
+            self._owned = Ownership(
+                context, self.engine, self._journal, self._committer, self._writer, outage
             )
-            is_leader = Partition(context.options.input.topic, 0) in assignment.partitions
+            self._resources.callback(self._owned.close)
+            self._owned.begin(group, claim, callbacks)
             self._snapshots = SnapshotScheduler(
-                context, self.engine, self._journal, base, is_leader, is_outdated
+                context, self.engine, self._journal, base, self._is_leader(), is_outdated
             )
-            self.feed = self._open_feed(start)
             self._resources = self._resources.pop_all()
         context.listener.snapshot(base.manifest.taken_at, base.manifest.size_bytes)
 
+    def reassign(self, assignment: Assignment) -> bool:
+        """Go on in a later generation, between transactions. False if only a restore can."""
+        has_missed_one = assignment.generation != self.assignment.generation + 1
+        if has_missed_one and not self._is_as_we_left_it(assignment):
+            return False
+        self.assignment, self._committer.group_metadata = assignment, assignment.group_metadata
+        self._owned.reassign(assignment.partitions)
+        self._snapshots.is_leader = self._is_leader()
+        return True
+
     def poll(self, timeout_seconds: float) -> Batch:
-        self._snapshots.run_if_due(self._trim_offsets())
-        batch = self.feed.read(timeout_seconds)
+        owned = self._owned
+        self._snapshots.run_if_due(owned.trim_offsets())
+        owned.advance()
+        # Transfers come first, or others might write them faster than they are joined.
+        if owned.shards.has_backlog:
+            batch = Batch(now=self._runtime.time(), hold_time=-math.inf)
+        else:
+            batch = owned.feed.read(0 if self._has_work_left else owned.wait_seconds(timeout_seconds))
         self._journal.follow()
+        return self.prepare(batch)
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Queue the transfers that go before a batch, and set its limits."""
+        self._owned.prepare(batch)
+        batch.work_bytes = self._context.config.kafka.batch_bytes
         return batch
 
-    def commit(self, batch: Batch, outcome: Outcome, always: bool = False) -> None:
-        did_commit = self._transactions.commit(batch, outcome, self.feed.positions(), always)
-        if did_commit and batch.values:
+    def put_back(self, batch: Batch, taken: int) -> None:
+        self._owned.feed.put_back(batch, taken)
+
+    def commit(self, batch: Batch, outcome: Outcome) -> None:
+        owned, self._has_work_left = self._owned, outcome.has_work_left or outcome.rows_left > 0
+        did_commit = owned.transactions.commit(batch, outcome, owned.feed.positions(), owned.watermark())
+        if did_commit and (batch.values or self._has_work_left):
             self._outage.record_success()
 
+    def lag(self) -> dict[tuple[str, int], int]:
+        return self._owned.feed.lag()
+
+    def has_read_all(self) -> bool:
+        """Whether the sources have been read to their ends, as of the last probe."""
+        return self._owned.feed.caught_up()
+
+    def confirm_caught_up(self) -> bool:
+        """Whether all that the sources and the inboxes hold now has been processed."""
+        owned = self._owned
+        is_busy = self._has_work_left or owned.is_taking_over
+        return not is_busy and owned.feed.confirm_caught_up() and owned.shards.confirm_caught_up()
+
     def finish(self) -> None:
-        """Stop cleanly: commit the stream time, and leave a snapshot that makes the next start short."""
-        self.commit(Batch(), Outcome(), always=True)
+        """Stop cleanly: commit the stream time, and leave a cache and a snapshot for a short next start."""
+        self._owned.transactions.commit_soon()
+        self.commit(Batch(), Outcome())
+        self._owned.shards.save_heads()
         deadline = OutageDeadline(self._runtime, LAST_CATCH_UP_SECONDS, self._context.options.input.servers)
         self._journal.catch_up(deadline.callbacks)
-        self._snapshots.finish(self._trim_offsets())
+        self._snapshots.finish(self._owned.trim_offsets())
 
     def close(self) -> None:
         self._resources.close()
 
-    def _claim_partitions(self, assignment: Assignment, callbacks: ReadCallbacks) -> StartPosition:
+    def _is_leader(self) -> bool:
+        return Partition(self._context.options.input.topic, 0) in self.assignment.partitions
+
+    def _is_as_we_left_it(self, assignment: Assignment) -> bool:
+        """Whether no one has had our kept partitions, or replaced the model, since our last commit."""
+        context, callbacks = self._context, self._outage.callbacks
+        kept = assignment.partitions & self._owned.partitions
+        found = context.client.committed(context.options.group, kept, callbacks.waiting) if kept else {}
+        is_untouched = found == {key: self._committer.committed.get(key) for key in kept}
+        return (
+            is_untouched and SnapshotTopic(context.client, context.topics).listing(callbacks).era == self._era
+        )
+
+    def _claim_partitions(self, callbacks: ReadCallbacks) -> tuple[SourceCheckpoint, Claim]:
         """End our earlier transaction, wait out the last owner's, and commit to prove the partitions ours."""
-        context, topics = self._context, self._context.topics
+        context, topics, partitions = self._context, self._context.topics, self.assignment.partitions
+        sources = check_assignment(context, partitions)
         written = [topics.pending, topics.journal, *context.outputs.topics]
         producer = context.client.producer(written, context.outputs.size_limits, context.transactional_id)
         self._resources.callback(producer.close)
-        start = find_start_position(
-            self._runtime, context.client, context.options, assignment.partitions, callbacks.waiting
-        )
-        self._committer = OffsetCommitter(
-            self._runtime, producer, assignment.group_metadata, start.checkpoints
-        )
+        self._committer = OffsetCommitter(self._runtime, producer, self.assignment.group_metadata)
+        group, start = find_first_position(context, sources, partitions, self._committer, callbacks)
         if start.offsets:
             producer.begin()
-            self._committer.commit(*start)
-        return start
+            claimed = {key: replace(each, writer=self._writer) for key, each in start.checkpoints.items()}
+            self._committer.commit(start.offsets, claimed)
+        return group, Claim(sources, start, journal_end=0)  # the whole journal is applied next
 
     def _load_snapshot(self, callbacks: ReadCallbacks) -> tuple[Engine, StoredSnapshot, bool]:
         """Return an engine, the snapshot that it began from, and whether a new snapshot is needed."""
@@ -115,7 +169,7 @@ class ActiveAssignment:
         comparable = replace(config, kafka=Config().kafka, http=Config().http)
         return engine, base.stored, base.is_fallback or comparable != base.snapshot.config
 
-    def _replay_journal(self, base: StoredSnapshot, is_alone: bool, callbacks: ReadCallbacks) -> None:
+    def _replay_journal(self, base: StoredSnapshot, callbacks: ReadCallbacks) -> None:
         """Apply the whole journal before any scoring: a correction may undo another replica's update."""
         client, partition = self._context.client, self._context.topics.journal_partition
         self._journal = Journal(
@@ -128,39 +182,3 @@ class ActiveAssignment:
         )
         self._resources.callback(self._journal.close)
         self._journal.catch_up(callbacks)
-        if is_alone:
-            self._journal.close()
-
-    def _load_pending(self, start: StartPosition, callbacks: ReadCallbacks) -> PendingChangelog:
-        starts = {shard: checkpoint.pending_offset for shard, checkpoint in start.checkpoints.items()}
-        shard_progress = {
-            shard: PartitionProgress(found.stream_time, found.floor)
-            for shard, found in start.checkpoints.items()
-        }
-        pending = PendingChangelog(self._context.topics.pending, starts, self._writer)
-        self.engine.load_remembered(pending.read(self._context.client, callbacks), shard_progress)
-        return pending
-
-    def _open_feed(self, start: StartPosition) -> Feed:
-        config, labels = self._context.config, self._context.options.labels
-        own_times = self.engine.times_of if config.input.time else None
-        labels_topic = None if labels is None else labels.topic
-        feed = Feed(
-            self._runtime,
-            self._context.client,
-            start.offsets,
-            labels_topic,
-            config.kafka,
-            self._outage,
-            own_times,
-        )
-        self._resources.callback(feed.close)
-        return feed
-
-    def _trim_offsets(self) -> dict[Partition, int]:
-        """The offsets in `pending` below which the committed checkpoints need nothing."""
-        topic = self._context.topics.pending
-        return {
-            Partition(topic, shard): found.pending_offset
-            for shard, found in self._committer.checkpoints.items()
-        }

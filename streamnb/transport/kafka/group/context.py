@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streamnb.config import Config
+from streamnb.state.cache import Cache
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.io.outputs import Outputs
@@ -26,6 +27,8 @@ class ReplicaContext(NamedTuple):
     make_engine: MakeEngine
     listener: PipelineListener
     peers: Peers
+    cache: Cache | None
+    has_labels_file: bool
 
     def new_outage_deadline(self) -> OutageDeadline:
         return OutageDeadline(self.runtime, self.config.kafka.outage_seconds, self.options.input.servers)

@@ -4,11 +4,14 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
-from streamnb.errors import StreamnbError
+from streamnb.errors import CacheError, StreamnbError
+from streamnb.state.cache import Cache
 from streamnb.transport.addresses import Address
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
@@ -16,10 +19,11 @@ from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
 from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.group.peers import Peers
-from streamnb.transport.kafka.group.restore import Restore, SingleReplicaError
+from streamnb.transport.kafka.group.takeover import SingleReplicaError
+from streamnb.transport.kafka.group.task import Task
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
-from streamnb.transport.kafka.outage import Watchdog
+from streamnb.transport.kafka.outage import ReadCallbacks, Watchdog
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import InternalTopics, check_name
 from streamnb.transport.kafka.topology import GroupOptions, local_topics, prepare_topics
@@ -36,7 +40,7 @@ RETRY_SECONDS = 1.0  # between restores that fail
 
 
 class GroupPipeline:
-    """One replica of a group. It follows the group's assignments, and restores after each, or a failure."""
+    """One replica of a group. It follows the group's assignments, and restores after a failure."""
 
     keeps_state = True
 
@@ -58,6 +62,10 @@ class GroupPipeline:
         with ExitStack() as self._resources:
             if self._labels is not None:
                 self._resources.callback(self._labels.close)
+            cache = None
+            if options.cache is not None:
+                cache = Cache(Path(options.cache, options.group), config, listener.cache_failed)
+                self._resources.callback(cache.close)
             client = runtime.connect(options.input.servers, config.kafka)
             self._resources.callback(client.close)
             outputs = Outputs(client.admin, options, local_topics(runtime, options, config.kafka), open_sink)
@@ -72,12 +80,23 @@ class GroupPipeline:
             self._resources = self._resources.pop_all()
         transactional_id = f"{options.group}.streamnb.{name}"
         self._context = ReplicaContext(
-            runtime, config, options, client, topics, outputs, transactional_id, make_engine, listener, peers
+            runtime,
+            config,
+            options,
+            client,
+            topics,
+            outputs,
+            transactional_id,
+            make_engine,
+            listener,
+            peers,
+            cache,
+            self._labels is not None,
         )
         self._outage = self._context.new_outage_deadline()
         self._watchdog = Watchdog(runtime, config.kafka.outage_seconds)
         self._assignment: Assignment | None = None
-        self._restore: Restore | None = None
+        self._restore: Task[ActiveAssignment] | None = None
         self._active: ActiveAssignment | None = None
         self._closing = runtime.spawn(lambda: None)
         self._group_polled_at = -math.inf
@@ -92,17 +111,21 @@ class GroupPipeline:
         with self._watchdog.watching("reading from Kafka"):
             try:
                 batch = self._poll()
-            except (ClientError, SingleReplicaError) as error:
+            except (ClientError, CacheError, SingleReplicaError) as error:
                 if isinstance(error, SingleReplicaError) and not self._has_served:
                     raise  # the newcomer leaves, and the daemon that was there first waits for that
                 self._start_over(error)
                 self._runtime.sleep(RETRY_SECONDS)
                 batch = None
             self._outage.check()
-        return batch or Batch(now=self._runtime.time())
+        return batch or Batch(now=self._runtime.time(), hold_time=-math.inf, work_bytes=0)
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
         assert self._active is not None
+        if self._assignment is None:  # the batch is empty, and the engine has done nothing
+            return True
+        if outcome.rows_left and not (self._labels is not None and self._labels.holds(batch)):
+            self._active.put_back(batch, len(batch.values) - outcome.rows_left)
         with self._watchdog.watching("a commit"):
             try:
                 self._active.commit(batch, outcome)
@@ -110,12 +133,20 @@ class GroupPipeline:
                 self._start_over(error)
                 return False
         if self._labels is not None:
-            self._labels.committed(batch)
+            self._labels.committed(batch, outcome.rows_left)
         return True
 
+    def discard_cache(self, error: CacheError) -> None:
+        self._start_over(error)
+
     def caught_up(self) -> bool:
-        has_labels_left = self._labels is not None and not self._labels.is_drained
-        return self._active is not None and not has_labels_left and self._active.feed.confirm_caught_up()
+        if self._active is None or self._assignment is None or (self._labels and not self._labels.is_drained):
+            return False
+        try:
+            return self._active.confirm_caught_up()
+        except ClientError as error:
+            self._outage.record_failure(str(error))
+            return False
 
     def close(self, clean: bool) -> None:
         with self._resources, self._watchdog.watching("stopping"):
@@ -126,21 +157,27 @@ class GroupPipeline:
             self._runtime.wait(self._closing, 2 * CLOSE_SECONDS)
 
     def _poll(self) -> Batch | None:
-        if self._active is None or self._runtime.monotonic() - self._group_polled_at > GROUP_POLL_SECONDS:
+        is_serving = self._active is not None and self._assignment is not None
+        if not is_serving or self._runtime.monotonic() - self._group_polled_at > GROUP_POLL_SECONDS:
             self._poll_group()
+        if self._assignment is None:
+            settings = self._context.config.kafka  # a join may have to wait out a dead member's session
+            waited_seconds = self._runtime.monotonic() - self._changed_at
+            if waited_seconds > settings.session_timeout_seconds + settings.connect_seconds:
+                self._outage.record_failure("cannot join the group: no answer")
+            return None
         if self._active is None:
-            self._await_restore()
+            self._await_restore(self._assignment)
             return None
         # A file's labels are dated on arrival, and would move stream time past a backlog of events.
-        if self._labels is not None and self._active.feed.caught_up() and (batch := self._labels.read()):
-            return batch
+        if self._labels is not None and self._active.has_read_all() and (batch := self._labels.read()):
+            return self._active.prepare(batch)
         return self._active.poll(POLL_SECONDS)
 
     def _poll_group(self) -> None:
         assignment = self._member.poll(JOIN_SECONDS)
         self._group_polled_at = self._runtime.monotonic()
         if assignment is not self._assignment:
-            self._drop_assignment()
             self._assignment, self._changed_at = assignment, self._group_polled_at
             if assignment is not None:
                 log.info(
@@ -148,21 +185,17 @@ class GroupPipeline:
                     ", ".join(map(str, sorted(assignment.partitions))) or "nothing: standing by",
                 )
                 self._context.listener.rebalanced()
+            if self._active is None or (assignment is not None and not self._active.reassign(assignment)):
+                self._drop_assignment()
         if self._active is not None:
-            self._context.listener.lag(self._active.feed.lag())
+            self._context.listener.lag(self._active.lag())
 
-    def _await_restore(self) -> None:
-        if self._assignment is None:
-            settings = self._context.config.kafka  # a join may have to wait out a dead member's session
-            waited_seconds = self._runtime.monotonic() - self._changed_at
-            if waited_seconds > settings.session_timeout_seconds + settings.connect_seconds:
-                self._outage.record_failure("cannot join the group: no answer")
-            return
+    def _await_restore(self, assignment: Assignment) -> None:
         if self._restore is None:
-            has_labels_file = self._labels is not None
-            self._restore = Restore(
-                self._context, self._assignment, self._outage, has_labels_file, self._closing
-            )
+            work = partial(ActiveAssignment, self._context, assignment, self._outage)
+            callbacks = ReadCallbacks(lambda: None, self._outage.record_progress)
+            # After the last has closed, so that there is one producer, and one model in memory, at a time.
+            self._restore = Task(self._runtime, work, callbacks, after=self._closing)
         self._active = self._restore.result(GROUP_POLL_SECONDS)
         if self._active is not None:
             seconds = self._runtime.monotonic() - self._restore.begun_at
@@ -170,7 +203,7 @@ class GroupPipeline:
             self._outage.record_progress()
             log.info("restored %s examples in %.1f s", f"{self._active.engine.model.learned:,}", seconds)
             self._context.listener.restored(seconds)
-            self._context.listener.lag(self._active.feed.lag())
+            self._context.listener.lag(self._active.lag())
 
     def _start_over(self, error: StreamnbError) -> None:
         self._drop_assignment()
@@ -179,7 +212,7 @@ class GroupPipeline:
     def _drop_assignment(self) -> None:
         """Drop the producer and the engine. They close in the background, so that the group need not wait."""
         if self._restore is not None:
-            self._closing = self._restore.abandon()
+            self._closing = self._restore.abandon(ActiveAssignment.close)
         elif self._active is not None:
             self._closing = self._runtime.spawn(self._active.close)
             self._context.listener.lag({})

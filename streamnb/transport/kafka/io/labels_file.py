@@ -1,5 +1,7 @@
 """Labels from a file or a pipe, beside Kafka input."""
 
+import math
+
 from streamnb.engine.records import Batch
 from streamnb.transport.protocol import Source
 
@@ -17,11 +19,16 @@ class LabelsFile:
             batch = self._source.read(0)
             self.is_drained = batch is None or (not batch.values and batch.idle_seconds > 0)
             self._uncommitted = batch if batch and batch.values else None
+        if self._uncommitted is not None:
+            self._uncommitted.hold_time = math.inf  # an earlier attempt may have set it
         return self._uncommitted
 
-    def committed(self, batch: Batch) -> None:
-        if batch is self._uncommitted:
-            self._uncommitted = None
+    def holds(self, batch: Batch) -> bool:
+        return batch is self._uncommitted
+
+    def committed(self, batch: Batch, rows_left: int) -> None:
+        if self.holds(batch):
+            self._uncommitted = batch.part(slice(-rows_left, None)) if rows_left else None
 
     def close(self) -> None:
         self._source.close()

@@ -4,35 +4,83 @@ Attributes are stored by name, so a later release may add some.
 """
 
 import base64
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct, field
 
+from streamnb.engine.join.formats import ShardProgress, StreamProgress
 from streamnb.errors import StateError
-from streamnb.state.framing import seal, unseal
+from streamnb.state.framing import kind_of, seal, unseal
 from streamnb.transport.kafka.topics import RECORD_BYTES
 
 CHUNK_BYTES = RECORD_BYTES - 1000  # leaves room for the frame, a key, and Kafka's own headers
+TRANSFER_KEY = b"transfer"  # in pending, where the changelog's records have no key
 
 
-class ChangelogChunk(Struct):
-    """A record of `journal` or `pending`: an entry, or as much of one as fits."""
+class InboxPosition(Struct, frozen=True, array_like=True):
+    """How far a shard's transfers have been joined. The order of the attributes is the stored format."""
+
+    resume_offset: int = 0  # where to read from, since different writers' chunks may alternate
+    offset: int = 0  # transfers that end below this are joined
+    rows: int = 0  # and this many rows of the one that ends there
+
+
+class Watermark(Struct, frozen=True):
+    """How far a replica has read its sources, as of the transfer that carries this."""
+
+    sources: list[int]  # as `source_number` gives them
+    time: float  # its stream time
+    hold_time: float  # it has sent all that it has from before this time
+    is_behind: bool
+
+
+class ChangelogChunk(Struct, omit_defaults=True):
+    """A record of `journal` or `pending`: an entry or a transfer, or as much of one as fits."""
 
     writer: str  # new after every restore
     index: int
     count: int
     data: bytes
-    last: int = 0  # in pending: the highest number among the entry's events
+    # In pending:
+    last: int = 0  # the entry's `ShardEntry.end`
+    shards: int = 0  # the group's number of them; 0 in format 1
+    inbox: InboxPosition | None = None  # of an entry, for a group whose checkpoints are lost
+    watermark: Watermark | None = None  # of a transfer
 
 
-class ShardCheckpoint(Struct):
-    """How far a shard's join has come, stored as the metadata of its committed offsets."""
+class ShardCheckpoint(Struct, frozen=True):
+    """How far a shard has come, and where in `pending` that is."""
+
+    lineage: str  # a cache with another has other records under the same numbers
+    progress: ShardProgress
+    pending_offset: int  # a restore reads the changelog from here
+    end_offset: int  # to here
+    inbox: InboxPosition
+    is_on_disk: bool = False
+
+    @property
+    def trim_offset(self) -> int:
+        return min(self.pending_offset, self.inbox.resume_offset)
+
+
+class SourceCheckpoint(Struct, frozen=True, omit_defaults=True):
+    """The metadata of a source partition's committed offset."""
+
+    shards: int  # the group's number of them. Shard N goes with the input's partition N.
+    since: float  # the time that the group began to read from; 0 for the earliest record
+    writer: str = ""
+    stream: StreamProgress = StreamProgress()
+    shard: ShardCheckpoint | None = None
+
+
+class Format1Checkpoint(Struct, frozen=True):
+    """The metadata of an offset in format 1."""
 
     stream_time: float = field(name="clock")
     floor: int  # remembered events numbered below this have expired
-    pending_offset: int  # a restore reads pending from here
-    since: float  # the time that the group began to read from; 0 for the earliest record
+    pending_offset: int
+    since: float
 
 
 class Manifest(Struct):
@@ -49,13 +97,18 @@ class Manifest(Struct):
     classes: tuple[str, ...] = ()
 
 
-Stored = TypeVar("Stored", ChangelogChunk, ShardCheckpoint, Manifest)
+Stored = TypeVar("Stored", ChangelogChunk, SourceCheckpoint, Format1Checkpoint, Manifest)
 
-_KINDS: dict[type, bytes] = {ChangelogChunk: b"piece", ShardCheckpoint: b"checkpoint", Manifest: b"manifest"}
+_KINDS: dict[type, bytes] = {
+    ChangelogChunk: b"piece",
+    SourceCheckpoint: b"position",
+    Format1Checkpoint: b"checkpoint",
+    Manifest: b"manifest",
+}
 _METADATA_PREFIX = "streamnb:"
 
 
-def encode(value: ChangelogChunk | ShardCheckpoint | Manifest) -> bytes:
+def encode(value: ChangelogChunk | SourceCheckpoint | Format1Checkpoint | Manifest) -> bytes:
     return seal(_KINDS[type(value)], msgspec.msgpack.encode(value))
 
 
@@ -68,11 +121,11 @@ def decode(kind: type[Stored], data: bytes | None, where: str) -> Stored:
         raise StateError(f"{where}: the {_KINDS[kind].decode()} is not valid: {error}") from None
 
 
-def to_offset_metadata(checkpoint: ShardCheckpoint) -> str:
+def to_offset_metadata(checkpoint: SourceCheckpoint | Format1Checkpoint) -> str:
     return _METADATA_PREFIX + base64.b64encode(encode(checkpoint)).decode()
 
 
-def from_offset_metadata(metadata: str, where: str) -> ShardCheckpoint | None:
+def from_offset_metadata(metadata: str, where: str) -> SourceCheckpoint | Format1Checkpoint | None:
     """Decode a checkpoint, or return None for an offset that another program set."""
     if not metadata.startswith(_METADATA_PREFIX):
         return None
@@ -80,17 +133,22 @@ def from_offset_metadata(metadata: str, where: str) -> ShardCheckpoint | None:
         data = base64.b64decode(metadata.removeprefix(_METADATA_PREFIX))
     except ValueError:
         raise StateError(f"{where}: the checkpoint is damaged") from None
-    return decode(ShardCheckpoint, data, where)
+    if kind_of(data) == _KINDS[Format1Checkpoint]:
+        return decode(Format1Checkpoint, data, where)
+    return decode(SourceCheckpoint, data, where)
 
 
 def split_into_chunks(data: bytes) -> list[bytes]:
     return [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
 
 
-def encode_entry(writer: str, data: bytes, last: int = 0) -> list[bytes]:
-    """Encode a changelog entry as the values of one or more records."""
-    parts = split_into_chunks(data)
-    return [encode(ChangelogChunk(writer, index, len(parts), part, last)) for index, part in enumerate(parts)]
+def encode_entry(writer: str, data: bytes, **attributes: Any) -> list[bytes]:
+    """Encode an entry or a transfer as the values of one or more records."""
+    parts = split_into_chunks(data) or [b""]
+    return [
+        encode(ChangelogChunk(writer, index, len(parts), part, **attributes))
+        for index, part in enumerate(parts)
+    ]
 
 
 class EntryAssembler:

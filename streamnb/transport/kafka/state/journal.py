@@ -27,7 +27,7 @@ class Journal:
         writer: str = "",
     ) -> None:
         self._runtime = runtime
-        self._admin = client.admin
+        self._client = client
         self._partition = partition
         self._apply_updates = apply_updates
         self._writer = writer
@@ -46,7 +46,9 @@ class Journal:
     def catch_up(self, callbacks: ReadCallbacks) -> None:
         """Read to the high watermark: behind an open transaction, committed entries are out of sight."""
         if self._reader is not None:
-            self._take(read_until(self._reader, self._admin.offsets([self._partition], "latest"), callbacks))
+            self._take(
+                read_until(self._reader, self._client.admin.offsets([self._partition], "latest"), callbacks)
+            )
 
     def follow(self, timeout_seconds: float = 0) -> bool:
         """Apply what has arrived, and say whether anything had."""
@@ -55,6 +57,15 @@ class Journal:
         records = fetch_records(self._reader, timeout_seconds)
         self._take(records)
         return bool(records)
+
+    def has_read(self, offset: int) -> bool:
+        return self._reader is None or self._reader.position(self._partition) >= offset
+
+    def resume(self) -> None:
+        """Follow again after `close`, from the last entry that was read or written."""
+        if self._reader is None:
+            self._read_to = max(self._read_to, self._written_to)
+            self._reader = self._client.reader({self._partition: self._read_to}, FETCH_BYTES)
 
     def applied_prefix(self, stall_seconds: float) -> int | None:
         """The offset below which the model holds every entry, and from which it holds none.

@@ -1,85 +1,64 @@
-"""The pending topic: the join's changelog, with each shard's remembered events and waiting labels."""
+"""A shard's changelog, in its partition of `pending`. Transfers to the shard lie between the entries."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from streamnb.engine.records import Remembered
-from streamnb.errors import StateError
-from streamnb.transport.kafka.clients.protocol import Client, OffsetRange, Partition, Write
-from streamnb.transport.kafka.outage import ReadCallbacks
-from streamnb.transport.kafka.state.formats import ChangelogChunk, EntryAssembler, decode, encode_entry
-from streamnb.transport.kafka.state.reading import read_range
+from streamnb.engine.join.formats import ShardEntry
+from streamnb.transport.kafka.clients.protocol import OffsetRange, Partition, Write
+from streamnb.transport.kafka.state.formats import TRANSFER_KEY, InboxPosition, Watermark, encode_entry
 
-RUN_SECONDS = 5.0  # records this close in time are trimmed together, which bounds the list of runs
+# Entries this close together are trimmed as one run, which bounds the list of runs.
+_RUN_SECONDS = 5.0
+_RUNS_IN_WINDOW = 500
+RUN_RECORDS = 100_000
 
 
-class _RecordRun(Struct, gc=False):
-    """Consecutive records of a shard that are trimmed together."""
+class EntryRun(Struct, array_like=True, gc=False):
+    """Consecutive entries that are trimmed together."""
 
     offset: int
     begun_at: float
-    last: int  # the highest number among its events
+    first: int  # the `ShardEntry.end` of its first entry
+    end: int  # and of its last
 
 
-class _ShardOffsets:
-    """An index from a shard's event numbers to its offsets in `pending`."""
+class ShardChangelog:
+    """Where a shard's entries are, and so the offset below which a restore needs nothing."""
 
-    def __init__(self, offset: int) -> None:
-        self._runs: deque[_RecordRun] = deque()
-        self._end = offset
+    def __init__(
+        self, partition: Partition, window_seconds: float, end_offset: int, runs: Iterable[EntryRun] = ()
+    ) -> None:
+        self.partition = partition
+        self.end_offset = end_offset  # just after the last entry
+        self.runs = deque(runs)
+        self._run_seconds = max(_RUN_SECONDS, window_seconds / _RUNS_IN_WINDOW)
 
-    def add(self, written: OffsetRange, written_at: float, last: int) -> None:
-        if self._runs and written_at - self._runs[-1].begun_at < RUN_SECONDS:
-            self._runs[-1].last = max(self._runs[-1].last, last)
+    def write(self, entry: ShardEntry, writer: str, shard_count: int, inbox: InboxPosition) -> Write:
+        return Write(
+            *self.partition, encode_entry(writer, entry.data, last=entry.end, shards=shard_count, inbox=inbox)
+        )
+
+    def add(self, written: OffsetRange, written_at: float, end: int) -> None:
+        """Take note of an entry that has been written or read."""
+        last = self.runs[-1] if self.runs else None
+        if last and written_at - last.begun_at < self._run_seconds and end - last.first < RUN_RECORDS:
+            last.end = max(last.end, end)
         else:
-            self._runs.append(_RecordRun(written.first, written_at, last))
-        self._end = written.last + 1
+            self.runs.append(EntryRun(written.first, written_at, end, end))
+        self.end_offset = written.last + 1
 
-    def restore_offset(self, floor: int) -> int:
-        """The offset below which all events are numbered under `floor`, and so have expired."""
-        while self._runs and self._runs[0].last < floor:
-            self._runs.popleft()
-        return self._runs[0].offset if self._runs else self._end
+    def restore_offset(self, restore_from: int) -> int:
+        """The offset from which the entries have all the records from this number on."""
+        while self.runs and self.runs[0].end <= restore_from:
+            self.runs.popleft()
+        return self.runs[0].offset if self.runs else self.end_offset
 
 
-class PendingChangelog:
-    """The assigned shards of `pending`, and for each the offset below which a restore needs nothing."""
-
-    def __init__(self, topic: str, starts: Mapping[int, int], writer: str) -> None:
-        self._topic = topic
-        self._starts = {Partition(topic, shard): offset for shard, offset in starts.items()}
-        self._shards = {shard: _ShardOffsets(offset) for shard, offset in starts.items()}
-        self._writer = writer
-
-    def read(self, client: Client, callbacks: ReadCallbacks) -> Iterator[bytes]:
-        """Yield all that the shards' earlier owners committed. Call it once, before any write."""
-        earliest, ends = (client.admin.offsets(self._starts, query) for query in ("earliest", "latest"))
-        for partition, start in self._starts.items():
-            if not earliest[partition] <= start <= ends[partition]:
-                raise StateError(
-                    f"{partition} holds offsets {earliest[partition]} to {ends[partition]}, and the "
-                    f"remembered events begin at {start}: some were deleted. To go on without them, reset "
-                    "the offsets to where they are (kafka-consumer-groups.sh --reset-offsets --to-current)"
-                )
-        assemblers = {partition: EntryAssembler() for partition in self._starts}
-        for record in read_range(client, self._starts, ends, callbacks):
-            chunk = decode(ChangelogChunk, record.value, record.where)
-            written = OffsetRange(record.offset, record.offset)
-            written_at = record.timestamp_ms / 1000 if chunk.index == 0 else 0  # an entry is never split
-            self._shards[record.partition.number].add(written, written_at, chunk.last)
-            if (data := assemblers[record.partition].add(chunk, record.where)) is not None:
-                yield data
-
-    def writes(self, parts: Iterable[Remembered]) -> list[Write]:
-        return [
-            Write(self._topic, part.shard, encode_entry(self._writer, part.data, part.last)) for part in parts
-        ]
-
-    def wrote(self, parts: Sequence[Remembered], ranges: Sequence[OffsetRange], now: float) -> None:
-        for part, written in zip(parts, ranges, strict=True):
-            self._shards[part.shard].add(written, now, part.last)
-
-    def restore_offset(self, shard: int, floor: int) -> int:
-        return self._shards[shard].restore_offset(floor)
+def transfer_write(
+    topic: str, transfer: ShardEntry, writer: str, shard_count: int, watermark: Watermark | None = None
+) -> Write:
+    """The records of a transfer to a shard's inbox. One with no data carries only its watermark."""
+    values = encode_entry(writer, transfer.data, shards=shard_count, watermark=watermark)
+    return Write(topic, transfer.shard, values, [TRANSFER_KEY] * len(values))

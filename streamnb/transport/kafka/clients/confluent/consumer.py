@@ -118,7 +118,7 @@ class ConfluentMember:
         _, generation = _GROUP_METADATA.unpack_from(group_metadata)
         partitions = frozenset(Partition(entry.topic, entry.partition) for entry in assigned)
         # After a stall the generation is -1, which a broker would take for a commit from outside any group.
-        self._assignment = Assignment(partitions, group_metadata) if generation > 0 else None
+        self._assignment = Assignment(partitions, group_metadata, generation) if generation > 0 else None
 
     def _revoked(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
         self._assignment = None

@@ -74,7 +74,8 @@ class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
         for partition in assigned:
             self._consumer.seek(partition, 0)  # or it would look for a position
         partitions = frozenset(Partition(*partition) for partition in assigned)
-        self._assignment = Assignment(partitions, self._consumer.group_metadata())
+        group_metadata = self._consumer.group_metadata()
+        self._assignment = Assignment(partitions, group_metadata, group_metadata.generation_id)
 
     def poll(self, join_seconds: float) -> Assignment | None:
         deadline = time.monotonic() + join_seconds

@@ -1,0 +1,98 @@
+"""What the join's kernels are told, and what they report."""
+
+from typing import NamedTuple
+
+from streamnb.engine.join.record import JoinRecord, ShardArrays
+from streamnb.model.jit import inlined, subroutine
+from streamnb.model.records import KernelRecord, RecordArray
+from streamnb.model.steps import Integers
+
+# The places in `Work.counts`.
+COUNTED = (
+    *("applied", "early", "repeated", "changed", "withdrawn", "superseded", "assumed", "frozen"),
+    *("other_partition", "window", "cap"),
+)
+APPLIED, EARLY, REPEATED, CORRECTED, WITHDRAWN, SUPERSEDED, WAS_ASSUMED, FROZEN = range(8)
+OTHER_PARTITION, BY_WINDOW, BY_CAP = range(8, 11)
+
+# Why a waiting label becomes a dead letter.
+EXPIRED, EVICTED, INPUT_ENDED, CLASS_REFUSED = range(1, 5)
+
+NOT_IN_SUB_BATCH = -1
+
+
+class JoinRules(KernelRecord):
+    """The settings of the join."""
+
+    window_seconds: float
+    assume_after_seconds: float
+    assumed: int  # the code of `labels.assume`, or NO_LABEL
+    epoch: int
+    learns: bool
+    keeps_all: bool  # even events that no label can name
+
+
+class Effect(KernelRecord):
+    """A change to one record, with the model step, evaluation or dead letter that follows from it."""
+
+    order: int  # twice the position in the sub-batch, plus 1 if it comes after that arrival is scored
+    shard: int
+    number: int
+    row: int  # of the record's content in the sub-batch's table, or NOT_IN_SUB_BATCH
+    action: int  # 0 for no step
+    label: int
+    epoch: int
+    version: int
+    rejection: int  # 0 for no dead letter
+    delay_seconds: float
+    is_evaluated: bool
+
+
+class WorkCursors(KernelRecord):
+    """The variables of the kernels' calls for one sub-batch."""
+
+    effects: int
+    added: int  # records, by the latest call
+    spent_bytes: float  # what the effects on earlier records will add to a transaction
+    order: int
+    shard: int
+    first_added: int  # the number of the first record that this call adds
+
+
+class Work(NamedTuple):
+    """The arrays that the kernels fill."""
+
+    cursors: RecordArray[WorkCursors]
+    effects: RecordArray[Effect]
+    added: Integers  # the position of each arrival that became a record
+    counts: Integers
+
+
+class Join(NamedTuple):
+    """All that the join's subroutines work on."""
+
+    shard: ShardArrays
+    rules: RecordArray[JoinRules]
+    work: Work
+
+
+@inlined
+def begin_call(join: Join, own: int) -> None:
+    cursors = join.work.cursors[0]
+    cursors.added, cursors.order, cursors.shard, cursors.first_added = 0, 0, own, join.shard.cursors[0].end
+
+
+@subroutine
+def add_effect(work: Work, record: JoinRecord, number: int, action: int) -> int:
+    """Report a change to a record, with its present label, and return the effect's place."""
+    cursors = work.cursors[0]
+    effect = work.effects[cursors.effects]
+    effect.order, effect.shard, effect.number, effect.action = cursors.order, cursors.shard, number, action
+    effect.row = (
+        work.added[number - cursors.first_added] if number >= cursors.first_added else NOT_IN_SUB_BATCH
+    )
+    effect.label, effect.epoch, effect.version = record.label, record.epoch, record.version
+    effect.rejection, effect.is_evaluated = 0, False
+    cursors.spent_bytes += record.size_bytes * (effect.row == NOT_IN_SUB_BATCH)
+    cursors.effects += 1
+    return cursors.effects - 1

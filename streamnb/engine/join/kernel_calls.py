@@ -1,0 +1,123 @@
+"""The work on one sub-batch: the kernels' calls on each shard, and all that follows from their effects."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.engine.join.codes import PROVISIONAL
+from streamnb.engine.join.effects import (
+    CLASS_REFUSED,
+    COUNTED,
+    EVICTED,
+    EXPIRED,
+    INPUT_ENDED,
+    NOT_IN_SUB_BATCH,
+    Effect,
+    Join,
+    JoinRules,
+    Work,
+    WorkCursors,
+)
+from streamnb.engine.join.label_coding import LabelCoder
+from streamnb.engine.join.shard import Shard
+from streamnb.engine.records import DeadLetter, Tally
+from streamnb.engine.table import LABEL, MESSAGE, POSITION, RowTable
+from streamnb.errors import BadMessageError
+from streamnb.model.records import RecordArray
+from streamnb.model.steps import Integers
+
+_UNMATCHED_DETAILS = {
+    EXPIRED: "no event with this id came within labels.window_seconds",
+    EVICTED: "no event with this id came before limits.remembered_bytes pushed the label out",
+    INPUT_ENDED: "no event with this id came before the input ended",
+}
+
+
+class ShardWork(NamedTuple):
+    """What a kernel did to one shard."""
+
+    shard: Shard
+    added: Integers  # the positions of the arrivals that became its records
+    changed: list[int]  # the earlier records that it changed
+
+
+class KernelCalls:
+    """Runs kernels on shards, and fetches into `table` the earlier rows that their effects name."""
+
+    def __init__(
+        self, rules: RecordArray[JoinRules], coder: LabelCoder, table: RowTable, most_effects: int
+    ) -> None:
+        self.table = table
+        self.shards: list[ShardWork] = []
+        self._rules = rules
+        self._coder = coder
+        effects: RecordArray[Effect] = np.empty(most_effects, Effect.dtype)  # type: ignore[assignment]
+        self._work = Work(
+            WorkCursors.zeros(1),
+            effects,
+            np.empty(table.rows + 1, np.int64),
+            np.zeros(len(COUNTED), np.int64),
+        )
+        self._count = 0
+        self.spent_bytes = 0.0
+
+    @property
+    def effects(self) -> RecordArray[Effect]:
+        return self._work.effects[: self._count]
+
+    def run(self, shard: Shard, kernel: Callable[..., None], *arguments: object) -> None:
+        """Call a kernel, which takes a `Join` and the shard's number before these arguments."""
+        kernel(Join(shard.records.arrays, self._rules, self._work), shard.number, *arguments)
+        first = self._count
+        self._count, added, self.spent_bytes = self._work.cursors.item()[:3]  # type: ignore[attr-defined]
+        effects = self._work.effects[first : self._count]
+        changed = self._fetch_earlier(shard, effects) if len(effects) else []
+        if self._coder.has_provisional:
+            self._replace_provisional(shard, effects)
+        self.shards.append(ShardWork(shard, self._work.added[:added].copy(), changed))
+
+    def dead_letters(self) -> list[tuple[int, DeadLetter]]:
+        """The waiting labels that were rejected, each after its `Effect.order`."""
+        effects, columns = self.effects, self.table.columns
+        if not len(effects) or not len(places := effects["rejection"].nonzero()[0]):
+            return []
+        letters = []
+        for order, row, rejection in effects[["order", "row", "rejection"]][places].tolist():
+            reason, detail = "unmatched_label", _UNMATCHED_DETAILS.get(rejection, "")
+            if rejection == CLASS_REFUSED:
+                try:
+                    self._coder.check(columns[LABEL][row])
+                except BadMessageError as error:
+                    reason, detail = error.reason, error.detail
+            letters.append(
+                (order, DeadLetter(reason, detail, columns[POSITION][row], columns[MESSAGE][row], None))
+            )
+        return letters
+
+    def count(self, tally: Tally) -> None:
+        for name, count in zip(COUNTED, self._work.counts.tolist(), strict=True):
+            if count:
+                (tally.forgotten if name in ("window", "cap") else tally.labels)[name] += count
+
+    def store(self) -> None:
+        """Give the shards their new rows, which by now have their predictions."""
+        for shard, added, changed in self.shards:
+            shard.record_work(self.table.take_ascending(added.tolist()), changed)
+
+    def _fetch_earlier(self, shard: Shard, effects: RecordArray[Effect]) -> list[int]:
+        earlier = (effects["row"] == NOT_IN_SUB_BATCH).nonzero()[0]
+        if not len(earlier):
+            return []
+        needed = earlier[(effects["action"] | effects["rejection"] | effects["is_evaluated"])[earlier] != 0]
+        numbers = effects["number"][needed]
+        distinct = sorted(set(numbers.tolist()))
+        effects["row"][needed] = self.table.rows + np.searchsorted(distinct, numbers)
+        self.table.extend(shard.pages.take(distinct))
+        changed: list[int] = effects["number"][earlier].tolist()
+        return changed
+
+    def _replace_provisional(self, shard: Shard, effects: RecordArray[Effect]) -> None:
+        numbers = effects["number"][(effects["label"] >= PROVISIONAL) & (effects["action"] != 0)]
+        codes = shard.records.get(numbers)["label"].tolist()
+        shard.records.set_labels(numbers, np.array(list(map(self._coder.lasting_code, codes)), np.int64))

@@ -1,0 +1,83 @@
+"""The codes of arriving labels, including those that would be new classes."""
+
+import sys
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+
+from streamnb.config import class_key
+from streamnb.engine.classes import ClassIndex
+from streamnb.engine.join.codes import MAX_PROVISIONAL, PROVISIONAL, UNKNOWN, LabelCodes
+from streamnb.engine.join.record import NO_LABEL, WITHDRAWAL
+from streamnb.model.steps import Integers
+
+
+class LabelCoder:
+    """Gives labels their codes, and turns codes into the model's class indexes.
+
+    A label becomes a class only when it is applied, which only the kernel knows. Until then it has a
+    provisional code. `end` is where the sub-batch must end so that no check depends on what the kernel does.
+    """
+
+    def __init__(self, classes: ClassIndex, codes: LabelCodes) -> None:
+        self._classes = classes
+        self._codes = codes
+        self._usable: dict[Any, int] = {UNSET: NO_LABEL, None: WITHDRAWAL}
+        self._indexes: dict[int, int] = {}
+        self._provisional: list[str] = []
+        self._provisional_by_key: dict[str, int] = {}
+        self.end = sys.maxsize
+
+    @property
+    def has_provisional(self) -> bool:
+        return bool(self._provisional)
+
+    def quick_codes(self, labels: Sequence[Any]) -> Integers:
+        """The codes of labels that are spelt exactly as a class is, and UNKNOWN for the others."""
+        if len(self._usable) - 2 != len(self._classes.usable):
+            self._usable |= {name: self._codes.code(name) for name in self._classes.usable}
+        return np.fromiter(map(self._usable.get, labels, repeat(UNKNOWN)), np.int64, len(labels))
+
+    def begin_sub_batch(self) -> None:
+        self._provisional, self._provisional_by_key, self.end = [], {}, sys.maxsize
+
+    def check(self, label: str) -> None:
+        """Raise `BadMessageError` for a label that cannot be a class."""
+        self._classes.check(label)
+
+    def code(self, label: str, position: int = sys.maxsize) -> int:
+        """The code of a label that may be applied at this position of the sub-batch."""
+        if label in self._usable:
+            return self._usable[label]
+        key = class_key(label)
+        if self._classes.has_key(key):
+            return self._codes.code(self._classes.names[self._classes.index(label)])
+        count = len(self._provisional)
+        place = self._provisional_by_key.setdefault(key, count)
+        if place == count:
+            self._provisional.append(label)
+        is_too_many = place >= min(self._classes.room, MAX_PROVISIONAL)
+        if is_too_many or self._provisional[place] != label:  # the first spelling applied names the class
+            self.end = min(self.end, max(position, 1))
+        if position == 0:
+            self._provisional[place] = label
+        # Records may have a class that a rollback took from the model, and a repeated label must equal it.
+        return self._codes.code(label) if self._codes.has_key(key) else PROVISIONAL + place
+
+    def lasting_code(self, code: int) -> int:
+        """The code that takes the place of a provisional one."""
+        return code if code < PROVISIONAL else self._codes.code(self._provisional[code - PROVISIONAL])
+
+    def class_indexes(self, codes: list[int]) -> list[int]:
+        """The class index of each code. New classes are added in the order given."""
+        indexes = self._indexes.copy() if self._provisional else self._indexes
+        for code in dict.fromkeys(codes):
+            if code not in indexes:
+                name = (
+                    self._codes.names[code] if code < PROVISIONAL else self._provisional[code - PROVISIONAL]
+                )
+                indexes[code] = self._classes.index(name)
+        return list(map(indexes.__getitem__, codes))

@@ -1,0 +1,90 @@
+"""The join record: what the join knows of an event or a label, apart from its content."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from streamnb.model.records import KernelRecord, RecordArray
+from streamnb.model.steps import Integers
+
+# A record's states. The numbers are stored.
+OPEN = 0  # an event with no label
+LABELLED = 1  # on arrival: a label with its event's fields
+ASSUMED = 2
+CLOSED = 3  # an event with no label, past the time to assume one
+WAITING = 4  # a label whose event has not come; on arrival, any label without fields
+CANCELLED = 5  # a waiting label that was matched, replaced or rejected
+
+# What a record has in place of a label's code.
+NO_LABEL = -1
+WITHDRAWAL = -2
+REFUSED = -3  # a waiting label whose class the model can no longer take
+
+# Of the code that turns an example into counts. A withdrawal must subtract what that version added.
+COUNTING_VERSION = 1
+
+LEAST_ROW_BYTES = 32  # stands for an event's prediction, or a waiting label's position
+
+
+class JoinRecord(KernelRecord):
+    """A remembered event or a waiting label, or either as it arrives. The layout is the stored format."""
+
+    check: Annotated[int, "<u8"]  # with `tag`, 94 bits of the id's hash; 0 without an id
+    time: Annotated[float, "<f8"]  # when its window began, or minus infinity for the shard's first time
+    sent_at: Annotated[float, "<f8"]  # the Kafka timestamp of its latest label, or minus infinity
+    tag: Annotated[int, "<u4"]
+    epoch: Annotated[int, "<u4"]  # of the model that learned it or, until then, that scored it
+    size_bytes: Annotated[int, "<u4"]  # of its row of the table, roughly
+    offset: Annotated[int, "<u4"]  # the low bits of its latest label's offset
+    label: Annotated[int, "<i2"]  # the code of the class learned
+    source: Annotated[int, "<u2"]  # its latest label's partition, as `source_number` gives it
+    state: Annotated[int, "u1"]
+    evaluated: Annotated[int, "u1"]  # a label has come, so later ones do not count towards quality
+    version: Annotated[int, "u1"]  # the COUNTING_VERSION that learned it
+    reader: Annotated[int, "u1"]  # tells apart the replicas that gave records their times
+
+
+class ShardCursors(KernelRecord):
+    """How far a shard has come. Its records are numbered in the order of arrival, and leave in that order."""
+
+    floor: int  # records below this have been forgotten
+    assumed_to: int  # records below this are past the time to assume a label
+    evict_to: int  # the cap wants the records below this gone
+    end: int  # the next record's number
+    time: float  # the stream time that the window is measured against
+    first_time: float
+    waiting: int
+    cancelled: int
+    first_chunk: int
+
+
+class ShardArrays(NamedTuple):
+    """A shard as kernels take it."""
+
+    cursors: RecordArray[ShardCursors]
+    records: RecordArray[JoinRecord]  # in chunks, in any order
+    chunks: Integers  # where each chunk begins in `records`, from `first_chunk` on
+    entries: NDArray[np.uint64]  # of the index
+
+
+def source_number(partition: int | None, is_labels: bool) -> int:
+    """A number for a partition of the input or of the labels, and 0 for a file."""
+    return 0 if partition is None else 1 + 2 * partition + is_labels
+
+
+def new_records(ids: Sequence[str | None], shards: int) -> tuple[RecordArray[JoinRecord], Integers]:
+    """A blank record for each id, and the shard that the id belongs to."""
+    has_all = all(ids)
+    texts: Any = ids if has_all else [each or "" for each in ids]
+    words = np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, texts))), _DIGEST)
+    records: RecordArray[JoinRecord] = JoinRecord.zeros(len(ids))
+    records["check"], records["tag"] = words["check"] | 1, words["tag"] | 1
+    if not has_all:
+        records["check"][~np.fromiter(map(bool, ids), bool, len(ids))] = 0
+    return records, (words["shard"] % shards).astype(np.int64)
+
+
+_DIGEST = np.dtype([("check", "<u8"), ("tag", "<u4"), ("shard", "<u4")])

@@ -1,0 +1,52 @@
+"""Model updates: what a replica has learned and unlearned, in the form in which the journal stores it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct, field
+
+from streamnb.engine.classes import ClassIndex
+from streamnb.engine.packing import is_format_1, unpack
+from streamnb.engine.table import RowTable
+from streamnb.errors import StateError
+from streamnb.model.steps import SCORE, Integers, Steps
+
+_WHAT = "a journal entry"
+_Format1 = list[tuple[bytes, int, str, int]]  # a message, an action, a class and an epoch
+
+
+class ModelUpdates(Struct):
+    """Steps that change the model, with a row of the table for each. Attributes are stored by name."""
+
+    table: RowTable = field(default_factory=RowTable)
+    actions: list[int] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    epochs: list[int] = field(default_factory=list)
+    versions: list[int] = field(default_factory=list)  # of the counting code
+
+    def add(self, table: RowTable, steps: Steps, versions: Integers, classes: ClassIndex) -> None:
+        places = (steps.actions != SCORE).nonzero()[0]
+        if len(places):
+            self.table.extend(table.examples().take(steps.rows[places].tolist()))
+            self.actions += (steps.actions[places] & ~SCORE).tolist()
+            self.labels += map(classes.names.__getitem__, steps.labels[places].tolist())
+            self.epochs += steps.epochs[places].tolist()
+            self.versions += versions[places].tolist()
+
+    def steps(self, classes: ClassIndex) -> Steps:
+        columns = (range(self.table.rows), self.actions, list(map(classes.index, self.labels)), self.epochs)
+        return Steps(*(np.array(column, np.int64) for column in columns))
+
+
+def read_updates(data: bytes, decode_messages: Callable[[Sequence[Any]], RowTable]) -> ModelUpdates:
+    """Decode a journal entry. In format 1, it has the messages as they came."""
+    if not is_format_1(data):
+        return unpack(ModelUpdates, data, _WHAT)
+    try:
+        updates = msgspec.msgpack.decode(data, type=_Format1)
+    except msgspec.DecodeError as error:
+        raise StateError(f"{_WHAT} cannot be read: {error}") from None
+    messages, actions, labels, epochs = ([update[place] for update in updates] for place in range(4))
+    return ModelUpdates(decode_messages(messages), actions, labels, epochs, [1] * len(updates))  # type: ignore[arg-type]

@@ -1,0 +1,236 @@
+"""Loading shards: from the cache as far as that goes, and then from `pending`."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamnb.config import Config
+from streamnb.engine.join.formats import ShardProgress
+from streamnb.engine.join.shard import Shard
+from streamnb.engine.join.store import JoinStore
+from streamnb.errors import CacheError, StateError
+from streamnb.state.cache import Cache
+from streamnb.state.segments import SegmentStorage, ShardHead
+from streamnb.transport.kafka.clients.protocol import Client, OffsetRange, Partition
+from streamnb.transport.kafka.outage import ReadCallbacks
+from streamnb.transport.kafka.runtime import Runtime
+from streamnb.transport.kafka.state.formats import (
+    TRANSFER_KEY,
+    ChangelogChunk,
+    EntryAssembler,
+    InboxPosition,
+    ShardCheckpoint,
+    decode,
+)
+from streamnb.transport.kafka.state.pending import EntryRun, ShardChangelog
+from streamnb.transport.kafka.state.reading import Record, read_range
+
+log = logging.getLogger(__name__)
+
+CACHE_HEAD_SECONDS = 5.0  # after a crash, this much of `pending` is read again
+_LEAST_LOAD_BYTES = 2**26
+
+
+class _CacheHead(Struct):
+    """A shard as the cache has it: with all the changelog's entries below `end_offset`."""
+
+    lineage: str
+    end_offset: int
+    runs: list[EntryRun]
+    shard: ShardHead
+
+
+class LoadedShard(NamedTuple):
+    """A shard, with its place in `pending`."""
+
+    shard: Shard
+    changelog: ShardChangelog
+    lineage: str
+    inbox: InboxPosition  # as it was at the load
+
+    def save_head(self, cache: Cache) -> None:
+        """Save the shard's head. All that the shard holds must be committed."""
+        storage, changelog = self.shard.storage, self.changelog
+        assert isinstance(storage, SegmentStorage)
+        head = _CacheHead(self.lineage, changelog.end_offset, list(changelog.runs), storage.head(self.shard))
+        cache.write_head(self.shard.number, msgspec.msgpack.encode(head))
+        storage.delete_forgotten()
+
+    @property
+    def needs_head(self) -> bool:
+        return isinstance(self.shard.storage, SegmentStorage) and self.shard.storage.needs_head
+
+
+class ShardLoader(NamedTuple):
+    """What a load needs. It changes nothing in the store, and so may run in the background."""
+
+    runtime: Runtime
+    client: Client
+    topic: str
+    config: Config
+    store: JoinStore
+    cache: Cache | None
+    evicted: Callable[[int], None]  # told of records that there was no room for
+
+    def load(
+        self, checkpoints: Mapping[int, ShardCheckpoint | None], callbacks: ReadCallbacks
+    ) -> list[LoadedShard]:
+        """Load these shards. One without a checkpoint gets all that `pending` still holds of it."""
+        partitions = [Partition(self.topic, number) for number in checkpoints]
+        earliest, latest = (self.client.admin.offsets(partitions, query) for query in ("earliest", "latest"))
+        loads = {}
+        for each in partitions:
+            loads[each] = _Load(
+                self, each, checkpoints[each.number], OffsetRange(earliest[each], latest[each])
+            )
+            callbacks.advanced()
+        starts = {partition: load.loaded.changelog.end_offset for partition, load in loads.items()}
+        ends = {partition: load.end_offset for partition, load in loads.items()}
+        for record in read_range(self.client, starts, ends, callbacks):
+            if loads[record.partition].add(record):
+                self._make_room(list(loads.values()))
+        return [load.finish() for load in loads.values()]
+
+    def _make_room(self, loads: list["_Load"]) -> None:
+        """Drop the oldest records if the disk is full, or if memory must hold what was on a disk."""
+        used_bytes = sum(load.loaded.shard.size_bytes for load in loads)
+        limit_bytes = math.inf
+        if self.cache is not None:
+            limit_bytes = self.cache.room_bytes(used_bytes)
+        elif any(load.was_on_disk for load in loads):
+            limit_bytes = 2 * self.config.limits.remembered_bytes
+        if (excess_bytes := used_bytes - max(limit_bytes, _LEAST_LOAD_BYTES)) > 0:
+            max(loads, key=lambda load: load.loaded.shard.size_bytes).drop_oldest(excess_bytes)
+
+
+class _Load:
+    """One shard while it is being loaded."""
+
+    def __init__(
+        self, loader: ShardLoader, partition: Partition, checkpoint: ShardCheckpoint | None, held: OffsetRange
+    ) -> None:
+        self._loader = loader
+        self._checkpoint = checkpoint
+        self._assembler = EntryAssembler()
+        self._first_offset = self._dropped = 0
+        self._saved_at = loader.runtime.monotonic()
+        self._progress, self._inbox = ShardProgress(), InboxPosition(held.first, held.first)
+        self._earliest = held.first
+        self.was_on_disk = checkpoint is None or checkpoint.is_on_disk
+        self.end_offset = held.last if checkpoint is None else checkpoint.end_offset
+        if checkpoint is not None:
+            _check_held(partition, checkpoint, held)
+        try:
+            head = self._cached_head(partition)
+            self.loaded, self._uses_head = self._begin(partition, head), head is not None
+        except CacheError:  # it has been reported and deleted
+            self.loaded, self._uses_head = self._begin(partition, None), False
+
+    def add(self, record: Record) -> bool:
+        """Take in a record of the partition, and say whether the shard has got new pages."""
+        if record.key == TRANSFER_KEY or record.offset >= self.end_offset:
+            return False
+        chunk = decode(ChangelogChunk, record.value, record.where)
+        if not chunk.shards:  # format 1, which the upgrade has copied
+            return False
+        self._first_offset = self._first_offset if chunk.index else record.offset
+        if (data := self._assembler.add(chunk, record.where)) is None:
+            return False
+        shard, paged_to = self.loaded.shard, self.loaded.shard.pages.tail_first
+        try:
+            self._progress, self._inbox = shard.load_entry(data), chunk.inbox or self._inbox
+        except StateError as error:
+            raise self._blame(error, record.where) from None
+        written = OffsetRange(self._first_offset, record.offset)
+        self.loaded.changelog.add(written, record.timestamp_ms / 1000, chunk.last)
+        if self.loaded.needs_head or self._loader.runtime.monotonic() - self._saved_at > CACHE_HEAD_SECONDS:
+            self._save_head()
+        return shard.pages.tail_first > paged_to
+
+    def drop_oldest(self, size_bytes: float) -> None:
+        shard = self.loaded.shard
+        for freed_bytes in shard.evict_pages():
+            if (size_bytes := size_bytes - freed_bytes) <= 0:
+                break
+        self._dropped += max(shard.evict_to - shard.records.floor, 0)
+        shard.skip_to(shard.evict_to)
+
+    def finish(self) -> LoadedShard:
+        shard, checkpoint = self.loaded.shard, self._checkpoint
+        progress, inbox = (
+            (checkpoint.progress, checkpoint.inbox) if checkpoint else (self._progress, self._inbox)
+        )
+        floor = min(max(progress.floor, shard.records.floor), progress.end)
+        evict_to = max(progress.evict_to, shard.evict_to)
+        try:
+            shard.finish_loading(replace(progress, floor=floor, evict_to=evict_to), has_changelog=True)
+        except StateError as error:
+            raise self._blame(error, str(self.loaded.changelog.partition)) from None
+        self.loaded.changelog.end_offset = self.end_offset
+        self._save_head()
+        if self._dropped:
+            self._loader.evicted(self._dropped)
+        return self.loaded._replace(
+            inbox=replace(inbox, resume_offset=max(inbox.resume_offset, self._earliest))
+        )
+
+    def _cached_head(self, partition: Partition) -> _CacheHead | None:
+        cache, checkpoint = self._loader.cache, self._checkpoint
+        if cache is None or checkpoint is None or (data := cache.read_head(partition.number)) is None:
+            return None
+        try:
+            head = msgspec.msgpack.decode(data, type=_CacheHead)
+        except msgspec.DecodeError as error:
+            raise cache.damaged(partition.number, f"its head is not valid: {error}") from None
+        is_on_the_way = checkpoint.pending_offset <= head.end_offset <= checkpoint.end_offset
+        if head.lineage == checkpoint.lineage and is_on_the_way:
+            return head
+        log.info("the cache of shard %d is out of date, and is read from Kafka again", partition.number)
+        return None
+
+    def _begin(self, partition: Partition, head: _CacheHead | None) -> LoadedShard:
+        loader, checkpoint = self._loader, self._checkpoint
+        if loader.cache is None:
+            shard = loader.store.new_shard(partition.number)
+        else:
+            if head is None:
+                loader.cache.delete(partition.number)
+            storage = loader.cache.storage(partition.number, loader.store.shard_count)
+            shard = loader.store.new_shard(partition.number, storage)
+            storage.load(shard, None if head is None else head.shard)
+        offset, lineage = self._earliest, loader.runtime.new_id()[:16]
+        if checkpoint is not None:
+            shard.skip_to(checkpoint.progress.restore_from)
+            offset, lineage = checkpoint.pending_offset, checkpoint.lineage
+        offset, runs = (offset, []) if head is None else (head.end_offset, head.runs)
+        changelog = ShardChangelog(partition, loader.config.labels.window_seconds, offset, runs)
+        return LoadedShard(shard, changelog, lineage, InboxPosition())
+
+    def _save_head(self) -> None:
+        if self._loader.cache is not None:
+            self.loaded.save_head(self._loader.cache)
+        self._saved_at = self._loader.runtime.monotonic()
+
+    def _blame(self, error: StateError, where: str) -> Exception:
+        """The error for entries that do not fit together: the cache's fault, if the load began from it."""
+        if self._uses_head:
+            return self.loaded.shard.storage.damaged(str(error))
+        return type(error)(f"{where}: {error}")
+
+
+def _check_held(partition: Partition, checkpoint: ShardCheckpoint, held: OffsetRange) -> None:
+    if not held.first <= checkpoint.trim_offset <= checkpoint.end_offset <= held.last:
+        raise deleted_error(partition, checkpoint.trim_offset, held)
+
+
+def deleted_error(partition: Partition, start: int, held: OffsetRange) -> StateError:
+    return StateError(
+        f"{partition} holds offsets {held.first} to {held.last}, and the remembered events begin at {start}: "
+        "some were deleted. To go on without them, reset the offsets to where they are "
+        "(kafka-consumer-groups.sh --reset-offsets --to-current)"
+    )
