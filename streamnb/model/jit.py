@@ -73,8 +73,17 @@ class _Cache(caching.FunctionCache):
 
     _impl_class = _CacheFiles
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return cast(Any, super()).load_overload(sig, target_context)
+        except Exception:
+            # numba unpickles its index before it checks the stamp, and an old one may name a moved class.
+            with contextlib.suppress(OSError):
+                cast(Any, self).flush()
+            return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs the next start its time, no more
+        with contextlib.suppress(Exception):  # a full disk costs the next start its time, no more
             cast(Any, super()).save_overload(sig, data)
 
 

@@ -24,7 +24,7 @@ print(probe(), sum(probe.stats.cache_hits.values()))
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def copy(tmp_path_factory):
     """The package, with one more kernel beside it."""
     folder = tmp_path_factory.mktemp("copy")
@@ -53,3 +53,17 @@ def test_an_edit_to_any_module_of_the_model_reaches_a_cached_kernel(copy):
         path = copy / "streamnb" / "model" / module
         path.write_text(path.read_text().replace(old, new))
         assert wanted not in first and wanted in run_probe(copy)[0], module
+
+
+def test_a_cache_that_names_a_class_which_has_been_renamed_is_replaced(copy):
+    probe = (
+        "from streamnb.model.jit import kernel\n"
+        "from streamnb.model.argument import argument\n"
+        "probe = kernel(lambda given: given.value)\n"
+        "print(probe(argument), sum(probe.stats.cache_hits.values()))\n"
+    )
+    (copy / "probe.py").write_text(probe)
+    for name in ("Before", "After"):
+        source = f"import collections\n{name} = collections.namedtuple('{name}', 'value')\n"
+        (copy / "streamnb" / "model" / "argument.py").write_text(f"{source}argument = {name}(7)\n")
+        assert [run_probe(copy), run_probe(copy)] == [("7", False), ("7", True)]
