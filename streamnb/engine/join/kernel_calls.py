@@ -29,7 +29,7 @@ from streamnb.model.steps import Integers
 
 _UNMATCHED_DETAILS = {
     EXPIRED: "no event with this id came within labels.window_seconds",
-    EVICTED: "no event with this id came before limits.remembered_bytes pushed the label out",
+    EVICTED: "no event with this id came before the cap on remembered events pushed the label out",
     INPUT_ENDED: "no event with this id came before the input ended",
 }
 

@@ -30,8 +30,8 @@ _RESERVED = {
     "isolation_level": "aborted records would be scored and learned",
     "acks request_required_acks enable_idempotence retries message_send_max_retries "
     "delivery_report_only_error": "records could be lost or doubled",
-    "partition_assignment_strategy group_protocol group_remote_assignor partitioner": "events and their "
-    "labels could part ways",
+    "partition_assignment_strategy group_protocol group_remote_assignor partitioner": "every replica must "
+    "assign and choose partitions in the same way",
     "allow_auto_create_topics": "a misspelt topic would be created, with the wrong settings",
     "enable_partition_eof": "it tells when a partition is caught up",
     "key_serializer value_serializer key_deserializer value_deserializer": "records pass as bytes",

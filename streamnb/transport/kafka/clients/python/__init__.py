@@ -37,7 +37,7 @@ class PythonClient:
             group_instance_id=instance,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=session_ms // tuning.HEARTBEATS_PER_SESSION,
-            # No other assignor gives the same partition number of two topics to one member.
+            # As on the other client, and in the first release: a group's members must share one.
             partition_assignment_strategy=[RangePartitionAssignor],
         )
         return PythonMember(consumer, topics, self._settings.connect_seconds)
