@@ -17,10 +17,12 @@ RUN /opt/streamnb/bin/pip install --no-deps . && /opt/streamnb/bin/pip check
 FROM ${BASE_IMAGE}
 RUN echo "streamnb:x:10001:10001::/tmp:/usr/sbin/nologin" >> /etc/passwd \
     && echo "streamnb:x:10001:" >> /etc/group
+# For --cache. A new Docker volume takes its owner from the folder that it is mounted on.
+RUN install -d -o 10001 -g 10001 -m 700 /var/cache/streamnb
 COPY --from=build /opt/streamnb /opt/streamnb
 
-# Only /tmp is written to. It is a volume so that `--read-only` needs no other flag, and so that a
-# restarted container finds its kernels compiled.
+# By default only /tmp is written to. It is a volume so that `--read-only` needs no other flag, and so
+# that a restarted container finds its kernels compiled.
 ENV PATH=/opt/streamnb/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/numba \
     STREAMNB_HTTP=0.0.0.0:9464

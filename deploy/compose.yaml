@@ -8,7 +8,6 @@ x-streamnb: &streamnb
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
-  volumes: ["../examples:/examples:ro"]
   depends_on:
     topics: { condition: service_completed_successfully }
 
@@ -56,6 +55,7 @@ services:
   streamnb:
     <<: *streamnb
     command: [run]
+    volumes: ["../examples:/examples:ro", "cache:/var/cache/streamnb"]
     environment:
       STREAMNB_CONFIG: /examples/spam.toml
       STREAMNB_INPUT: kafka://kafka:19092/events
@@ -64,6 +64,8 @@ services:
       STREAMNB_DEAD_LETTER: kafka://kafka:19092/dead-letters
       STREAMNB_GROUP: spam
       STREAMNB_INSTANCE: compose
+      STREAMNB_CACHE: /var/cache/streamnb
+      STREAMNB_LIMITS_REMEMBERED_DISK_BYTES: "1073741824" # 1 GiB, since a volume has no size of its own
       STREAMNB_LABELS_WINDOW_SECONDS: 600 # the feeder's labels are seconds late, not hours
     ports: ["127.0.0.1:9464:9464"]
     stop_grace_period: 1m
@@ -71,6 +73,7 @@ services:
   feeder:
     <<: *streamnb
     entrypoint: [python3, /examples/feeder.py, "kafka:19092"]
+    volumes: ["../examples:/examples:ro"]
     init: true # or Python, as process 1, would ignore SIGTERM
     healthcheck: { disable: true }
 
@@ -95,5 +98,6 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/streamnb.json
 
 volumes:
+  cache:
   kafka:
   prometheus:

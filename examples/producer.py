@@ -16,7 +16,7 @@ parser.add_argument("topic")
 args = parser.parse_args()
 
 with KafkaProducer(bootstrap_servers=args.servers.split(",")) as producer:
-    # Keyed by id, a label lands in the same partition as its event, and so at the same replica.
+    # Any key will do. The id keeps a label and its corrections in order, whatever their timestamps.
     deliveries = [
         producer.send(args.topic, key=str(json.loads(line)["id"]).encode(), value=line.strip())
         for line in sys.stdin.buffer

@@ -76,4 +76,4 @@ def backlog(by: str = "") -> str:
 
 
 def fullest(size: Metric, limit: Metric) -> str:
-    return f"max({series(size)} / ignoring (sensor) group_left () {series(limit)})"
+    return f"max({series(size)} / ignoring (sensor) group_left () ({series(limit)} > 0))"

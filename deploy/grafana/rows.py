@@ -26,6 +26,7 @@ from deploy.grafana.promql import (
 from streamnb.monitor.catalog import Metric
 
 NAMED = 'prediction!=""'  # a null prediction has no class
+CAN_STAND = 'warning!="cross_partition"'  # which is always 0
 PER_SECOND = "suffix:/s"
 SHARE = "percentunit"
 
@@ -74,12 +75,30 @@ def flow() -> Iterator[Panel]:
     )
     yield chart(
         "Interruptions",
-        "In the smoothing period. Each pauses a replica for a restore.",
+        "In the smoothing period. An abort costs a restore, and a rebalance a load of the shards that move.",
         "none",
         {
             "aborted batches": count(Metric.ABORTS, over=SMOOTHED),
             "rebalances": count(Metric.REBALANCES, over=SMOOTHED),
         },
+    )
+    yield chart(
+        "Shards loading",
+        "Scoring goes on, and their labels wait.",
+        "none",
+        {"{{instance}}": series(Metric.SHARDS_LOADING)},
+    ).decimals(0)
+    yield chart(
+        "Stream time held",
+        "For a replica that is behind, or an open transaction. Expiry and assumed labels are this late.",
+        "s",
+        {"{{instance}}": series(Metric.TIME_HELD)},
+    )
+    yield chart(
+        "Wrong times",
+        "Records whose time is missing or far from their neighbours'. Stream time did not follow them.",
+        PER_SECOND,
+        {"{{kind}}": rate(Metric.TIME_OUTLIERS, "kind")},
     )
 
 
@@ -151,7 +170,7 @@ def quality() -> Iterator[Panel]:
         "Warnings",
         "Replicas on which each stands. Their logs say what to do.",
         "none",
-        {"{{warning}}": aggregate("sum", series(Metric.WARNING), "warning")},
+        {"{{warning}}": aggregate("sum", series(Metric.WARNING, where=CAN_STAND), "warning")},
     ).decimals(0)
 
 
@@ -226,6 +245,7 @@ def state() -> Iterator[Panel]:
             "classes": fullest(Metric.CLASSES, Metric.CLASSES_LIMIT),
             "model_bytes": fullest(Metric.MODEL_BYTES, Metric.MODEL_LIMIT),
             "remembered_bytes": fullest(Metric.REMEMBERED_BYTES, Metric.REMEMBERED_LIMIT),
+            "remembered_disk_bytes": fullest(Metric.REMEMBERED_DISK, Metric.REMEMBERED_DISK_CAPACITY),
             "vocabulary": fullest(Metric.VOCABULARY, Metric.VOCABULARY_LIMIT),
         },
     )
@@ -248,6 +268,27 @@ def state() -> Iterator[Panel]:
             "events": rate(Metric.FORGOTTEN, where='cause="cap"'),
         },
     )
+    yield chart(
+        "Remembered events",
+        "Those that a label can still join.",
+        "short",
+        {"{{instance}}": series(Metric.REMEMBERED_EVENTS)},
+    )
+    yield chart(
+        "Remembered events on disk",
+        "At the capacity, the window shrinks. Both are 0 on a replica that keeps them in memory.",
+        "bytes",
+        {
+            "{{instance}}": series(Metric.REMEMBERED_DISK),
+            "capacity of {{instance}}": series(Metric.REMEMBERED_DISK_CAPACITY),
+        },
+    )
+    yield chart(
+        "Cache failures",
+        "Since the replica started. Its log has the causes.",
+        "none",
+        {"{{instance}}": series(Metric.CACHE_FAILURES)},
+    ).decimals(0)
     yield chart(
         "Examples in the model",
         "Each replica learns every label, so the lines should coincide.",

@@ -1,4 +1,4 @@
-# A StatefulSet for its lasting pod names alone: all state is in Kafka, so there is no disk to claim.
+# All state is in Kafka. A pod keeps its name and its cache only so that it restarts quickly.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -7,6 +7,14 @@ spec:
   replicas: 2 # of use up to the number of the input's partitions
   serviceName: streamnb
   podManagementPolicy: Parallel
+  # A cache holds users' text, and only a running pod expires it.
+  persistentVolumeClaimRetentionPolicy: { whenDeleted: Delete, whenScaled: Delete }
+  volumeClaimTemplates:
+    - metadata: { name: cache }
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: { storage: 24Gi } # limits.remembered_disk_bytes, and room to spare: raise them together
   template:
     metadata:
       annotations:
@@ -21,7 +29,8 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
-        fsGroup: 10001
+        fsGroup: 10001 # so that the user may write to the cache's volume
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -38,6 +47,8 @@ spec:
           env:
             - name: STREAMNB_CONFIG
               value: /etc/streamnb/config/streamnb.toml
+            - name: STREAMNB_CACHE
+              value: /var/cache/streamnb
             - name: STREAMNB_INSTANCE
               valueFrom:
                 fieldRef: { fieldPath: metadata.name }
@@ -70,6 +81,7 @@ spec:
             - { name: config, mountPath: /etc/streamnb/config, readOnly: true }
             - { name: secrets, mountPath: /etc/streamnb/secrets, readOnly: true }
             - { name: compiled-kernels, mountPath: /tmp }
+            - { name: cache, mountPath: /var/cache/streamnb }
       volumes:
         - name: config
           configMap: { name: streamnb-config }

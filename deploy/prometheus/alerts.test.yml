@@ -239,6 +239,87 @@ tests:
               summary: 300 labels of expiring found no event in half an hour.
               runbook: docs/runbook.md#streamnblabelsunmatched
 
+  - name: stream time held
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_stream_time_held_seconds{job="spam", instance="a"}', values: 0+60x30 }
+      - { series: 'streamnb_stream_time_held_seconds{job="spam", instance="b"}', values: 0x30 }
+      - { series: 'streamnb_stream_time_held_seconds{job="idle-peer", instance="a"}', values: 60x30 }
+      - { series: 'streamnb_stream_time_held_seconds{job="caught-up", instance="a"}', values: 0x15 9000x10 0x5 }
+    alert_rule_test:
+      - { alertname: StreamnbStreamTimeHeld, eval_time: 20m, exp_alerts: [] }
+      - alertname: StreamnbStreamTimeHeld
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: spam, severity: warning }
+            exp_annotations:
+              summary: The label window of spam is held 30m 0s back.
+              runbook: docs/runbook.md#streamnbstreamtimeheld
+
+  - name: wrong times
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_records_total{job="spam"}', values: 0+1000x30 }
+      - { series: 'streamnb_timestamp_outliers_total{job="spam", kind="future"}', values: 0+50x30 }
+      - { series: 'streamnb_timestamp_outliers_total{job="spam", kind="past"}', values: 0+5x30 }
+      - { series: 'streamnb_records_total{job="trickle"}', values: 0+1x30 }
+      - { series: 'streamnb_timestamp_outliers_total{job="trickle", kind="missing"}', values: 0+0.5x30 }
+    alert_rule_test:
+      - { alertname: StreamnbWrongTimes, eval_time: 10m, exp_alerts: [] }
+      - alertname: StreamnbWrongTimes
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: spam, kind: future, severity: info }
+            exp_annotations:
+              summary: 5% of the records of spam have a wrong time (future).
+              runbook: docs/runbook.md#streamnbwrongtimes
+
+  - name: cache failing
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_cache_failures_total{job="spam", instance="again"}', values: 0x9 1x9 2x9 3x20 }
+      - { series: 'streamnb_cache_failures_total{job="spam", instance="unused"}', values: _x20 1x30 }
+      - { series: 'streamnb_remembered_disk_capacity_bytes{job="spam", instance="unused"}', values: 0x50 }
+      - { series: 'streamnb_remembered_bytes{job="spam", instance="unused"}', values: 100x50 }
+      - { series: 'streamnb_cache_failures_total{job="spam", instance="mended"}', values: 0x9 1x40 }
+      - { series: 'streamnb_remembered_disk_capacity_bytes{job="spam", instance="mended"}', values: 9000x50 }
+      - { series: 'streamnb_remembered_bytes{job="spam", instance="mended"}', values: 100x50 }
+      - { series: 'streamnb_cache_failures_total{job="spam", instance="standing-by"}', values: 1x50 }
+      - { series: 'streamnb_remembered_disk_capacity_bytes{job="spam", instance="standing-by"}', values: 0x50 }
+      - { series: 'streamnb_remembered_bytes{job="spam", instance="standing-by"}', values: 0x50 }
+      - { series: 'streamnb_cache_failures_total{job="has-none", instance="a"}', values: 0x50 }
+      - { series: 'streamnb_remembered_disk_capacity_bytes{job="has-none", instance="a"}', values: 0x50 }
+      - { series: 'streamnb_remembered_bytes{job="has-none", instance="a"}', values: 100x50 }
+    alert_rule_test:
+      - { alertname: StreamnbCacheFailing, eval_time: 22m, exp_alerts: [] }
+      - alertname: StreamnbCacheFailing
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { job: spam, instance: again, severity: warning }
+            exp_annotations:
+              summary: again of spam cannot rely on its cache.
+              runbook: docs/runbook.md#streamnbcachefailing
+          - exp_labels: { job: spam, instance: unused, severity: warning }
+            exp_annotations:
+              summary: unused of spam cannot rely on its cache.
+              runbook: docs/runbook.md#streamnbcachefailing
+
+  - name: shards loading
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_shards_loading{job="spam", instance="a"}', values: 2x19 0x20 }
+      - { series: 'streamnb_shards_loading{job="spam", instance="b"}', values: 0x19 2x20 }
+      - { series: 'streamnb_shards_loading{job="loaded", instance="a"}', values: 2x25 0x14 }
+    alert_rule_test:
+      - { alertname: StreamnbShardsLoading, eval_time: 25m, exp_alerts: [] }
+      - alertname: StreamnbShardsLoading
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { job: spam, severity: warning }
+            exp_annotations:
+              summary: Labels of spam have waited half an hour for shards to load.
+              runbook: docs/runbook.md#streamnbshardsloading
+
   - name: join window shrinking
     interval: 1m
     input_series:
@@ -267,6 +348,10 @@ tests:
       - { series: 'streamnb_model_limit_bytes{job="spam"}', values: 1000x20 }
       - { series: 'streamnb_remembered_bytes{job="spam"}', values: 930x20 }
       - { series: 'streamnb_remembered_limit_bytes{job="spam"}', values: 1000x20 }
+      - { series: 'streamnb_remembered_disk_bytes{job="spam"}', values: 950x20 }
+      - { series: 'streamnb_remembered_disk_capacity_bytes{job="spam"}', values: 1000x20 }
+      - { series: 'streamnb_remembered_disk_bytes{job="roomy"}', values: 0x20 }
+      - { series: 'streamnb_remembered_disk_capacity_bytes{job="roomy"}', values: 0x20 }
       - { series: 'streamnb_vocabulary_tokens{job="spam", sensor="a"}', values: 940x20 }
       - { series: 'streamnb_vocabulary_tokens{job="spam", sensor="b"}', values: 10x20 }
       - { series: 'streamnb_vocabulary_limit_tokens{job="spam"}', values: 1000x20 }
@@ -289,6 +374,10 @@ tests:
           - exp_labels: { job: spam, limit: remembered_bytes, severity: info }
             exp_annotations:
               summary: spam has used 93% of limits.remembered_bytes.
+              runbook: docs/runbook.md#streamnbstatenearlimit
+          - exp_labels: { job: spam, limit: remembered_disk_bytes, severity: info }
+            exp_annotations:
+              summary: spam has used 95% of limits.remembered_disk_bytes.
               runbook: docs/runbook.md#streamnbstatenearlimit
           - exp_labels: { job: spam, limit: vocabulary, severity: info }
             exp_annotations:

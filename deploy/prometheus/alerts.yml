@@ -130,6 +130,48 @@ groups:
 
   - name: streamnb-state
     rules:
+      - alert: StreamnbStreamTimeHeld
+        expr: max by (job) (streamnb_stream_time_held_seconds) > 300
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The label window of {{ $labels.job }} is held {{ $value | humanizeDuration }} back."
+          runbook: docs/runbook.md#streamnbstreamtimeheld
+
+      - alert: StreamnbWrongTimes
+        # A few do no harm, since stream time follows the majority.
+        expr: |
+          (sum by (job, kind) (increase(streamnb_timestamp_outliers_total[15m])) >= 10)
+          / on (job) group_left sum by (job) (increase(streamnb_records_total[15m]))
+          > 0.01
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.job }} have a wrong time ({{ $labels.kind }})."
+          runbook: docs/runbook.md#streamnbwrongtimes
+
+      - alert: StreamnbCacheFailing
+        # One failure mends itself. This is a series of them, or a replica that has fallen back to memory.
+        expr: |
+          increase(streamnb_cache_failures_total[1h]) > 2.5
+          or
+          streamnb_cache_failures_total > 0
+            and streamnb_remembered_disk_capacity_bytes == 0
+            and streamnb_remembered_bytes > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} of {{ $labels.job }} cannot rely on its cache."
+          runbook: docs/runbook.md#streamnbcachefailing
+
+      - alert: StreamnbShardsLoading
+        expr: sum by (job) (streamnb_shards_loading) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Labels of {{ $labels.job }} have waited half an hour for shards to load."
+          runbook: docs/runbook.md#streamnbshardsloading
+
       - alert: StreamnbJoinWindowShrinking
         expr: min by (job) (streamnb_label_window_seconds / streamnb_label_window_limit_seconds) < 0.9
         for: 15m
@@ -145,6 +187,9 @@ groups:
             or label_replace(streamnb_model_bytes / streamnb_model_limit_bytes, "limit", "model_bytes", "", "")
             or label_replace(
               streamnb_remembered_bytes / streamnb_remembered_limit_bytes, "limit", "remembered_bytes", "", "")
+            or label_replace(
+              streamnb_remembered_disk_bytes / (streamnb_remembered_disk_capacity_bytes > 0),
+              "limit", "remembered_disk_bytes", "", "")
             or label_replace(
               streamnb_vocabulary_tokens / ignoring (sensor) group_left streamnb_vocabulary_limit_tokens,
               "limit", "vocabulary", "", "")

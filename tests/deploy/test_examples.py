@@ -22,18 +22,15 @@ def test_a_config_fits_the_message_that_it_shows(name):
     assert all(f'"{key}"' in shown for field in config.fields for key in field.split("."))
 
 
-def test_the_producer_puts_a_label_in_its_events_partition(broker):
-    events, labels = broker.topic(partitions=3), broker.topic(partitions=3)
-    for topic, key in ((events, "text"), (labels, "label")):
-        lines = "".join(json.dumps({"id": number, key: "spam"}) + "\n\n" for number in range(20))
-        command = [sys.executable, EXAMPLES / "producer.py", broker.servers, topic]
-        subprocess.run(command, input=lines, text=True, check=True)
-    of_events, of_labels = (
-        {record.json["id"]: record.partition for record in broker.read(topic, 20)}
-        for topic in (events, labels)
-    )
-    assert of_events == of_labels
-    assert set(of_events.values()) == {0, 1, 2}
+def test_the_producer_puts_a_correction_in_its_labels_partition(broker):
+    topic = broker.topic(partitions=3)
+    labels = [{"id": number, "label": label} for label in ("spam", "ham") for number in range(20)]
+    lines = "".join(json.dumps(label) + "\n\n" for label in labels)
+    command = [sys.executable, EXAMPLES / "producer.py", broker.servers, topic]
+    subprocess.run(command, input=lines, text=True, check=True)
+    places = {(record.json["id"], record.partition) for record in broker.read(topic, 40)}
+    assert sorted(number for number, _ in places) == list(range(20))
+    assert {partition for _, partition in places} == {0, 1, 2}
 
 
 def test_the_consumer_shows_no_aborted_prediction(broker):

@@ -37,12 +37,13 @@ class Stack:
         self.replicas = [f"127.0.0.1:{free_port()}" for _ in range(2)]
         self.prometheus = f"127.0.0.1:{free_port()}"
 
-    def daemon(self, address):
+    def daemon(self, address, volume):
         service = read_yaml("compose.yaml")["services"]["streamnb"]
         environment = {
             name: str(value)
             .replace("kafka://kafka:19092/", self.broker.url(self.prefix))
             .replace("/examples", str(EXAMPLES))
+            .replace("/var/cache/streamnb", str(volume))
             for name, value in service["environment"].items()
         }
         environment["STREAMNB_SNAPSHOTS_EVERY_SECONDS"] = "2"
@@ -99,7 +100,7 @@ def stack(broker, tmp_path_factory):
     with ExitStack() as processes:
         processes.enter_context(stack.scraper(tmp_path_factory.mktemp("prometheus")))
         for address in stack.replicas:
-            processes.enter_context(stack.daemon(address))
+            processes.enter_context(stack.daemon(address, tmp_path_factory.mktemp("cache")))
         # Both at work, and each partition with one owner.
         stack.wait_until(
             "sum(streamnb_ready) == 2 and count(streamnb_consumer_lag_records) == 6"
@@ -115,6 +116,10 @@ def test_promtool_finds_nothing_wrong_with_the_metrics(stack):
         text = answer.read().decode()
     assert "streamnb_confusion_total{" in text
     assert run_tool("promtool", "check", "metrics", input=text) == ""
+
+
+def test_both_replicas_use_their_caches(stack):
+    assert len(stack.query("streamnb_remembered_disk_capacity_bytes > 0")) == 2
 
 
 def test_every_query_of_the_dashboard_has_data(stack):

@@ -44,6 +44,14 @@ def test_compose_sets_only_variables_that_the_daemon_reads(services, known_varia
     assert set(services["streamnb"]["environment"]) <= known_variables
 
 
+def test_composes_cache_is_a_volume_on_a_folder_of_the_images_user(services):
+    (path,) = [each["target"] for each in services["streamnb"]["volumes"] if each["type"] == "volume"]
+    assert services["streamnb"]["environment"]["STREAMNB_CACHE"] == path
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    user = re.search(r"^USER (\d+)", dockerfile, re.MULTILINE)[1]
+    assert re.search(rf"install -d -o {user} .* {path}\n", dockerfile)
+
+
 def test_compose_creates_the_topics_that_the_daemon_uses(services):
     used = re.findall(r"kafka://\S+/(\S+)", " ".join(services["streamnb"]["environment"].values()))
     created = re.search(r"for topic in (.*);", services["topics"]["command"][-1])[1].split()
@@ -73,8 +81,8 @@ def test_a_pod_has_a_lasting_name_and_only_known_variables(objects, pod, known_v
 
 def test_a_pods_config_is_valid_and_finds_its_secrets(objects, pod):
     (container,) = pod["containers"]
-    volumes = {volume["name"]: volume for volume in pod["volumes"]}
-    mounted = {PurePosixPath(each["mountPath"]): volumes[each["name"]] for each in container["volumeMounts"]}
+    paths = {each["name"]: PurePosixPath(each["mountPath"]) for each in container["volumeMounts"]}
+    mounted = {paths[volume["name"]]: volume for volume in pod["volumes"]}
     path = next(
         PurePosixPath(entry["value"]) for entry in container["env"] if entry["name"] == "STREAMNB_CONFIG"
     )
@@ -88,9 +96,23 @@ def test_a_pods_config_is_valid_and_finds_its_secrets(objects, pod):
         assert f"--from-file={secret.name}" in guide
 
 
-def test_a_pod_runs_as_the_images_user_and_may_write_only_its_kernel_cache(pod):
+def test_a_pod_runs_as_the_images_user_and_may_write_only_its_caches(pod):
     dockerfile, (container,) = (ROOT / "Dockerfile").read_text(), pod["containers"]
-    (writable,) = [each["mountPath"] for each in container["volumeMounts"] if not each.get("readOnly")]
+    kernels, cache = [each["mountPath"] for each in container["volumeMounts"] if not each.get("readOnly")]
     assert "USER {runAsUser}:{runAsGroup}\n".format(**pod["securityContext"]) in dockerfile
-    assert f"NUMBA_CACHE_DIR={writable}/" in dockerfile
+    assert f"NUMBA_CACHE_DIR={kernels}/" in dockerfile
+    assert {"name": "STREAMNB_CACHE", "value": cache} in container["env"]
+    assert pod["securityContext"]["fsGroup"] == pod["securityContext"]["runAsGroup"]
     assert container["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_a_pods_cache_is_a_claim_with_room_for_the_limit(objects, pod):
+    (claim,) = objects["StatefulSet", "streamnb"]["spec"]["volumeClaimTemplates"]
+    (container,) = pod["containers"]
+    (path,) = [
+        each["mountPath"] for each in container["volumeMounts"] if each["name"] == claim["metadata"]["name"]
+    ]
+    assert {"name": "STREAMNB_CACHE", "value": path} in container["env"]
+    limits = parse_config(tomllib.loads((DEPLOY / "kubernetes/streamnb.toml").read_text())).limits
+    size_bytes = int(claim["spec"]["resources"]["requests"]["storage"].removesuffix("Gi")) * 2**30
+    assert 1.1 < size_bytes / limits.remembered_disk_bytes < 1.5

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,7 @@ def variables(objects, pod, secured, tmp_path):
         text = text.replace("/etc/streamnb", str(tmp_path)).replace(
             'username = "streamnb"', 'username = "app"'
         )
+        text = text.replace("/var/cache/streamnb", str(tmp_path / "cache"))
         return text.replace("kafka.example.com:9093", secured.listener("SASL"))
 
     (container,) = pod["containers"]
@@ -76,5 +78,6 @@ def test_a_pod_passes_its_probes_learns_and_ends_cleanly(pod, secured, variables
         daemon.terminate()
         _, log = daemon.communicate(timeout=pod["terminationGracePeriodSeconds"])
     assert daemon.returncode == 0, log
+    assert Path(variables["STREAMNB_CACHE"], "spam/shard-0/head").exists()
     assert {json.loads(line)["level"] for line in log.splitlines()} >= {"info"}
     assert PASSWORD not in log and TOKEN not in log
