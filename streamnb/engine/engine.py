@@ -22,10 +22,10 @@ from streamnb.engine.packing import pack
 from streamnb.engine.prequential import evaluate_predictions, keep_published, prediction_links
 from streamnb.engine.records import Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
 from streamnb.engine.table import FieldColumns, RowTable
-from streamnb.engine.updates import ModelUpdates, read_updates
+from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.model.model import Model
 from streamnb.model.model import warm_up as warm_up_model
-from streamnb.model.steps import LEARN, SCORE, UNLEARN, Columns, Scores, Steps
+from streamnb.model.steps import SCORE, Columns, Scores, Steps
 
 _Arrays = TypeVar("_Arrays", LabelledPredictions, Links)
 
@@ -153,7 +153,7 @@ class Engine:
             scored = slice(start, start := start + len(scores.statuses))
             self._publish(plan.table, scores, rows[scored], ids[scored], outcome)
         outcome.rows += batch_rows
-        if len(plan.steps.rows) > len(rows) or (plan.steps.actions != SCORE).any():
+        if plan.has_updates:
             self._note_updates(plan, outcome)
         if plan.evaluations is not None:
             labelled = evaluate_predictions(plan.table, plan.evaluations, self._classes)
@@ -178,11 +178,7 @@ class Engine:
 
     def _note_updates(self, plan: Plan, outcome: Outcome) -> None:
         """Count the examples learned and unlearned, by class, and keep them for the journal."""
-        for action, counter in ((LEARN, outcome.tally.learned), (UNLEARN, outcome.tally.unlearned)):
-            counts = np.bincount(plan.steps.labels[plan.steps.actions & action != 0]).tolist()
-            for name, count in zip(self._classes.names, counts, strict=False):
-                if count:
-                    counter[name] += count
+        count_updates(plan.steps, self._classes, outcome.tally)
         if self._updates is not None:
             self._updates.add(plan.table, plan.steps, plan.versions, self._classes)
 
@@ -198,8 +194,10 @@ def warm_up(config: Config) -> None:
     """Compile, or load from the cache, every kernel that this config needs."""
     warm_up_model(config)
     engine = Engine(replace(config, limits=Limits()))
-    event = msgspec.json.encode({**dict.fromkeys(config.fields), config.input.id: 1})
-    engine.process(Batch([event], [Origin("")], [1], [1.0], 1.0))
+    label = next(iter(config.model.class_names), "a")
+    for number in (1, 2):  # the second has a prediction to evaluate
+        event = {**dict.fromkeys(config.fields), config.input.id: number, config.input.label: label}
+        engine.process(Batch([msgspec.json.encode(event)], [Origin("")], [1], [1.0], 1.0))
     engine.process(Batch(now=1.0))
     engine.store.remembers(["1"])
     records = engine.store.shards[0].records

@@ -1,15 +1,19 @@
 """Prequential evaluation: each published prediction is stored, and scored when its label arrives."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.join.plan import Evaluations, Plan
 from streamnb.engine.records import LabelledPredictions, Links
 from streamnb.engine.table import PUBLISHED, STATUS, RowTable, published_column
+from streamnb.errors import StateError
+from streamnb.model.jit import kernel
 from streamnb.model.steps import Floats, Integers
 
 _STORED_FLOAT = np.dtype("<f8")
@@ -32,17 +36,21 @@ def evaluate_predictions(
 ) -> LabelledPredictions:
     """Score the predictions that are stored in these rows."""
     rows, labels = evaluations.rows.tolist(), evaluations.labels
-    scores = [np.full(len(rows), -1), *np.full((3, len(rows)), np.nan)]  # as for a null prediction
+    predictions, scores = np.empty(len(rows), np.int64), np.empty((3, len(rows)))
+    predictions.fill(-1)  # as for a null prediction
+    scores.fill(np.nan)
     for name, column in table.columns.items():
-        if not name.startswith(PUBLISHED):
-            continue
-        published = list(map(column.__getitem__, rows))
-        places = slice(None) if all(published) else np.flatnonzero(list(map(bool, published)))
-        columns = np.array(classes.find(_class_names(name)), np.int64)
-        stored = np.frombuffer(b"".join(filter(None, published)), _STORED_FLOAT).reshape(-1, len(columns))
-        for whole, part in zip(scores, _score_table(stored, columns, labels[places]), strict=True):
-            whole[places] = part
-    return LabelledPredictions(labels, scores[0], scores[1], scores[2], scores[3], evaluations.delays_seconds)
+        if name.startswith(PUBLISHED):
+            published = list(map(column.__getitem__, rows))
+            is_published = np.frombuffer(bytes(map(bool, published)), np.bool_)
+            columns = _class_indexes(name, classes, len(classes.names))
+            stored = np.frombuffer(b"".join(filter(None, published)), _STORED_FLOAT)
+            if len(stored) != np.count_nonzero(is_published) * len(columns):
+                raise StateError(f"the stored predictions in `{name}` do not fit their classes")
+            _score(stored, is_published, columns, labels, predictions, scores)
+    return LabelledPredictions(
+        labels, predictions, scores[0], scores[1], scores[2], evaluations.delays_seconds
+    )
 
 
 def prediction_links(plan: Plan, scored_before: int) -> Links:
@@ -54,20 +62,37 @@ def prediction_links(plan: Plan, scored_before: int) -> Links:
 
 
 @lru_cache(maxsize=256)
-def _class_names(column: str) -> list[str]:
-    return msgspec.json.decode(column.removeprefix(PUBLISHED), type=list[str])
+def _class_indexes(column: str, classes: ClassIndex, _class_count: int) -> Integers:
+    """The index of each class that a column names. The count is for the cache, since classes are added."""
+    return np.array(classes.find(msgspec.json.decode(column.removeprefix(PUBLISHED))), np.int64)
 
 
-def _score_table(
-    table: Floats, columns: Integers, labels: Integers
-) -> tuple[Integers, Floats, Floats, Floats]:
-    """The predicted classes, the labels' probabilities, the top probabilities and the Brier scores.
+@kernel
+def _score(
+    stored: Floats,
+    is_published: NDArray[np.bool_],
+    columns: Integers,
+    labels: Integers,
+    predictions: Integers,
+    scores: Floats,
+) -> None:
+    """Fill in each predicted class, and three scores: the label's probability, the top one, and Brier's.
 
-    `table` has a row for each prediction, and `columns` gives the class index of each of its columns.
+    `stored` has the published rows end to end, and `columns` gives the class index of each place in a row.
     """
-    # numpy reduces short rows slowly, except with argmax and einsum.
-    rows, best = np.arange(len(table)), table.argmax(axis=1)
-    label_columns = (columns == labels[:, None]).argmax(axis=1)
-    of_label = np.where(columns[label_columns] == labels, table[rows, label_columns], np.nan)
-    brier = np.einsum("ij,ij->i", table, table) - 2 * of_label + 1
-    return columns[best], of_label, table[rows, best], np.maximum(brier, 0)
+    start = 0
+    for row in range(len(labels)):
+        if not is_published[row]:
+            continue
+        best, of_label, squares = 0, math.nan, 0.0
+        for place in range(len(columns)):
+            probability = stored[start + place]
+            squares += probability * probability
+            if probability > stored[start + best]:
+                best = place
+            if columns[place] == labels[row]:
+                of_label = probability
+        brier = squares - 2 * of_label + 1
+        predictions[row], scores[0, row], scores[1, row] = columns[best], of_label, stored[start + best]
+        scores[2, row] = 0.0 if brier < 0 else brier
+        start += len(columns)

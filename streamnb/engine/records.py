@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -88,6 +89,7 @@ class LabelledPredictions(NamedTuple):
     delays_seconds: Floats
 
 
+@cache
 def no_labelled_predictions() -> LabelledPredictions:
     integers, floats = np.empty(0, np.int64), np.empty(0)
     return LabelledPredictions(integers, integers, floats, floats, floats, floats)
@@ -101,16 +103,22 @@ class Links(NamedTuple):
     after: Integers  # for each labelled prediction, how many of the batch's predictions came before it
 
 
+# An empty Counter without its `__init__`, which is slow enough for a batch of one to notice.
+_counter: Callable[[], Counter[Any]] = partial(Counter.__new__, Counter)
+
+
 class Tally(Struct):
     """Counts of one batch's work."""
 
-    predictions: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # by class and status
-    learned: Counter[str] = field(default_factory=Counter)  # by class, assumed and corrected labels included
-    unlearned: Counter[str] = field(default_factory=Counter)
-    rejected: Counter[str] = field(default_factory=Counter)  # by reason: the dead letters and what is skipped
-    labels: Counter[str] = field(default_factory=Counter)  # by one of LABEL_OUTCOMES
-    forgotten: Counter[str] = field(default_factory=Counter)  # remembered events, by "window" or "cap"
-    outliers: Counter[str] = field(default_factory=Counter)  # record times, by one of OUTLIER_KINDS
+    predictions: Counter[tuple[str | None, str]] = field(default_factory=_counter)  # by class and status
+    learned: Counter[str] = field(default_factory=_counter)  # by class, assumed and corrected labels included
+    unlearned: Counter[str] = field(default_factory=_counter)
+    rejected: Counter[str] = field(
+        default_factory=_counter
+    )  # by reason: the dead letters and what is skipped
+    labels: Counter[str] = field(default_factory=_counter)  # by one of LABEL_OUTCOMES
+    forgotten: Counter[str] = field(default_factory=_counter)  # remembered events, by "window" or "cap"
+    outliers: Counter[str] = field(default_factory=_counter)  # record times, by one of OUTLIER_KINDS
 
 
 OUTLIER_KINDS = ("missing", "future", "past")

@@ -58,8 +58,11 @@ class RowTable(Struct, gc=False):
         return RowTable(self.rows, {name: self.columns[name] for name in names})
 
     def extend(self, other: "RowTable") -> None:
-        for name in dict.fromkeys([*self.columns, *other.columns]):
-            self._writable(name).extend(other.column(name))
+        for name, column in other.columns.items():
+            self._writable(name).extend(column)
+        if len(self.columns) > len(other.columns):
+            for name in self.columns.keys() - other.columns.keys():
+                self.columns[name] += [None] * other.rows
         self.rows += other.rows
 
     def put(self, name: str, rows: Sequence[int], values: Iterable[Any]) -> None:

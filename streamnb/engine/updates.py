@@ -9,9 +9,11 @@ from msgspec import Struct, field
 
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.packing import is_format_1, unpack
+from streamnb.engine.records import Tally
 from streamnb.engine.table import RowTable
 from streamnb.errors import StateError
-from streamnb.model.steps import SCORE, Integers, Steps
+from streamnb.model.jit import kernel
+from streamnb.model.steps import LEARN, SCORE, UNLEARN, Integers, Steps
 
 _WHAT = "a journal entry"
 _Format1 = list[tuple[bytes, int, str, int]]  # a message, an action, a class and an epoch
@@ -38,6 +40,26 @@ class ModelUpdates(Struct):
     def steps(self, classes: ClassIndex) -> Steps:
         columns = (range(self.table.rows), self.actions, list(map(classes.index, self.labels)), self.epochs)
         return Steps(*(np.array(column, np.int64) for column in columns))
+
+
+def count_updates(steps: Steps, classes: ClassIndex, tally: Tally) -> None:
+    """Count the examples that these steps learn and unlearn, by class."""
+    counts = np.zeros((len(classes.names), 2), np.int64)
+    _count_updates(steps.actions, steps.labels, counts)
+    for name, (learned, unlearned) in zip(classes.names, counts.tolist(), strict=True):
+        if learned:
+            tally.learned[name] += learned
+        if unlearned:
+            tally.unlearned[name] += unlearned
+
+
+@kernel
+def _count_updates(actions: Integers, labels: Integers, counts: Integers) -> None:
+    for step in range(len(actions)):
+        if actions[step] & LEARN:
+            counts[labels[step], 0] += 1
+        if actions[step] & UNLEARN:
+            counts[labels[step], 1] += 1
 
 
 def read_updates(data: bytes, decode_messages: Callable[[Sequence[Any]], RowTable]) -> ModelUpdates:

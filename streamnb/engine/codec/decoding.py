@@ -1,6 +1,8 @@
 """Decoding of messages into checked columns of ids, labels, times and fields."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import is_not, or_
 from types import NoneType
 from typing import Any
 
@@ -51,13 +53,12 @@ class Decoder:
     ) -> tuple[list[bool], dict[str, list[Any]]]:
         rows = len(raw[self._keys.id])
         has_fields = [False] * rows
-        columns = {}
+        columns: dict[str, list[Any]] = {}
         for name, field in self._fields.items():
             column = raw[name]
             if UnsetType in set(map(type, column)):
-                has_fields = [
-                    had or value is not UNSET for had, value in zip(has_fields, column, strict=True)
-                ]
+                is_set = map(is_not, column, repeat(UNSET))
+                has_fields = list(map(or_, has_fields, is_set) if columns else is_set)
                 column = [None if value is UNSET else value for value in column]
             else:
                 has_fields = [True] * rows

@@ -12,6 +12,7 @@ from msgspec.json import encode
 
 from streamnb.config import Config, class_key
 from streamnb.engine.codec.template import Part, Template
+from streamnb.model.jit import kernel
 from streamnb.model.steps import OK, STATUSES, UNSURE, Floats, Integers, Opinions, Scores
 
 _ID, _LEARNED, _PROBABILITIES = range(3)  # the template's columns; the last is one for each class
@@ -62,7 +63,7 @@ class Renderer:
     """Encodes predictions as JSON, with the `unsure` thresholds applied and explanations on request."""
 
     def __init__(self, config: Config, sensor_names: Sequence[str]) -> None:
-        self._thresholds = {class_key(name): least for name, least in config.output.thresholds.items()}
+        self._thresholds = tuple((class_key(name), least) for name, least in config.output.thresholds.items())
         self._sensor_names = sensor_names
 
     def render(
@@ -75,10 +76,13 @@ class Renderer:
     ) -> Rendered:
         """Encode each row of the segment as a JSON object, and count it in `counts` by class and status."""
         names: Sequence[str | None] = segment.names or [None]
-        choices = self._choose(scores, segment)
-        for cell, count in enumerate(
-            np.bincount(choices[_CLASS] * len(STATUSES) + choices[_STATUS]).tolist()
-        ):
+        choices = np.empty((2, len(segment.probabilities)), np.int64)
+        cells = np.zeros(len(names) * len(STATUSES), np.int64)
+        least = _least_probabilities(segment.names, self._thresholds)
+        _choose(
+            np.ascontiguousarray(segment.probabilities), scores.statuses[segment.rows], least, choices, cells
+        )
+        for cell, count in enumerate(cells.tolist()):
             if count:
                 counts[names[cell // len(STATUSES)], STATUSES[cell % len(STATUSES)]] += count
         columns = (
@@ -97,18 +101,6 @@ class Renderer:
             for prediction, explanation in zip(predictions, explanations, strict=True)
         ]
         return Rendered(explained, choices[_STATUS])
-
-    def _choose(self, scores: Scores, segment: ScoreSegment) -> Integers:
-        """Two rows: each prediction's class, as an index into the segment's, and its status."""
-        choices = np.zeros((2, len(segment.probabilities)), np.int64)
-        choices[_STATUS] = scores.statuses[segment.rows]
-        if segment.names:
-            best = segment.probabilities.argmax(axis=1, out=choices[_CLASS])
-            if self._thresholds:
-                least = np.array([self._thresholds.get(class_key(name), 0.0) for name in segment.names])
-                top = segment.probabilities[np.arange(len(best)), best]
-                choices[_STATUS, (choices[_STATUS] == OK) & (top < least[best])] = UNSURE
-        return choices
 
     def _explanations(
         self, opinions: Opinions, tokens: list[list[dict[str, Any]]] | None, segment: ScoreSegment
@@ -132,6 +124,28 @@ class Renderer:
                 )
                 if not is_silent
             }
+
+
+@lru_cache(maxsize=16)
+def _least_probabilities(names: tuple[str, ...], thresholds: tuple[tuple[str, float], ...]) -> Floats:
+    by_key = dict(thresholds)
+    return np.array([by_key.get(class_key(name), 0.0) for name in names], np.float64)
+
+
+@kernel
+def _choose(
+    probabilities: Floats, statuses: Integers, least: Floats, choices: Integers, cells: Integers
+) -> None:
+    """Fill in each prediction's class, as an index into the segment's, and its status. Count each pair."""
+    for row in range(len(probabilities)):
+        best, status = 0, statuses[row]
+        for column in range(1, len(least)):
+            if probabilities[row, column] > probabilities[row, best]:
+                best = column
+        if status == OK and len(least) and probabilities[row, best] < least[best]:
+            status = UNSURE
+        choices[_CLASS, row], choices[_STATUS, row] = best, status
+        cells[best * len(STATUSES) + status] += 1
 
 
 @lru_cache(maxsize=16)

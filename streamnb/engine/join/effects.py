@@ -54,6 +54,8 @@ class WorkCursors(KernelRecord):
     effects: int
     added: int  # records, by the latest call
     spent_bytes: float  # what the effects on earlier records will add to a transaction
+    earlier: int  # the latest call's effects on earlier records
+    rejections: int
     order: int
     shard: int
     first_added: int  # the number of the first record that this call adds
@@ -79,7 +81,8 @@ class Join(NamedTuple):
 @inlined
 def begin_call(join: Join, own: int) -> None:
     cursors = join.work.cursors[0]
-    cursors.added, cursors.order, cursors.shard, cursors.first_added = 0, 0, own, join.shard.cursors[0].end
+    cursors.added = cursors.earlier = cursors.order = 0
+    cursors.shard, cursors.first_added = own, join.shard.cursors[0].end
 
 
 @subroutine
@@ -94,5 +97,6 @@ def add_effect(work: Work, record: JoinRecord, number: int, action: int) -> int:
     effect.label, effect.epoch, effect.version = record.label, record.epoch, record.version
     effect.rejection, effect.is_evaluated = 0, False
     cursors.spent_bytes += record.size_bytes * (effect.row == NOT_IN_SUB_BATCH)
+    cursors.earlier += effect.row == NOT_IN_SUB_BATCH
     cursors.effects += 1
     return cursors.effects - 1

@@ -44,15 +44,15 @@ class SubBatch(NamedTuple):
 @kernel
 def survey(
     shard: ShardArrays, join_rules: RecordArray[JoinRules], own: int, sub_batch: SubBatch, budget_bytes: float
-) -> tuple[int, int, bool]:
+) -> tuple[int, int, int, bool]:
     """Look up the shard's arrivals, and change nothing.
 
-    Returns the position at which the budget would run out, a bound on the records that fall due before it,
-    and whether an event may meet a label that came before the sub-batch.
+    Returns the position at which the budget would run out, the shard's arrivals and a bound on the records
+    that fall due before it, and whether an event may meet a label that came before the sub-batch.
     """
     rules, cursors = join_rules[0], shard.cursors[0]
     floor, assumed_to, spent_bytes, time = cursors.floor, cursors.assumed_to, 0, -math.inf
-    end, finds_waiting, assumes = len(sub_batch.shards), False, rules.assumed != NO_LABEL
+    end, arrivals, finds_waiting, assumes = len(sub_batch.shards), 0, False, rules.assumed != NO_LABEL
     for position in range(len(sub_batch.shards)):
         if cursors.time == -math.inf < time and cursors.floor < cursors.end:
             end = position  # the shard's first time dates its records, and only then can their ages be told
@@ -74,24 +74,24 @@ def survey(
             end = position
             break
         if sub_batch.shards[position] == own:
-            arrival = sub_batch.arrivals[position]
+            arrival, arrivals = sub_batch.arrivals[position], arrivals + 1
             sub_batch.numbers[position] = number = find(shard, arrival)
             if number != NOT_FOUND:
                 record = shard.records[slot_of(shard, number)]
                 finds_waiting |= record.state == WAITING and arrival.state != WAITING
                 spent_bytes += record.size_bytes * (arrival.label != NO_LABEL)
-    return end, floor - cursors.floor + assumed_to - cursors.assumed_to, finds_waiting
+    return end, arrivals, floor - cursors.floor + assumed_to - cursors.assumed_to, finds_waiting
 
 
 @kernel
-def find_events(sub_batch: SubBatch, positions: Integers) -> int:
-    """Fill in the positions of the sub-batch's events, and return their number."""
+def find_events(arrivals: RecordArray[JoinRecord], shards: Integers, positions: Integers) -> tuple[int, int]:
+    """Fill in the positions of a sub-batch's events. Return their number, and the last one's `check`."""
     count = 0
-    for position in range(len(sub_batch.shards)):
-        if sub_batch.arrivals[position].state == OPEN and sub_batch.shards[position] != SKIPPED:
+    for position in range(len(shards)):
+        if arrivals[position].state == OPEN and shards[position] != SKIPPED:
             positions[count] = position
             count += 1
-    return count
+    return count, arrivals[positions[count - 1] if count else 0].check
 
 
 @kernel

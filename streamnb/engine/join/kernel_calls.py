@@ -9,6 +9,7 @@ from streamnb.engine.join.codes import PROVISIONAL
 from streamnb.engine.join.effects import (
     CLASS_REFUSED,
     COUNTED,
+    EARLY,
     EVICTED,
     EXPIRED,
     INPUT_ENDED,
@@ -59,30 +60,32 @@ class KernelCalls:
             np.empty(table.rows + 1, np.int64),
             np.zeros(len(COUNTED), np.int64),
         )
-        self._count = 0
+        self._count = self._rejections = 0
+        self.effects = effects[:0]
         self.spent_bytes = 0.0
 
     @property
-    def effects(self) -> RecordArray[Effect]:
-        return self._work.effects[: self._count]
+    def has_early_labels(self) -> bool:
+        return bool(self._work.counts[EARLY])
 
     def run(self, shard: Shard, kernel: Callable[..., None], *arguments: object) -> None:
         """Call a kernel, which takes a `Join` and the shard's number before these arguments."""
         kernel(Join(shard.records.arrays, self._rules, self._work), shard.number, *arguments)
         first = self._count
-        self._count, added, self.spent_bytes = self._work.cursors.item()[:3]  # type: ignore[attr-defined]
-        effects = self._work.effects[first : self._count]
-        changed = self._fetch_earlier(shard, effects) if len(effects) else []
+        cursors = self._work.cursors.item()  # type: ignore[attr-defined]
+        self._count, added, self.spent_bytes, earlier, self._rejections = cursors[:5]
+        self.effects = self._work.effects[: self._count]
+        changed = self._fetch_earlier(shard, self.effects[first:]) if earlier else []
         if self._coder.has_provisional:
-            self._replace_provisional(shard, effects)
+            self._replace_provisional(shard, self.effects[first:])
         self.shards.append(ShardWork(shard, self._work.added[:added].copy(), changed))
 
     def dead_letters(self) -> list[tuple[int, DeadLetter]]:
         """The waiting labels that were rejected, each after its `Effect.order`."""
-        effects, columns = self.effects, self.table.columns
-        if not len(effects) or not len(places := effects["rejection"].nonzero()[0]):
+        if not self._rejections:
             return []
-        letters = []
+        effects, columns, letters = self.effects, self.table.columns, []
+        places = effects["rejection"].nonzero()[0]
         for order, row, rejection in effects[["order", "row", "rejection"]][places].tolist():
             reason, detail = "unmatched_label", _UNMATCHED_DETAILS.get(rejection, "")
             if rejection == CLASS_REFUSED:
@@ -103,12 +106,11 @@ class KernelCalls:
     def store(self) -> None:
         """Give the shards their new rows, which by now have their predictions."""
         for shard, added, changed in self.shards:
-            shard.record_work(self.table.take_ascending(added.tolist()), changed)
+            is_whole = len(added) == self.table.rows
+            shard.record_work(self.table if is_whole else self.table.take_ascending(added.tolist()), changed)
 
     def _fetch_earlier(self, shard: Shard, effects: RecordArray[Effect]) -> list[int]:
         earlier = (effects["row"] == NOT_IN_SUB_BATCH).nonzero()[0]
-        if not len(earlier):
-            return []
         needed = earlier[(effects["action"] | effects["rejection"] | effects["is_evaluated"])[earlier] != 0]
         numbers = effects["number"][needed]
         distinct = sorted(set(numbers.tolist()))

@@ -14,6 +14,8 @@ from streamnb.model.model import Model
 from streamnb.model.records import RecordArray
 from streamnb.model.steps import LEARN, SCORE, Floats, Integers, Steps
 
+_NO_PLACES = np.empty(0, np.int64)
+
 
 class Evaluations(NamedTuple):
     """The published predictions that have got their first label, in order."""
@@ -34,29 +36,34 @@ class Plan(NamedTuple):
     event_numbers: Integers  # their records; -1 for a repeated id
     steps: Steps
     versions: Integers  # for each step, as in `JoinRecord.version`
+    has_updates: bool  # some step does more than score
     evaluations: Evaluations | None
 
 
 def order_steps(
     effects: RecordArray[Effect], event_rows: Integers, coder: LabelCoder
-) -> tuple[Steps, Integers, Evaluations | None]:
+) -> tuple[Steps, Integers, bool, Evaluations | None]:
     """Merge the shards' effects with the scoring of the events, in the order of arrival."""
-    places = np.empty(len(effects), np.int64)
-    places = places[: _find_steps(effects, places)]
-    labels, evaluations = places, None
-    if len(places):
-        orders = effects["order"][places]
-        if effects["shard"][0] != effects["shard"][-1]:
-            by_order = orders.argsort(kind="stable")
-            places, orders = places[by_order], orders[by_order]
-        labels = np.array(coder.class_indexes(effects["label"][places].tolist()))
-        is_evaluated = effects["is_evaluated"][places]
-        if len(chosen := places[is_evaluated]):
-            rows, delays, numbers = (effects[name][chosen] for name in ("row", "delay_seconds", "number"))
-            evaluations = Evaluations(rows, labels[is_evaluated], delays, numbers, orders[is_evaluated])
+    places = labels = _NO_PLACES
+    if len(effects):
+        places = np.empty(len(effects), np.int64)
+        count, is_ordered = _find_steps(effects, places)
+        places = places[:count]
+        if not is_ordered:
+            places = places[effects["order"][places].argsort(kind="stable")]
+        labels = np.array(coder.class_indexes(effects["label"][places].tolist()), np.int64)
     table = np.empty((5, len(places) + len(event_rows)), np.int64)
-    *steps, versions = table[:, : _merge(effects, places, labels, event_rows, table)]
-    return Steps(*steps), versions, evaluations
+    count, has_updates = _merge(effects, places, labels, event_rows, table)
+    table = table[:, :count]  # and then indexed, since unpacking an array ends in an exception
+    steps = Steps(table[0], table[1], table[2], table[3])
+    return steps, table[4], has_updates, _evaluations(effects, places, labels) if len(places) else None
+
+
+def _evaluations(effects: RecordArray[Effect], places: Integers, labels: Integers) -> Evaluations | None:
+    table, delays = np.empty((4, len(places)), np.int64), np.empty(len(places))
+    count = _find_evaluations(effects, places, labels, table, delays)
+    table = table[:, :count]
+    return Evaluations(table[0], table[1], delays[:count], table[2], table[3]) if count else None
 
 
 def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Iterator[Steps]:
@@ -84,11 +91,32 @@ def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Ite
 
 
 @kernel
-def _find_steps(effects: RecordArray[Effect], places: Integers) -> int:
-    count = 0
+def _find_steps(effects: RecordArray[Effect], places: Integers) -> tuple[int, bool]:
+    """Fill in the places of the model's effects. Return their number, and whether they are in order."""
+    count, is_ordered = 0, True
     for place in range(len(effects)):
         if effects[place].action or effects[place].is_evaluated:
+            is_ordered &= count == 0 or effects[places[count - 1]].order <= effects[place].order
             places[count] = place
+            count += 1
+    return count, is_ordered
+
+
+@kernel
+def _find_evaluations(
+    effects: RecordArray[Effect], places: Integers, labels: Integers, table: Integers, delays: Floats
+) -> int:
+    """Fill in a row, label, number, order and delay for each evaluation, and return their number."""
+    count = 0
+    for place, label in zip(places, labels):  # noqa: B905
+        effect = effects[place]
+        if effect.is_evaluated:
+            table[0, count], table[1, count] = effect.row, label
+            table[2, count], table[3, count], delays[count] = (
+                effect.number,
+                effect.order,
+                effect.delay_seconds,
+            )
             count += 1
     return count
 
@@ -96,9 +124,9 @@ def _find_steps(effects: RecordArray[Effect], places: Integers) -> int:
 @kernel
 def _merge(
     effects: RecordArray[Effect], places: Integers, labels: Integers, event_rows: Integers, steps: Integers
-) -> int:
-    """Fill in a row, action, label, epoch and version for each step, and return their number."""
-    count = scored = 0
+) -> tuple[int, bool]:
+    """Fill in a row, action, label, epoch and version for each step. Return the count and `has_updates`."""
+    count, scored, has_updates = 0, 0, False
     for place, label in zip(places, labels):  # noqa: B905 (numba's zip has no `strict`)
         effect = effects[place]
         while scored < len(event_rows) and 2 * event_rows[scored] < effect.order:
@@ -111,11 +139,11 @@ def _merge(
         merges = int(follows and effect.action & LEARN != 0)
         action = effect.action | SCORE * merges
         _put(steps, count - merges, (effect.row, action, label, effect.epoch, effect.version))
-        count += 1 - merges
+        count, has_updates = count + 1 - merges, True
     for row in event_rows[scored:]:
         _put(steps, count, (row, SCORE, -1, 0, 0))
         count += 1
-    return count
+    return count, has_updates
 
 
 @inlined

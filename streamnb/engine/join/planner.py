@@ -13,10 +13,12 @@ from streamnb.engine.join.arrivals import Arrivals
 from streamnb.engine.join.effects import JoinRules
 from streamnb.engine.join.label_coding import LabelCoder
 from streamnb.engine.join.plan import Plan
-from streamnb.engine.join.record import NO_LABEL
+from streamnb.engine.join.record import NO_LABEL, JoinRecord
 from streamnb.engine.join.store import JoinStore
 from streamnb.engine.join.sub_batches import SubBatchJoiner
 from streamnb.engine.records import OUTLIER_KINDS, Batch, Outcome
+from streamnb.model.jit import kernel
+from streamnb.model.records import RecordArray
 from streamnb.model.steps import Floats
 
 _ROW_OVERHEAD_BYTES = 128  # what a row adds to a period, besides its content
@@ -103,13 +105,27 @@ class JoinPlanner:
     def _join(self, arrivals: Arrivals, times: Floats) -> int:
         """Join arrivals in sub-batches, none past the end of a period. Return how many were taken."""
         store, start = self._store, 0
-        sizes = arrivals.records["size_bytes"].astype(np.int64)
-        totals = np.concatenate([[0], (sizes + _ROW_OVERHEAD_BYTES * (sizes > 0)).cumsum()])
         while self._joiner.evict() and start < len(times):
-            period_end = totals.searchsorted(totals[start] + store.full_period_bytes - store.period_bytes)
-            end = self._joiner.join(arrivals, times, start, min(max(int(period_end), start + 1), len(times)))
-            store.period_bytes += int(totals[end] - totals[start])
+            room_bytes = store.full_period_bytes - store.period_bytes
+            period_end, size_bytes = _fill_period(arrivals.records, start, len(times), float(room_bytes))
+            end = self._joiner.join(arrivals, times, start, period_end)
+            if end < period_end:
+                _, size_bytes = _fill_period(arrivals.records, start, end, math.inf)
+            store.period_bytes += size_bytes
             if end > start and store.period_bytes >= store.full_period_bytes:
                 store.end_period()
             start = end
         return start
+
+
+@kernel
+def _fill_period(
+    records: RecordArray[JoinRecord], start: int, end: int, room_bytes: float
+) -> tuple[int, int]:
+    """Where the arrivals from `start` to `end` fill the room, and their size up to there."""
+    size_bytes = 0
+    for row in range(start, end):
+        size_bytes += records[row].size_bytes + _ROW_OVERHEAD_BYTES * (records[row].size_bytes > 0)
+        if size_bytes >= room_bytes:
+            return row + 1, size_bytes
+    return end, size_bytes

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
+from streamnb.model.jit import kernel
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Integers
 
@@ -81,10 +82,20 @@ def new_records(ids: Sequence[str | None], shards: int) -> tuple[RecordArray[Joi
     texts: Any = ids if has_all else [each or "" for each in ids]
     words = np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, texts))), _DIGEST)
     records: RecordArray[JoinRecord] = JoinRecord.zeros(len(ids))
-    records["check"], records["tag"] = words["check"] | 1, words["tag"] | 1
+    numbers = np.empty(len(ids), np.int64)
+    _set_hashes(words, shards, records, numbers)
     if not has_all:
         records["check"][~np.fromiter(map(bool, ids), bool, len(ids))] = 0
-    return records, (words["shard"] % shards).astype(np.int64)
+    return records, numbers
+
+
+@kernel
+def _set_hashes(
+    words: NDArray[Any], shards: int, records: RecordArray[JoinRecord], numbers: Integers
+) -> None:
+    for row, word in enumerate(words):
+        records[row].check, records[row].tag = word.check | np.uint64(1), word.tag | 1
+        numbers[row] = word.shard % shards
 
 
 _DIGEST = np.dtype([("check", "<u8"), ("tag", "<u4"), ("shard", "<u4")])

@@ -82,7 +82,8 @@ class SubBatchJoiner:
     def join(self, arrivals: Arrivals, times: Floats, start: int, end: int) -> int:
         """Join the arrivals from `start` on, at most to `end`, and return where the next sub-batch starts."""
         self._begin_sub_batch()
-        numbers = np.full(end - start, NOT_FOUND)
+        numbers = np.empty(end - start, np.int64)
+        numbers.fill(NOT_FOUND)
         sub_batch = SubBatch(
             arrivals.records[start:end], arrivals.shards[start:end].copy(), times[start:end], numbers
         )
@@ -98,10 +99,7 @@ class SubBatchJoiner:
         work = self._run(arrivals, sub_batch, start, due_records)
         for shard, numbers in waiting:
             shard.records.set_labels(numbers, NO_LABEL)
-        event_rows = np.empty(rows, np.int64)
-        event_rows = event_rows[: find_events(sub_batch, event_rows) if arrivals.batch is not None else 0]
-        if len(event_rows):
-            self._store.latest_event = int(sub_batch.arrivals["check"][event_rows[-1]])
+        event_rows = _NO_ROWS if arrivals.batch is None else self._find_events(sub_batch)
         letters = self._reject(arrivals, start, start + rows, errors)
         self._finish(work, start, event_rows, sub_batch.numbers[event_rows], letters)
         if len(self._store.shards) < self._store.shard_count:
@@ -110,18 +108,29 @@ class SubBatchJoiner:
             arrivals.records["label"][start + unknown] = UNKNOWN
         return start + rows
 
+    def _find_events(self, sub_batch: SubBatch) -> Integers:
+        rows = np.empty(len(sub_batch.shards), np.int64)
+        count, latest_event = find_events(sub_batch.arrivals, sub_batch.shards, rows)
+        if count:
+            self._store.latest_event = latest_event
+        return rows[:count]
+
     def _begin_sub_batch(self) -> None:
         self._coder.begin_sub_batch()
         if self._assumed is not None:
             self._rules["assumed"] = self._coder.code(self._assumed)
 
     def _survey(self, sub_batch: SubBatch) -> tuple[int, int, list[Shard]]:
-        """The rows that fit in the budget, the records due by then, and the shards where labels wait."""
+        """Make room for the rows that fit in the budget.
+
+        Returns their number, the records due by then, and the shards where labels wait.
+        """
         shards, rows, due_records, with_waiting = self._store.shards, len(sub_batch.shards), 0, []
         for number, shard in shards.items():
-            end, due, finds_waiting = survey(
+            end, own_rows, due, finds_waiting = survey(
                 shard.records.arrays, self._rules, number, sub_batch, self._sub_batch_bytes / len(shards)
             )
+            shard.records.reserve(own_rows)
             rows, due_records = min(rows, end), due_records + due + 2 * MAX_LOOKAHEAD_RECORDS
             with_waiting += [shard] * finds_waiting
         return rows, due_records, with_waiting
@@ -168,14 +177,11 @@ class SubBatchJoiner:
             self._rules, self._coder, arrivals.table.slice(start, start + rows), 3 * rows + due_records
         )
         latest_event = np.uint64(0 if arrivals.batch is None else store.latest_event)
-        counts = np.bincount(sub_batch.shards + 1, minlength=store.shard_count + 1).tolist()
-        is_label = sub_batch.arrivals["state"] == WAITING
-        has_labels = is_label.any()
-        for number, shard in store.shards.items():
-            shard.records.reserve(counts[number + 1])
+        for shard in store.shards.values():
             work.run(shard, join_sub_batch, sub_batch, latest_event)
-            added = work.shards[-1].added
-            if has_labels and len(early := is_label[added].nonzero()[0]):
+            if work.has_early_labels:
+                added = work.shards[-1].added
+                early = (sub_batch.arrivals["state"][added] == WAITING).nonzero()[0]
                 shard.records.set_labels(shard.records.end + early, NO_LABEL)  # the row has the label's name
                 arrivals.keep_messages(work.table, start, added[early].tolist())
         return work

@@ -80,6 +80,7 @@ def cancel(join: Join, number: int, rejection: int) -> None:
     cursors.waiting -= 1
     cursors.cancelled += 1
     join.work.effects[add_effect(join.work, record, number, 0)].rejection = rejection
+    join.work.cursors[0].rejections += rejection != 0
 
 
 @kernel
