@@ -15,7 +15,7 @@ from streamnb.model.steps import Floats, Integers, ModelSizes, Scores
 Headers = Sequence[tuple[str, bytes | None]]
 
 
-class Origin(Struct, frozen=True):
+class Origin(Struct, frozen=True, cache_hash=True):
     """Where a record came from: a file, a pipe, or one partition of a topic."""
 
     name: str

@@ -52,18 +52,21 @@ class RowTable(Struct, gc=False):
 
     def trimmed(self) -> "RowTable":
         """The same content in one form only: without empty columns, and with the others by name."""
-        names = sorted(
-            name for name, column in self.columns.items() if any(map(is_not, column, repeat(None)))
-        )
-        return RowTable(self.rows, {name: self.columns[name] for name in names})
+        columns = {}
+        for name, column in sorted(self.columns.items()):
+            if column and (column[0] is not None or any(map(is_not, column, repeat(None)))):
+                columns[name] = column
+        return RowTable(self.rows, columns)
 
-    def extend(self, other: "RowTable") -> None:
+    def extend(self, other: "RowTable", rows: Sequence[int] | None = None) -> None:
+        """Add another table's rows, or only these of them."""
+        added = other.rows if rows is None else len(rows)
         for name, column in other.columns.items():
-            self._writable(name).extend(column)
+            self._writable(name).extend(column if rows is None else map(column.__getitem__, rows))
         if len(self.columns) > len(other.columns):
             for name in self.columns.keys() - other.columns.keys():
-                self.columns[name] += [None] * other.rows
-        self.rows += other.rows
+                self.columns[name] += [None] * added
+        self.rows += added
 
     def put(self, name: str, rows: Sequence[int], values: Iterable[Any]) -> None:
         """Set a column in some rows, which must ascend."""
@@ -120,7 +123,10 @@ def published_column(classes: tuple[str, ...]) -> str:
 
 def lengths(values: Sequence[Any]) -> Integers:
     """The length of each value, and 0 for one that has none."""
-    return np.fromiter(map(length_hint, values), np.int64, len(values))
+    try:
+        return np.fromiter(map(len, values), np.int64, len(values))
+    except TypeError:
+        return np.fromiter(map(length_hint, values), np.int64, len(values))  # at half the speed
 
 
 def _are_consecutive(rows: Sequence[int]) -> bool:

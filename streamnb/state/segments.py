@@ -140,10 +140,14 @@ class SegmentStorage:
     def read(self, address: int, size_bytes: int) -> bytes:
         segment = self._segments[bisect_right(self._segments, address, key=attrgetter("address")) - 1]
         try:
-            with open(self._path(segment), "rb", buffering=0) as file:  # noqa: PTH123
-                return os.pread(file.fileno(), size_bytes, address - segment.address)
+            # Without pathlib and a file object, which would double the cost of a late label's page.
+            descriptor = os.open(f"{self._folder}/{_file_name(segment)}", os.O_RDONLY)
+            try:
+                return os.pread(descriptor, size_bytes, address - segment.address)
+            finally:
+                os.close(descriptor)
         except OSError as error:
-            raise self.damaged(f"{self._path(segment).name}: {error.strerror}") from None
+            raise self.damaged(f"{_file_name(segment)}: {error.strerror}") from None
 
     def forget_before(self, address: int | None, floor: int) -> None:
         while self._segments and self._segments[0].end <= floor:
@@ -172,7 +176,7 @@ class SegmentStorage:
             raise self.damaged(f"{path.name}: {getattr(error, 'strerror', error)}") from None
 
     def _path(self, segment: Segment) -> Path:
-        return self._folder / f"{segment.address:020}.segment"
+        return self._folder / _file_name(segment)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -180,3 +184,7 @@ class SegmentStorage:
             yield
         except OSError as error:
             raise self._failures.unwritable(f"{error.filename or self._folder}: {error.strerror}") from None
+
+
+def _file_name(segment: Segment) -> str:
+    return f"{segment.address:020}.segment"

@@ -1,11 +1,10 @@
 """A shard's table: the newest rows as they are, and the others in compressed pages."""
 
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 
-import numpy as np
 from msgspec import Struct
 
 from streamnb.engine.join.storage import Storage
@@ -15,7 +14,7 @@ from streamnb.errors import StateError
 from streamnb.model.steps import Integers
 
 # Before compression. A late label costs the reading of one page, and smaller ones compress less well.
-PAGE_BYTES = 16 * 2**10
+PAGE_BYTES = 8 * 2**10
 
 
 class StoredPage(Struct):
@@ -54,7 +53,7 @@ class PageLog:
         table = RowTable()
         for page, group in groupby(numbers, self._page_of):
             first, rows = (self.tail_first, self.tail) if page is None else self.read(page)
-            table.extend(rows.take_ascending([number - first for number in group]))
+            table.extend(rows, [number - first for number in group])
         return table
 
     def read(self, page: int) -> tuple[int, RowTable]:
@@ -70,10 +69,10 @@ class PageLog:
 
     def cut_tail(self, first: int, sizes_bytes: Integers) -> tuple[list[int], list[bytes]]:
         """Empty the tail. Return its rows from `first` on as pages, and the bounds between them."""
-        totals = np.concatenate([[0], sizes_bytes.cumsum()])
+        totals = [0, *sizes_bytes.cumsum().tolist()]
         bounds, pages, start, skipped = [first], [], 0, first - self.tail_first
         while start < len(sizes_bytes):
-            end = min(int(totals.searchsorted(totals[start] + PAGE_BYTES)), len(sizes_bytes))
+            end = min(bisect_left(totals, totals[start] + PAGE_BYTES), len(sizes_bytes))
             pages.append(
                 pack(StoredPage(first + start, self.tail.slice(skipped + start, skipped + end).trimmed()))
             )
