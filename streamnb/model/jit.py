@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba._dispatcher import compute_fingerprint
 from numba.core import caching, cgutils, types
 from numba.extending import intrinsic, register_jitable
 
@@ -88,11 +89,48 @@ class _Cache(caching.FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
+    """Compile a function that only Python calls."""
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no folder can be written: compile at each start
         dispatcher._cache = cast(Any, _Cache)(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _with_quick_dispatch(dispatcher))
+
+
+def _with_quick_dispatch(dispatcher: Any) -> Callable[..., Any]:
+    """Choose the compiled code by the arguments' types, as numba does, but with named tuples flattened.
+
+    numba spells out each tuple's name and fields at every call: an eighth of the time of a batch of one.
+    """
+    entry_points: dict[tuple[object, ...], Callable[..., Any]] = {}
+    tuple_places: list[int] | None = None
+
+    @functools.wraps(dispatcher, updated=())
+    def call(*arguments: Any) -> Any:
+        nonlocal tuple_places
+        if tuple_places is None:
+            tuple_places = _tuple_places(arguments)
+        if not tuple_places:
+            return dispatcher(*arguments)
+        values, classes = list(arguments), []
+        for place in tuple_places:
+            classes.append(type(values[place]))
+            values.extend(values[place])
+            values[place] = None
+        key = (compute_fingerprint(tuple(values)), *classes)
+        if key not in entry_points:
+            entry_points[key] = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry_points[key](*arguments)
+
+    return call
+
+
+def _tuple_places(arguments: tuple[Any, ...]) -> list[int]:
+    """Where the tuples are among the arguments, when each one's members are added at the end."""
+    values = list(arguments)
+    for value in values:
+        if isinstance(value, tuple):
+            values.extend(value)
+    return [place for place, value in enumerate(values) if isinstance(value, tuple)]
 
 
 def subroutine(function: Function) -> Function:

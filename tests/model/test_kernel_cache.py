@@ -20,7 +20,7 @@ from streamnb.model.steps import PROMPT
 def probe():
     return PROMPT, SILENT, SMALLEST_PROBABILITY, first_key(0)
 
-print(probe(), sum(probe.stats.cache_hits.values()))
+print(probe(), sum(probe.__wrapped__.stats.cache_hits.values()))
 """
 
 
@@ -60,7 +60,7 @@ def test_a_cache_that_names_a_class_which_has_been_renamed_is_replaced(copy):
         "from streamnb.model.jit import kernel\n"
         "from streamnb.model.argument import argument\n"
         "probe = kernel(lambda given: given.value)\n"
-        "print(probe(argument), sum(probe.stats.cache_hits.values()))\n"
+        "print(probe(argument), sum(probe.__wrapped__.stats.cache_hits.values()))\n"
     )
     (copy / "probe.py").write_text(probe)
     for name in ("Before", "After"):
