@@ -82,7 +82,7 @@ def padded(rows: list[Row], trained: int, draw: Random) -> list[Row]:
 
 
 def _under_each_setting(name: str, feedback: Feedback) -> list[Regime]:
-    settings: list[dict[str, Any]] = [{}, {"assume": "ham"}]
+    settings: list[dict[str, Any]] = [{}, {"assume": "ham"}, {"assume_predicted": True}]
     return [Regime(name, feedback, labels, delay_events=20) for labels in settings]
 
 

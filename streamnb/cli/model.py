@@ -1,4 +1,4 @@
-"""`streamnb model`: look at, copy and replace the model in a state folder or a Kafka group."""
+"""`streamnb model`: look at, copy, replace and mend the model in a state folder or a Kafka group."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     snapshots = add("snapshots", _list, "list the snapshots, oldest first", "list")
     rollback = add("rollback", _roll_back, "replace the model with an earlier snapshot")
     rollback.add_argument("snapshot", metavar="SNAPSHOT", help=_WHICH)
+    drop = add("drop-class", _drop_class, "remove a class from the model, or merge it into another")
+    drop.add_argument("name", metavar="NAME")
+    drop.add_argument("--into", metavar="NAME", help="the class that gets its examples, or its new name")
     for child in (show, export):
         child.add_argument("--snapshot", metavar="SNAPSHOT", help=f"not the present model, but {_WHICH}")
     for child in (show, snapshots):
@@ -129,6 +133,31 @@ def _roll_back(args: argparse.Namespace) -> None:
         snapshot = store.read(name)
         _replace(store, snapshot, args)
     log.info("rolled back to %s, a model of %d examples", name, snapshot.learned)
+
+
+def _drop_class(args: argparse.Namespace) -> None:
+    from streamnb.config import label_text
+    from streamnb.engine.classes import MAX_LABEL_CHARACTERS
+    from streamnb.state.dropping import keys_that_bring_back, without_class
+
+    into = None if args.into is None else label_text(args.into)
+    if into is not None and not (0 < len(into) <= MAX_LABEL_CHARACTERS and _is_unicode(into)):
+        raise UsageError(f"--into needs a class's name, of 1 to {MAX_LABEL_CHARACTERS} characters")
+    if args.config and (keys := keys_that_bring_back(config_from(args), args.name)):
+        raise UsageError(f"{args.name!r} would come back: take it out of {keys} in {args.config} first")
+    with closing(_open_store(args)) as store:
+        store.change(partial(without_class, args.name, into))
+    done = (
+        f"dropped the class {args.name!r}"
+        if into is None
+        else f"the examples of {args.name!r} are now {into!r}"
+    )
+    log.info("%s; `streamnb model rollback` undoes that", done)
+
+
+def _is_unicode(text: str) -> bool:
+    """False for an argument that had bytes which are not UTF-8."""
+    return text.encode(errors="replace").decode() == text
 
 
 def _replace(store: "ModelStore", snapshot: "Snapshot", args: argparse.Namespace) -> None:

@@ -48,14 +48,22 @@ class LabelSettings(Section, frozen=True):
     assume: Label | None = None
     assume_after_seconds: Positive | None = None
     inline: bool = False
+    with_fields: bool = True
+    assume_predicted: bool = False
+
+    @property
+    def assumes(self) -> bool:
+        return self.assume_predicted or self.assume is not None
 
     @property
     def assume_delay_seconds(self) -> float:
         return self.assume_after_seconds or min(DEFAULT_ASSUME_AFTER_SECONDS, self.window_seconds)
 
     def __post_init__(self) -> None:
-        if self.assume is None and self.assume_after_seconds is not None:
-            raise ValueError("`assume_after_seconds` needs `assume`, the class to assume")
+        if not self.assumes and self.assume_after_seconds is not None:
+            raise ValueError(
+                "`assume_after_seconds` needs `assume`, the class to assume, or `assume_predicted`"
+            )
         if self.assume is not None and not label_text(self.assume):
             raise ValueError("`assume` is empty")
         if self.assume_delay_seconds > self.window_seconds:

@@ -1,11 +1,14 @@
 """The mapping from labels to classes."""
 
-from collections.abc import Iterable
+import numpy as np
 
 from streamnb.config import Config, class_key, label_text
 from streamnb.errors import BadMessageError
+from streamnb.model.model import Model
+from streamnb.model.steps import Integers
 
 MAX_LABEL_CHARACTERS = 200
+_MOST_CACHED = 256
 
 
 class ClassIndex:
@@ -14,15 +17,18 @@ class ClassIndex:
     It can be ahead of the model, which adds a class only when it learns the first example.
     """
 
-    def __init__(self, config: Config, names: Iterable[str]) -> None:
+    def __init__(self, config: Config, model: Model) -> None:
+        self.model = model
+        self._assumed_key = None if config.labels.assume is None else class_key(config.labels.assume)
         self._declared = config.model.class_names
         self._declared_keys = set(map(class_key, self._declared))
         self._limit = config.limits.classes
         self._by_key: dict[str, int] = {}
+        self._found: dict[tuple[str, ...], Integers] = {}
         self.names: list[str] = []
         # Labels that are spelt exactly as a class is, and may be used: the lookup of the hot path.
         self.usable: dict[str, int] = {}
-        for name in names:
+        for name in model.classes:
             self.index(name)
 
     def check(self, label: str) -> None:
@@ -47,12 +53,36 @@ class ClassIndex:
         """How many more classes `limits.classes` allows."""
         return self._limit - len(self.names)
 
+    def lacks_room(self, label: str) -> bool:
+        """Whether only `limits.classes` keeps the label from being a new class."""
+        if self.room > 0 or self._declared:
+            return False
+        key = class_key(label)
+        return 0 < len(key) <= MAX_LABEL_CHARACTERS and key not in self._by_key
+
+    def vacant(self) -> int | None:
+        """The first class that has no examples, and so need not keep its place."""
+        empty = self.model.empty_classes()
+        return next((index for index in empty if class_key(self.names[index]) != self._assumed_key), None)
+
+    def reuse(self, index: int, label: str) -> None:
+        """Give a vacant class's place to a new one, here and in the model."""
+        del self._by_key[class_key(self.names[index])], self.usable[self.names[index]]
+        self.names[index] = name = label_text(label)
+        self._by_key[class_key(name)] = self.usable[name] = index
+        self._found.clear()
+        self.model.reuse_class(index, name)
+
     def has_key(self, key: str) -> bool:
         return key in self._by_key
 
-    def find(self, names: Iterable[str]) -> list[int]:
-        """Each name's class index, or -1 for a class that an import or a rollback has removed."""
-        return [self._by_key.get(class_key(name), -1) for name in names]
+    def find(self, names: tuple[str, ...]) -> Integers:
+        """Each name's class index, or -1 for a class that the model no longer has."""
+        if names not in self._found:
+            if len(self._found) == _MOST_CACHED:
+                self._found.clear()
+            self._found[names] = np.array([self._by_key.get(class_key(name), -1) for name in names], np.int64)
+        return self._found[names]
 
     def index(self, label: str) -> int:
         """The label's class index, added if new. It never refuses: another replica may have accepted it."""
@@ -62,6 +92,7 @@ class ClassIndex:
         if key not in self._by_key:
             self._by_key[key] = len(self.names)
             self.names.append(label_text(label))
+            self._found.clear()
             if not self._declared or key in self._declared_keys:
                 self.usable[self.names[-1]] = self._by_key[key]
         return self._by_key[key]

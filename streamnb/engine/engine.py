@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from streamnb.config import Config
 from streamnb.config.settings import Limits
 from streamnb.engine.classes import ClassIndex
-from streamnb.engine.codec.decoding import Decoded, Decoder, no_fields_error
+from streamnb.engine.codec.decoding import Decoded, Decoder, Unread, no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
 from streamnb.engine.join.plan import Plan, split_at_new_classes
 from streamnb.engine.join.planner import JoinPlanner
@@ -57,7 +57,7 @@ class Engine:
         self._detail = detail
         self._decoder = Decoder(config, config.limits.message_bytes)
         self._fields = FieldColumns(config)
-        self._classes = ClassIndex(config, self.model.classes)
+        self._classes = ClassIndex(config, self.model)
         self._planner = JoinPlanner(
             config,
             self.store,
@@ -73,7 +73,8 @@ class Engine:
 
     def process(self, batch: Batch) -> Outcome:
         """Score the events of a batch and apply its labels, in order."""
-        decoded, outcome = self._decoder.decode(batch.values), self._new_outcome()
+        decoded = self._decoder.decode(batch.values, self._planner.admission.unread(batch.origins))
+        outcome = self._new_outcome()
         with self._lock:
             self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
             outcome.classes = list(self._classes.names)
@@ -89,7 +90,7 @@ class Engine:
 
     def predict(self, message: bytes, explain: str | None = None) -> bytes:
         """Score one event and change nothing. Raises `BadMessageError`."""
-        decoded = self._decoder.decode([message])
+        decoded = self._decoder.decode([message], Unread(labels=[True]))
         if decoded.errors:
             raise decoded.errors[0]
         if not decoded.has_fields[0]:
@@ -128,8 +129,9 @@ class Engine:
         """Apply the model updates that `take_updates` gave, on this replica or on another."""
         updates = read_updates(data, self.decode_stored)
         with self._lock:
-            for steps in split_at_new_classes(updates.steps(self._classes), self._classes, self.model):
-                self.model.run(self._fields.of(updates.table), steps)
+            for part in updates.steps(self._classes):
+                for steps in split_at_new_classes(part, self._classes, self.model):
+                    self.model.run(self._fields.of(updates.table), steps)
 
     def sizes(self) -> EngineSizes:
         """The present sizes of the model and the join store. Any thread may call it."""

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.join.plan import Evaluations, Plan
 from streamnb.engine.records import LabelledPredictions, Links
-from streamnb.engine.table import PUBLISHED, STATUS, RowTable, published_column
+from streamnb.engine.table import (
+    PUBLISHED,
+    PUBLISHED_FLOAT,
+    STATUS,
+    RowTable,
+    published_classes,
+    published_column,
+)
 from streamnb.errors import StateError
 from streamnb.model.jit import kernel
 from streamnb.model.steps import Floats, Integers
-
-_STORED_FLOAT = np.dtype("<f8")
 
 
 def keep_published(
@@ -25,7 +28,7 @@ def keep_published(
     """Store predictions in their rows, as a little-endian float64 for each class."""
     table.put(STATUS, rows, statuses.tolist())
     if names:
-        stored = np.ascontiguousarray(probabilities, _STORED_FLOAT)
+        stored = np.ascontiguousarray(probabilities, PUBLISHED_FLOAT)
         table.put(
             published_column(names), rows, stored.view(f"V{stored.itemsize * len(names)}").ravel().tolist()
         )
@@ -43,13 +46,19 @@ def evaluate_predictions(
         if name.startswith(PUBLISHED):
             published = list(map(column.__getitem__, rows))
             is_published = np.frombuffer(bytes(map(bool, published)), np.bool_)
-            columns = _class_indexes(name, classes, len(classes.names))
-            stored = np.frombuffer(b"".join(filter(None, published)), _STORED_FLOAT)
+            columns = classes.find(published_classes(name))
+            stored = np.frombuffer(b"".join(filter(None, published)), PUBLISHED_FLOAT)
             if len(stored) != np.count_nonzero(is_published) * len(columns):
                 raise StateError(f"the stored predictions in `{name}` do not fit their classes")
             _score(stored, is_published, columns, labels, predictions, scores)
     return LabelledPredictions(
-        labels, predictions, scores[0], scores[1], scores[2], evaluations.delays_seconds
+        labels,
+        predictions,
+        scores[0],
+        scores[1],
+        scores[2],
+        evaluations.delays_seconds,
+        evaluations.is_assumed,
     )
 
 
@@ -59,12 +68,6 @@ def prediction_links(plan: Plan, scored_before: int) -> Links:
         return Links(plan.event_numbers, np.empty(0, np.int64), np.empty(0, np.int64))
     after = scored_before + (2 * plan.event_rows).searchsorted(plan.evaluations.orders)
     return Links(plan.event_numbers, plan.evaluations.numbers, after)
-
-
-@lru_cache(maxsize=256)
-def _class_indexes(column: str, classes: ClassIndex, _class_count: int) -> Integers:
-    """The index of each class that a column names. The count is for the cache, since classes are added."""
-    return np.array(classes.find(msgspec.json.decode(column.removeprefix(PUBLISHED))), np.int64)
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from streamnb.model.steps import Floats, Integers, ModelSizes, Scores
 
@@ -87,12 +88,13 @@ class LabelledPredictions(NamedTuple):
     top_probabilities: Floats
     brier_scores: Floats  # the squared error, summed over the classes
     delays_seconds: Floats
+    is_assumed: NDArray[np.bool_]
 
 
 @cache
 def no_labelled_predictions() -> LabelledPredictions:
     integers, floats = np.empty(0, np.int64), np.empty(0)
-    return LabelledPredictions(integers, integers, floats, floats, floats, floats)
+    return LabelledPredictions(integers, integers, floats, floats, floats, floats, np.empty(0, np.bool_))
 
 
 class Links(NamedTuple):
@@ -135,6 +137,7 @@ LABEL_OUTCOMES = (
     "ignored",  # on the input, while labels have a source of their own
     "frozen",  # evaluated, but not learned, under --no-learn
     "other_partition",  # counted besides its main outcome: it joined an event of another partition
+    "with_fields",  # counted besides "applied": no event was remembered, so its own fields were learned
 )
 
 

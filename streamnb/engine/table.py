@@ -19,6 +19,8 @@ STATUS = "status"
 PUBLISHED = "published:"  # followed by the classes, as JSON
 MESSAGE, POSITION, LABEL = "message", "position", "label"  # of a label that may have to wait
 
+PUBLISHED_FLOAT = np.dtype("<f8")
+
 _NUMBER_BYTES = 9
 
 
@@ -119,6 +121,11 @@ class FieldColumns:
 def published_column(classes: tuple[str, ...]) -> str:
     """The column of the predictions that were made among these classes."""
     return PUBLISHED + msgspec.json.encode(classes).decode()
+
+
+@lru_cache(maxsize=256)
+def published_classes(column: str) -> tuple[str, ...]:
+    return msgspec.json.decode(column.removeprefix(PUBLISHED), type=tuple[str, ...])
 
 
 def lengths(values: Sequence[Any]) -> Integers:

@@ -1,6 +1,6 @@
 """Model updates: what a replica has learned and unlearned, in the form in which the journal stores it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -37,9 +37,21 @@ class ModelUpdates(Struct):
             self.epochs += steps.epochs[places].tolist()
             self.versions += versions[places].tolist()
 
-    def steps(self, classes: ClassIndex) -> Steps:
-        columns = (range(self.table.rows), self.actions, list(map(classes.index, self.labels)), self.epochs)
-        return Steps(*(np.array(column, np.int64) for column in columns))
+    def steps(self, classes: ClassIndex) -> Iterator[Steps]:
+        """Runs of steps. Each must be done before the next, which may reuse a class that it empties."""
+        start = 0
+        while start < len(self.labels):
+            if classes.lacks_room(self.labels[start]) and (vacant := classes.vacant()) is not None:
+                classes.reuse(vacant, self.labels[start])
+            labels = [classes.index(self.labels[start])]
+            for name in self.labels[start + 1 :]:
+                if name not in classes.usable and classes.lacks_room(name):
+                    break
+                labels.append(classes.index(name))
+            end = start + len(labels)
+            columns = (range(start, end), self.actions[start:end], labels, self.epochs[start:end])
+            yield Steps(*(np.array(column, np.int64) for column in columns))
+            start = end
 
 
 def count_updates(steps: Steps, classes: ClassIndex, tally: Tally) -> None:

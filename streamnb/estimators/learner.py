@@ -81,7 +81,7 @@ class Learner:
         unfamiliar = [label for label in dict.fromkeys(labels) if label not in self._indexes]
         if not unfamiliar:
             return {}
-        classes, admitted = ClassIndex(self.config, self._model.classes), {}
+        classes, admitted = ClassIndex(self.config, self._model), {}
         for label in unfamiliar:
             if label is None or label != label:
                 raise ValueError(f"{label} is not a label: leave an unlabelled example out")

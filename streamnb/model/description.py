@@ -32,6 +32,14 @@ class StoredSensor(msgspec.Struct):
     counted_options: dict[str, Any] = msgspec.field(name="meaning")
 
 
+class DroppedClass(msgspec.Struct):
+    """A class that was dropped or merged. Remembered events may still name it."""
+
+    name: str
+    into: str | None
+    epoch: _Natural  # the first without it
+
+
 class Description(msgspec.Struct):
     """The classes, fields, sensors and weights that a stored model's arrays belong to."""
 
@@ -43,6 +51,7 @@ class Description(msgspec.Struct):
     epoch: _Natural
     first_epoch: _Natural  # steps from before it belong to a model that this one replaced
     since_decay: _Natural  # examples
+    dropped: list[DroppedClass] = []  # oldest first
 
 
 def read_description(meta: dict[str, Any]) -> Description:
@@ -76,7 +85,8 @@ def check_fit(
     for name, count in zip(description.classes, examples, strict=True):
         if declared and count and class_key(name) not in declared:
             raise UsageError(
-                f"the stored model has learned the class {name!r}, which `model.classes` leaves out"
+                f"the stored model has learned the class {name!r}, which `model.classes` leaves out: "
+                "declare it, or remove it with `streamnb model drop-class`"
             )
     return _check_removed(list(description.fields), list(config.fields)) if any(examples) else []
 

@@ -15,6 +15,7 @@ from streamnb.fields.spec import SensorSpec
 from streamnb.model import explain
 from streamnb.model.description import (
     Description,
+    DroppedClass,
     ModelState,
     StoredSensor,
     check_fit,
@@ -47,6 +48,7 @@ class Model:
     def _build(self, config: Config) -> None:
         self.classes: list[str] = []
         self.epoch = 0
+        self._dropped: list[DroppedClass] = []
         self._config = config
         self._declared = {class_key(name): name for name in config.model.class_names}
         self._sensors = sensor_specs(config)
@@ -76,6 +78,27 @@ class Model:
         self._fusion.add_class(key in self._declared)
         self.classes.append(self._declared.get(key, name))
         return len(self.classes) - 1
+
+    def empty_classes(self) -> list[int]:
+        """The classes that are not declared and have no examples."""
+        classes = self._fusion.classes
+        return np.flatnonzero((classes["examples"] == 0) & ~classes["is_declared"]).tolist()
+
+    def reuse_class(self, label: int, name: str) -> None:
+        """Give the place of an empty class to a new one."""
+        for family in self._families.values():
+            family.reuse_class(label, class_key(name))
+        self._fusion.reuse_class(label)
+        self.classes[label] = name
+
+    def present_class(self, name: str, epoch: int) -> str | None:
+        """The class that now has what was learned as `name` in an epoch; None if it was dropped since."""
+        for dropped in self._dropped:
+            if dropped.epoch > epoch and class_key(dropped.name) == class_key(name):
+                if dropped.into is None:
+                    return None
+                name = dropped.into
+        return name
 
     def start_epoch(self, after: int) -> None:
         """Begin an epoch later than `after`. Steps of earlier epochs then change nothing."""
@@ -205,6 +228,7 @@ class Model:
             epoch=self.epoch,
             first_epoch=self._first_epoch,
             since_decay=self._since_decay,
+            dropped=self._dropped,
         )
         parts = {"fusion": self._fusion.dump()} | {
             name: family.dump() for name, family in self._families.items()
@@ -238,6 +262,7 @@ class Model:
             name: stored[name].since if name in stored else self.epoch for name in self.sensor_names
         }
         self._first_epoch, self._since_decay = description.first_epoch, description.since_decay
+        self._dropped = description.dropped
         self._fusion.load(_part(arrays, "fusion"), description.weights)
         for name, family in self._families.items():
             if name in description.families:

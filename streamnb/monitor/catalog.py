@@ -72,6 +72,8 @@ class Metric(Enum):
         "`changed`, `withdrawn`, `superseded`, `assumed`, `unmatched`, `ignored` or `frozen`.")
     CROSS_PARTITION = _declare("Labels", "cross_partition_labels_total", "counter", "",
         "Labels that joined an event of another partition.")
+    WITH_FIELDS = _declare("Labels", "labels_with_fields_total", "counter", "",
+        "Applied labels that found no event, and whose own fields were learned.")
     LABEL_DELAY = _declare("Labels", "label_delay_seconds", "histogram", "",
         "From an event to the label that judged it.")
     SHARE_GAP = _declare("Labels", "class_share_gap_ratio", "gauge", "",

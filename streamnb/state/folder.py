@@ -24,7 +24,7 @@ from streamnb.state.snapshot import (
     read_snapshot_file,
     take_snapshot,
 )
-from streamnb.state.store import SnapshotInfo, expired, in_new_epoch, snapshot_name
+from streamnb.state.store import ModelChange, SnapshotInfo, expired, in_new_epoch, snapshot_name
 
 _NAME_STEP_SECONDS = 0.002
 _SNAPSHOT_FILE = re.compile(r"(\d{8}T\d{6}\.\d{3}Z)-epoch(\d+)-learned(\d+)\.snapshot")
@@ -135,13 +135,22 @@ class StateFolder:
         """Make this the model, in a new epoch. The join records are kept, if they can be read."""
         if self._lock is None:
             self.lock()
+        self._write_changed(snapshot, in_new_epoch)
+
+    def change(self, change: ModelChange) -> None:
+        self.snapshots()  # so that a mistyped folder is not created
+        if self._lock is None:
+            self.lock()
+        self._write_changed(self.read(None), change)
+
+    def _write_changed(self, snapshot: Snapshot, change: ModelChange) -> None:
         replaced = self._load_for_replacing(snapshot)
         epochs = [info.epoch for info in self._list()]
         if replaced is not None:
             epochs.append(replaced.snapshot.epoch)
             if not self._is_listed(replaced.snapshot):  # a crash came between the two writes of `save`
                 self._add(replaced.snapshot, [encode_snapshot(replaced.snapshot)])
-        snapshot = in_new_epoch(snapshot, max(epochs, default=0), self._next_time())
+        snapshot = change(snapshot, max(epochs, default=0), self._next_time())
         sealed = encode_snapshot(snapshot)
         if replaced is None and self._current.exists():
             self._current.replace(self._current.with_suffix(".damaged"))

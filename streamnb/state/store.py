@@ -1,7 +1,7 @@
 """What state folders and Kafka groups share: the naming, retention and restoring of snapshots."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -10,6 +10,10 @@ from streamnb.state.snapshot import Snapshot, restore_model, take_snapshot
 
 NEVER_THINNED = 10  # the newest snapshots, however close together
 _KEPT_PER_DOUBLING = 3  # of age, about
+
+
+# Makes a model from another, given the store's latest epoch, which it must go beyond, and the time.
+ModelChange = Callable[[Snapshot, int, float], Snapshot]
 
 
 class SnapshotInfo(NamedTuple):
@@ -36,6 +40,9 @@ class ModelStore(Protocol):
 
         The replaced model stays as a snapshot, and the remembered events are kept.
         """
+
+    def change(self, change: ModelChange) -> None:
+        """Like `replace`, with a model that is made from the present one once no daemon can change that."""
 
     def close(self) -> None: ...
 

@@ -14,8 +14,13 @@ class TwinJoin:
     def take(self, message, time):
         self._pass(time)
         key = message["id"]
+        stands_in = not message.get("text") and "label" in message
+        if "text" in message and not stands_in and self._events.get(key, {}).get("stands_in"):
+            self._waiting[key] = self._events[key]["label"], time
+            self._set(self._events.pop(key), None)
         if "text" in message and key not in self._events:
             self._events[key] = {"text": message["text"], "time": time, "label": None, "is_due": False}
+            self._events[key]["stands_in"] = stands_in
             self._set(self._events[key], self._waiting.pop(key, (None, None))[0])
         if "label" not in message:
             return

@@ -34,7 +34,12 @@ cuts = st.sets(st.integers(1, 49))
 configs = st.fixed_dictionaries(
     {
         "labels": st.sampled_from(
-            [{}, {"window_seconds": 30}, {"assume": "ham", "assume_after_seconds": 10}]
+            [
+                {},
+                {"window_seconds": 30},
+                {"assume": "ham", "assume_after_seconds": 10},
+                {"assume": "ham", "assume_predicted": True, "assume_after_seconds": 10},
+            ]
         ),
         "limits": st.sampled_from(
             [{}, {"remembered_bytes": 3000}, {"remembered_bytes": 20_000}, {"classes": 2}]
@@ -211,16 +216,20 @@ def test_a_replica_passes_on_the_columns_that_it_does_not_know():
 @settings(max_examples=150)
 @given(st.lists(events | labels, max_size=40))
 def test_the_counts_are_those_of_each_event_s_first_text_and_last_label(messages):
-    first_texts, last_labels = {}, {}
+    first_texts, last_labels, stand_ins = {}, {}, {}
     for message in messages:
-        if "text" in message:
+        if message.get("text") == "" and "label" in message:
+            stand_ins[message["id"]] = ""
+        elif "text" in message:
             first_texts.setdefault(message["id"], message["text"])
         if "label" in message:
             last_labels[message["id"]] = message["label"]
     config = {"model": {"classes": ["ham", "spam", "other"]}}
     harness = Harness(config)
     harness.send(*messages)
-    standing = [(text, last_labels[id]) for id, text in first_texts.items() if last_labels.get(id)]
+    standing = [
+        (text, last_labels[id]) for id, text in (stand_ins | first_texts).items() if last_labels.get(id)
+    ]
     assert harness.digest == digest_of(*standing, config=config)
 
 

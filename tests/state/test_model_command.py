@@ -1,29 +1,13 @@
-import argparse
 import json
 
 import pytest
 
-from streamnb.cli import model
 from streamnb.config import parse_config
 from streamnb.errors import StateError, UsageError
 from tests.state.running import labelled, run, stored_model
 from tests.support import run_cli
 
 PROBE = [{"id": "probe", "text": "win cash now"}]
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `streamnb model` in the test's folder, and gives what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(line):
-        parser = argparse.ArgumentParser()
-        model.add_arguments(parser)
-        model.run(parser.parse_args(line.split()))
-        return capsys.readouterr().out
-
-    return call
 
 
 def test_show_and_snapshots(tmp_path, command):

@@ -33,8 +33,8 @@ def config_for_delay(config: Config, delay_rows: int, first: Batch) -> Config:
     row_bytes = fmean(len(value) if isinstance(value, bytes) else 0 for value in first.values or [b""])
     entry_bytes = row_bytes + MemoryStorage.record_bytes + _PROBABILITY_BYTES * config.limits.classes
     cap_bytes = config.limits.remembered_bytes + delay_rows * int(_HEADROOM_FACTOR * entry_bytes)
-    labels = replace(config.labels, window_seconds=_NEVER_SECONDS, inline=False)
-    if labels.assume is not None:
+    labels = replace(config.labels, window_seconds=_NEVER_SECONDS, inline=False, with_fields=True)
+    if labels.assumes:
         labels = replace(labels, assume_after_seconds=config.labels.assume_delay_seconds)
     return replace(config, labels=labels, limits=replace(config.limits, remembered_bytes=cap_bytes))
 
@@ -53,7 +53,9 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
             number += 1
             label, event_id = decoded.labels[row], decoded.ids[row]
             late = record._replace(origin=Origin(record.origin.name, is_labels=True))
-            if row in decoded.errors or label is msgspec.UNSET or (label is None and decoded.has_fields[row]):
+            if row in decoded.errors:
+                records.append(late)  # on the input, a fault in its label would be ignored with the label
+            elif label is msgspec.UNSET or (label is None and decoded.has_fields[row]):
                 records.append(record)
             elif decoded.has_fields[row]:
                 if event_id is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import repeat
 from operator import is_not, or_
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -28,6 +28,13 @@ class Decoded(Struct):
     errors: Errors
 
 
+class Unread(NamedTuple):
+    """For each message, whether a part of it will not be used, and so may be anything. Empty for none."""
+
+    labels: Sequence[bool] = ()
+    fields: Sequence[bool] = ()
+
+
 class Decoder:
     """Reads the config's keys from JSON messages, and checks each value's type."""
 
@@ -38,13 +45,17 @@ class Decoder:
         reserved = [key for key in (self._keys.id, self._keys.label, self._keys.time) if key]
         self._parser = Parser([*reserved, *config.fields], max_bytes)
 
-    def decode(self, values: Sequence[Any]) -> Decoded:
+    def decode(self, values: Sequence[Any], unread: Unread = Unread()) -> Decoded:  # noqa: B008
         """Decode a batch. A bad message does not raise: its error is in `Decoded.errors`."""
-        raw, errors = self._parser.parse(values)
         keys = self._keys
+        fields = dict.fromkeys(self._fields.keys() - {keys.time}, unread.fields)
+        raw, errors = self._parser.parse(values, {keys.label: unread.labels, **fields})
         given_ids, ids = _read_ids(keys.id, raw[keys.id], errors)
-        labels = _read_labels(keys.label, raw[keys.label], errors)
+        labels = _read_labels(keys.label, raw[keys.label], errors, unread.labels)
         times = _read_times(keys.time, raw[keys.time], errors) if keys.time else None
+        for name in self._fields if any(unread.fields) else ():
+            pairs = zip(raw[name], unread.fields, strict=True)
+            raw[name] = [UNSET if is_unread else value for value, is_unread in pairs]
         has_fields, columns = self._read_fields(raw, errors)
         return Decoded(given_ids, ids, labels, times, has_fields, columns, errors)
 
@@ -87,10 +98,14 @@ def _read_ids(name: str, column: list[Any], errors: Errors) -> tuple[list[Any], 
     return [None if text is None else value for value, text in zip(column, ids, strict=True)], ids
 
 
-def _read_labels(name: str, column: list[Any], errors: Errors) -> list[Any]:
+def _read_labels(name: str, column: list[Any], errors: Errors, unread: Sequence[bool]) -> list[Any]:
     types = set(map(type, column))
     if types <= {str, NoneType, UnsetType}:
         return column
+    if any(unread):  # such a label is still counted as ignored
+        pairs = zip(column, unread, strict=True)
+        column = ["" if is_unread and label not in (None, UNSET) else label for label, is_unread in pairs]
+        types = set(map(type, column))
     return read_distinct(column, types, _read_label) or _read_each(name, column, _read_label, errors)
 
 

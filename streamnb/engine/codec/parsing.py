@@ -46,8 +46,13 @@ class Parser:
         self._decode = msgspec.json.Decoder(shape).decode
         self._blank = shape()
 
-    def parse(self, values: Sequence[Any]) -> tuple[dict[str, list[Any]], Errors]:
-        """The columns, with UNSET where a message lacks the key, and the errors by row."""
+    def parse(
+        self, values: Sequence[Any], unread: Mapping[str, Sequence[bool]] = {}
+    ) -> tuple[dict[str, list[Any]], Errors]:
+        """The columns, with UNSET where a message lacks the key, and the errors by row.
+
+        `unread` has, for some paths, whether each message may have something else in the place of that path.
+        """
         errors: Errors = {}
         messages = self._parse_all_valid(values)
         if messages is None:
@@ -55,7 +60,9 @@ class Parser:
             for start in range(0, len(values), _CHUNK_MESSAGES):
                 chunk = values[start : start + _CHUNK_MESSAGES]
                 messages += self._parse_all_valid(chunk) or self._parse_each(chunk, start, errors)
-        return {path: self._column(messages, path, errors) for path in self._paths}, errors
+        return {
+            path: self._column(messages, path, errors, unread.get(path, ())) for path in self._paths
+        }, errors
 
     def _parse_all_valid(self, values: Sequence[Any]) -> list[Any] | None:
         """Parse with no Python work for each message. Return None if any message is bad."""
@@ -99,7 +106,7 @@ class Parser:
         except msgspec.DecodeError as error:
             raise _decode_error(value, error) from None
 
-    def _column(self, messages: list[Any], path: str, errors: Errors) -> list[Any]:
+    def _column(self, messages: list[Any], path: str, errors: Errors, unread: Sequence[bool]) -> list[Any]:
         column = self._top_level(messages, path)
         if "." in path:
             root, *rest = path.split(".")
@@ -108,7 +115,8 @@ class Parser:
                     try:
                         column[row] = descend(parent, rest, path)
                     except BadMessageError as error:
-                        errors.setdefault(row, error)
+                        if not (unread and unread[row]):
+                            errors.setdefault(row, error)
         return column
 
     def _top_level(self, messages: list[Any], key: str) -> list[Any]:

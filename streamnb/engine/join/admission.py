@@ -1,15 +1,16 @@
 """Admission: which of a batch's messages are events, which are labels, and which are rejected."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.config import Config
-from streamnb.engine.codec.decoding import Decoded, no_fields_error
+from streamnb.engine.codec.decoding import Decoded, Unread, no_fields_error
 from streamnb.engine.join.arrivals import Arrivals
 from streamnb.engine.join.kernel import SKIPPED
 from streamnb.engine.join.label_coding import LabelCoder
@@ -18,6 +19,7 @@ from streamnb.engine.join.record import (
     LEAST_ROW_BYTES,
     NO_LABEL,
     OPEN,
+    STANDS_IN,
     WAITING,
     WITHDRAWAL,
     JoinRecord,
@@ -41,7 +43,8 @@ class _Messages(NamedTuple):
     origins: Integers  # twice the source number, plus 1 for a source of labels
     offsets: Integers
     timestamps: Floats
-    has_fields: NDArray[np.uint8]
+    has_fields: NDArray[np.uint8]  # it has the key of one
+    has_values: NDArray[np.uint8]  # and not all are null or empty
     labels: Integers
     row_bytes: Integers
     message_bytes: Integers
@@ -57,6 +60,16 @@ class Admission:
         self._fields = FieldColumns(config)
         self._ignores_inline = separate_labels and not config.labels.inline
 
+    def unread(self, origins: Sequence[Origin]) -> Unread:
+        """What these messages have that is ignored: an event's label, and a label's fields."""
+        ignores_fields = not self._config.labels.with_fields
+        if not origins or not (self._ignores_inline or ignores_fields):
+            return Unread()
+        is_label = (_origin_numbers(origins) & 1).astype(np.bool_)
+        return Unread(
+            (~is_label).tolist() if self._ignores_inline else (), is_label.tolist() if ignores_fields else ()
+        )
+
     def read(self, batch: Batch, decoded: Decoded, shard_count: int, reader: int) -> tuple[Arrivals, Floats]:
         """The arrivals, and each one's own time, which is NaN if it has none or is rejected."""
         rows, origins = len(batch.values), _origin_numbers(batch.origins)
@@ -66,16 +79,16 @@ class Admission:
         if errors:
             shards[list(errors)] = SKIPPED
         timestamps = np.array(batch.times, np.float64)
+        has_values = _has_values(decoded)
         messages = _Messages(
             origins,
             np.array(batch.offsets, np.int64) if origins.max() > 1 else np.zeros(rows, np.int64),
             timestamps,
             np.frombuffer(bytes(decoded.has_fields), np.uint8),
+            np.frombuffer(has_values, np.uint8),
             self._coder.quick_codes(decoded.labels),
             self._fields.row_bytes(decoded.columns) + lengths(ids),
-            origins
-            if all(decoded.has_fields)
-            else lengths(batch.values),  # read only where fields are missing
+            lengths(batch.values) if 0 in has_values else origins,  # read only where values are missing
             np.zeros(rows, np.int64),
         )
         table = self._fields.to_table(rows, decoded.columns)
@@ -98,11 +111,26 @@ class Admission:
         if fault == _NO_LABEL:
             return BadMessageError("no_label", f"a label needs the key `{keys.label}`")
         if fault == _NO_ID:
-            return BadMessageError("no_id", f"a label needs the key `{keys.id}`, or the fields of its event")
+            otherwise = ", or the fields of its event" if self._config.labels.with_fields else ""
+            return BadMessageError("no_id", f"a label needs the key `{keys.id}`{otherwise}")
         if fault == _IGNORED_LABEL:
             return BadMessageError("ignored_label", "labels are taken from --labels alone")
         assert isinstance(message, bytes)
         return no_fields_error(message, list(self._config.fields))
+
+
+def _has_values(decoded: Decoded) -> bytes:
+    """A byte for each message: whether any of its fields is neither null nor empty."""
+    rows = len(decoded.has_fields)
+    empty: Iterable[int] = compress(range(rows), decoded.has_fields)
+    for column in decoded.columns.values():
+        if all(column) or (isinstance(column[0], float) and None not in column):
+            return b"\1" * rows
+        empty = [row for row in empty if not column[row] and column[row] != 0]
+    has_values = bytearray(decoded.has_fields)
+    for row in empty:
+        has_values[row] = False
+    return bytes(has_values)
 
 
 def _origin_numbers(origins: Sequence[Origin]) -> Integers:
@@ -159,7 +187,7 @@ def _admit(
         record.size_bytes = LEAST_ROW_BYTES + messages.row_bytes[row]
         if record.state == WAITING:
             record.size_bytes += (
-                messages.row_bytes[row] if messages.has_fields[row] else messages.message_bytes[row]
+                messages.row_bytes[row] if messages.has_values[row] else messages.message_bytes[row]
             )
     return has_faults
 
@@ -176,9 +204,11 @@ def _classify(record: JoinRecord, messages: _Messages, row: int, ignores_inline:
             return 0
         if ignores_inline:
             return _IGNORED_IN_EVENT
-        record.label = label
+        record.label, record.flags = label, 0 if messages.has_values[row] else STANDS_IN
         return 0
     if ignores_inline and not is_labels:
         return _IGNORED_LABEL
-    record.state, record.label = LABELLED if has_fields and label != WITHDRAWAL else WAITING, label
+    record.state, record.label = WAITING, label
+    if messages.has_values[row] and label != WITHDRAWAL:
+        record.state, record.flags = LABELLED, STANDS_IN
     return _NO_ID if record.state == WAITING and not record.check else 0

@@ -10,10 +10,10 @@ from streamnb.model.steps import Integers
 # The places in `Work.counts`.
 COUNTED = (
     *("applied", "early", "repeated", "changed", "withdrawn", "superseded", "assumed", "frozen"),
-    *("other_partition", "window", "cap"),
+    *("other_partition", "with_fields", "window", "cap"),
 )
 APPLIED, EARLY, REPEATED, CORRECTED, WITHDRAWN, SUPERSEDED, WAS_ASSUMED, FROZEN = range(8)
-OTHER_PARTITION, BY_WINDOW, BY_CAP = range(8, 11)
+OTHER_PARTITION, WITH_FIELDS, BY_WINDOW, BY_CAP = range(8, 12)
 
 # Why a waiting label becomes a dead letter.
 EXPIRED, EVICTED, INPUT_ENDED, CLASS_REFUSED = range(1, 5)
@@ -28,6 +28,8 @@ class JoinRules(KernelRecord):
     assume_after_seconds: float
     assumed: int  # the code of `labels.assume`, or NO_LABEL
     epoch: int
+    assumes: bool  # `labels.assume`, or the predicted class
+    assumes_predicted: bool
     learns: bool
     keeps_all: bool  # even events that no label can name
 
@@ -46,6 +48,7 @@ class Effect(KernelRecord):
     rejection: int  # 0 for no dead letter
     delay_seconds: float
     is_evaluated: bool
+    is_assumed: bool
 
 
 class WorkCursors(KernelRecord):
@@ -59,6 +62,7 @@ class WorkCursors(KernelRecord):
     order: int
     shard: int
     first_added: int  # the number of the first record that this call adds
+    first_due: int  # the number of the record that `Join.assumed` begins with
 
 
 class Work(NamedTuple):
@@ -76,6 +80,7 @@ class Join(NamedTuple):
     shard: ShardArrays
     rules: RecordArray[JoinRules]
     work: Work
+    assumed: Integers  # under `assume_predicted`: a code or NO_LABEL for each record that may fall due
 
 
 @inlined
@@ -83,6 +88,7 @@ def begin_call(join: Join, own: int) -> None:
     cursors = join.work.cursors[0]
     cursors.added = cursors.earlier = cursors.order = 0
     cursors.shard, cursors.first_added = own, join.shard.cursors[0].end
+    cursors.first_due = join.shard.cursors[0].assumed_to
 
 
 @subroutine
@@ -95,7 +101,7 @@ def add_effect(work: Work, record: JoinRecord, number: int, action: int) -> int:
         work.added[number - cursors.first_added] if number >= cursors.first_added else NOT_IN_SUB_BATCH
     )
     effect.label, effect.epoch, effect.version = record.label, record.epoch, record.version
-    effect.rejection, effect.is_evaluated = 0, False
+    effect.rejection, effect.is_evaluated, effect.is_assumed = 0, False, False
     cursors.spent_bytes += record.size_bytes * (effect.row == NOT_IN_SUB_BATCH)
     cursors.earlier += effect.row == NOT_IN_SUB_BATCH
     cursors.effects += 1

@@ -13,6 +13,7 @@ from msgspec import Struct
 from streamnb.engine.join.arrivals import Arrivals
 from streamnb.engine.join.record import (
     CANCELLED,
+    EVALUATED,
     LEAST_ROW_BYTES,
     NO_LABEL,
     OPEN,
@@ -129,8 +130,9 @@ def _periods(records: list[_OldRecord], store: JoinStore) -> Iterator[list[_OldR
 def _convert(olds: list[_OldRecord], store: JoinStore, decode_messages: DecodeMessages) -> Arrivals:
     ids = [old.id for old in olds]
     records, shards = new_records(ids, store.shard_count)
-    for name in ("time", "state", "epoch", "evaluated"):
+    for name in ("time", "state", "epoch"):
         records[name] = list(map(attrgetter(name), olds))
+    records["flags"] = [EVALUATED * old.evaluated for old in olds]
     records["sent_at"], records["version"] = -math.inf, _COUNTING_VERSION
     records["size_bytes"] = [LEAST_ROW_BYTES + len(old.message) for old in olds]
     records["label"] = [

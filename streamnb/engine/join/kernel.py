@@ -8,26 +8,29 @@ from streamnb.engine.join.effects import (
     EARLY,
     OTHER_PARTITION,
     SUPERSEDED,
+    WITH_FIELDS,
     Join,
     JoinRules,
     begin_call,
 )
 from streamnb.engine.join.index import NOT_FOUND, find, insert, slot_of
 from streamnb.engine.join.record import (
+    EVALUATED,
     LABELLED,
     NO_LABEL,
     OPEN,
     REFUSED,
+    STANDS_IN,
     WAITING,
     WITHDRAWAL,
     JoinRecord,
     ShardArrays,
 )
-from streamnb.engine.join.upsert import note_latest, set_label, was_sent_before, withdraw
+from streamnb.engine.join.upsert import move_label, note_latest, set_label, was_sent_before, withdraw
 from streamnb.engine.join.window import advance, cancel, do_due_work, is_older, output_bytes
 from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import RecordArray
-from streamnb.model.steps import Floats, Integers
+from streamnb.model.steps import COUNTS_ONLY, PROMPT, Floats, Integers
 
 SKIPPED = -1  # in place of an arrival's shard
 
@@ -52,13 +55,18 @@ def survey(
     """
     rules, cursors = join_rules[0], shard.cursors[0]
     floor, assumed_to, spent_bytes, time = cursors.floor, cursors.assumed_to, 0, -math.inf
-    end, arrivals, finds_waiting, assumes = len(sub_batch.shards), 0, False, rules.assumed != NO_LABEL
+    end, arrivals, finds_waiting, assumes = len(sub_batch.shards), 0, False, rules.assumes
+    began = -math.inf
     for position in range(len(sub_batch.shards)):
         if cursors.time == -math.inf < time and cursors.floor < cursors.end:
             end = position  # the shard's first time dates its records, and only then can their ages be told
             break
         if position == 0 or sub_batch.times[position] > time:
             time = max(sub_batch.times[position], cursors.time)
+            began = began if began > -math.inf else time
+            if rules.assumes_predicted and time - began >= rules.assume_after_seconds:
+                end = position  # an event must have been scored before its prediction can be assumed
+                break
             while (
                 assumes
                 and spent_bytes <= budget_bytes
@@ -79,7 +87,7 @@ def survey(
             if number != NOT_FOUND:
                 record = shard.records[slot_of(shard, number)]
                 finds_waiting |= record.state == WAITING and arrival.state != WAITING
-                spent_bytes += record.size_bytes * (arrival.label != NO_LABEL)
+                spent_bytes += record.size_bytes * (arrival.label != NO_LABEL or _replaces(arrival, record))
     return end, arrivals, floor - cursors.floor + assumed_to - cursors.assumed_to, finds_waiting
 
 
@@ -120,13 +128,25 @@ def join_sub_batch(join: Join, own: int, sub_batch: SubBatch, latest_event: int)
         if may_be_due:
             join.work.cursors[0].order = 2 * position + 1
             known = find(join.shard, arrival)
-            if known == NOT_FOUND or join.shard.records[slot_of(join.shard, known)].state == WAITING:
+            if known == NOT_FOUND or _gives_way(join, known, arrival):
                 sub_batch.numbers[position] = _take_new(join, arrival, position, known)
             else:
                 sub_batch.numbers[position] = NOT_FOUND  # an event's first prediction is the one evaluated
                 _take_label(join, arrival, known, arrival.state != OPEN and arrival.check == latest_event)
         if arrival.state == OPEN and sub_batch.shards[position] != SKIPPED:
             latest_event = arrival.check
+
+
+@inlined
+def _replaces(arrival: JoinRecord, record: JoinRecord) -> bool:
+    """Whether the arrival is the event that a record stands in for."""
+    return record.flags & STANDS_IN != 0 and arrival.state == OPEN and not arrival.flags & STANDS_IN
+
+
+@inlined
+def _gives_way(join: Join, number: int, arrival: JoinRecord) -> bool:
+    record = join.shard.records[slot_of(join.shard, number)]
+    return record.state == WAITING or (join.rules[0].learns and _replaces(arrival, record))
 
 
 @subroutine
@@ -141,18 +161,21 @@ def _take_label(join: Join, arrival: JoinRecord, number: int, is_prompt: bool) -
         join.work.counts[SUPERSEDED] += 1
         return
     note_latest(record, arrival)
+    # Where silence means agreement, the labels that do come are the mistakes. Fusion would learn from them
+    # that the sensors are always wrong, as it would from the assumed ones that they are always right.
+    hints = PROMPT * is_prompt | COUNTS_ONLY * join.rules[0].assumes_predicted
     if arrival.label == WITHDRAWAL:
-        withdraw(join, number)
+        withdraw(join, number, hints)
     else:
-        set_label(join, number, arrival.label, arrival.time, is_prompt)
+        set_label(join, number, arrival.label, arrival.time, hints)
 
 
 @subroutine
 def _take_new(join: Join, arrival: JoinRecord, position: int, waiting: int) -> int:
-    """Make a record of an arrival, in the place of the label that waits for its id, if one does."""
+    """Make a record of an arrival, in the place of the waiting label or the stand-in with its id, if any."""
     shard, cursors = join.shard, join.shard.cursors[0]
     number = cursors.end
-    record = _copy(shard, arrival, number)
+    record, moved = _copy(shard, arrival, number), NO_LABEL
     join.work.added[number - join.work.cursors[0].first_added] = position
     if waiting != NOT_FOUND:
         early, rejection = shard.records[slot_of(shard, waiting)], 0
@@ -166,18 +189,23 @@ def _take_new(join: Join, arrival: JoinRecord, position: int, waiting: int) -> i
             record.label, rejection = early.label, CLASS_REFUSED * (early.label == REFUSED)
             note_latest(record, early)
         record.sent_at = max(record.sent_at, early.sent_at)
+        moved = NO_LABEL if early.state == WAITING else early.label
         cancel(join, waiting, rejection)
     label = record.label
     if arrival.state == WAITING:
         cursors.waiting += 1
         join.work.counts[EARLY] += 1
     else:
-        # A label that brings its own fields has no prediction to evaluate.
-        record.state, record.label, record.evaluated = OPEN, NO_LABEL, arrival.state == LABELLED
-        if label >= 0:
-            set_label(join, number, label, record.time, True)
+        record.state, record.label = OPEN, NO_LABEL
+        if arrival.state == LABELLED:  # a label that brings its own fields has no prediction to evaluate
+            record.flags |= EVALUATED
+            join.work.counts[WITH_FIELDS] += join.rules[0].learns
+        if label >= 0 and label == moved:
+            move_label(join, number, label)
+        elif label >= 0:
+            set_label(join, number, label, record.time, PROMPT)
     # An event that no label can name is worth keeping only until a class is assumed for it.
-    if arrival.check or join.rules[0].keeps_all or (label < 0 and join.rules[0].assumed != NO_LABEL):
+    if arrival.check or join.rules[0].keeps_all or (label < 0 and join.rules[0].assumes):
         insert(shard.entries, record, number)
         cursors.end += 1
         join.work.cursors[0].added += 1

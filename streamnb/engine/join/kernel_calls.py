@@ -28,6 +28,8 @@ from streamnb.errors import BadMessageError
 from streamnb.model.records import RecordArray
 from streamnb.model.steps import Integers
 
+NO_CODES: Integers = np.empty(0, np.int64)
+
 _UNMATCHED_DETAILS = {
     EXPIRED: "no event with this id came within labels.window_seconds",
     EVICTED: "no event with this id came before the cap on remembered events pushed the label out",
@@ -68,9 +70,11 @@ class KernelCalls:
     def has_early_labels(self) -> bool:
         return bool(self._work.counts[EARLY])
 
-    def run(self, shard: Shard, kernel: Callable[..., None], *arguments: object) -> None:
+    def run(
+        self, shard: Shard, kernel: Callable[..., None], *arguments: object, assumed: Integers = NO_CODES
+    ) -> None:
         """Call a kernel, which takes a `Join` and the shard's number before these arguments."""
-        kernel(Join(shard.records.arrays, self._rules, self._work), shard.number, *arguments)
+        kernel(Join(shard.records.arrays, self._rules, self._work, assumed), shard.number, *arguments)
         first = self._count
         cursors = self._work.cursors.item()  # type: ignore[attr-defined]
         self._count, added, self.spent_bytes, earlier, self._rejections = cursors[:5]

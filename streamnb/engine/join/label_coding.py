@@ -1,7 +1,7 @@
 """The codes of arriving labels, including those that would be new classes."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -11,8 +11,13 @@ from msgspec import UNSET
 from streamnb.config import class_key
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.join.codes import MAX_PROVISIONAL, PROVISIONAL, UNKNOWN, LabelCodes
+from streamnb.engine.join.effects import Effect
 from streamnb.engine.join.record import NO_LABEL, WITHDRAWAL
-from streamnb.model.steps import Integers
+from streamnb.model.records import RecordArray
+from streamnb.model.steps import UNLEARN, Integers
+
+# Codes are never reused, so a stream that makes and empties classes without end must be stopped somewhere.
+MAX_FORMER_CLASSES = 1000
 
 
 class LabelCoder:
@@ -30,6 +35,7 @@ class LabelCoder:
         self._provisional: list[str] = []
         self._provisional_by_key: dict[str, int] = {}
         self.end = sys.maxsize
+        self.freed: int | None = None  # the code of the class that has lost its place in this sub-batch
 
     @property
     def has_provisional(self) -> bool:
@@ -43,6 +49,24 @@ class LabelCoder:
 
     def begin_sub_batch(self) -> None:
         self._provisional, self._provisional_by_key, self.end = [], {}, sys.maxsize
+        self.freed = None
+
+    def make_room(self, label: str, position: int, first_change: Callable[[], int]) -> None:
+        """If the label would be one class too many, give it the place of a class that has no examples.
+
+        The model is up to date only at position 0. So further on, the sub-batch ends if a class may be empty.
+        `first_change` gives the first position that may unlearn an earlier example.
+        """
+        classes = self._classes
+        if not classes.lacks_room(label) or len(self._codes.names) >= len(classes.names) + MAX_FORMER_CLASSES:
+            return
+        vacant = classes.vacant()
+        if position and (vacant is not None or first_change() < position):
+            self.end = min(self.end, position)
+        elif vacant is not None:
+            self.freed, self.end = self._codes.code(classes.names[vacant]), 1
+            classes.reuse(vacant, label)
+            self._usable, self._indexes = {UNSET: NO_LABEL, None: WITHDRAWAL}, {}
 
     def check(self, label: str) -> None:
         """Raise `BadMessageError` for a label that cannot be a class."""
@@ -67,9 +91,27 @@ class LabelCoder:
         # Records may have a class that a rollback took from the model, and a repeated label must equal it.
         return self._codes.code(label) if self._codes.has_key(key) else PROVISIONAL + place
 
+    def codes_of_classes(self, names: tuple[str, ...]) -> Integers:
+        """The code of each class, or NO_LABEL for one that the model no longer has."""
+        found = zip(names, self._classes.find(names), strict=True)
+        return np.array([NO_LABEL if index < 0 else self._codes.code(name) for name, index in found])
+
     def lasting_code(self, code: int) -> int:
         """The code that takes the place of a provisional one."""
         return code if code < PROVISIONAL else self._codes.code(self._provisional[code - PROVISIONAL])
+
+    def follow_dropped_classes(self, effects: RecordArray[Effect]) -> None:
+        """Make each unlearning name the class that has the example now, or cancel it if none has."""
+        model = self._classes.model
+        if not model.epoch:
+            return
+        is_old = (effects["action"] & UNLEARN != 0) & (effects["epoch"] < model.epoch)
+        for place in np.flatnonzero(is_old & (effects["label"] < PROVISIONAL)).tolist():
+            name = model.present_class(self._codes.names[effects["label"][place]], effects["epoch"][place])
+            if name is not None and self._classes.has_key(class_key(name)):
+                effects["label"][place] = self._codes.code(name)
+            else:
+                effects["action"][place] = 0
 
     def class_indexes(self, codes: list[int]) -> list[int]:
         """The class index of each code. New classes are added in the order given."""

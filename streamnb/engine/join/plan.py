@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.join.effects import Effect
@@ -23,6 +24,7 @@ class Evaluations(NamedTuple):
     rows: Integers
     labels: Integers  # class indexes
     delays_seconds: Floats
+    is_assumed: NDArray[np.bool_]
     numbers: Integers  # of their records
     orders: Integers  # as in `Effect.order`
 
@@ -46,6 +48,7 @@ def order_steps(
     """Merge the shards' effects with the scoring of the events, in the order of arrival."""
     places = labels = _NO_PLACES
     if len(effects):
+        coder.follow_dropped_classes(effects)
         places = np.empty(len(effects), np.int64)
         count, is_ordered = _find_steps(effects, places)
         places = places[:count]
@@ -60,10 +63,12 @@ def order_steps(
 
 
 def _evaluations(effects: RecordArray[Effect], places: Integers, labels: Integers) -> Evaluations | None:
-    table, delays = np.empty((4, len(places)), np.int64), np.empty(len(places))
+    table, delays = np.empty((5, len(places)), np.int64), np.empty(len(places))
     count = _find_evaluations(effects, places, labels, table, delays)
     table = table[:, :count]
-    return Evaluations(table[0], table[1], delays[:count], table[2], table[3]) if count else None
+    return (
+        Evaluations(table[0], table[1], delays[:count], table[4] != 0, table[2], table[3]) if count else None
+    )
 
 
 def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Iterator[Steps]:
@@ -106,12 +111,12 @@ def _find_steps(effects: RecordArray[Effect], places: Integers) -> tuple[int, bo
 def _find_evaluations(
     effects: RecordArray[Effect], places: Integers, labels: Integers, table: Integers, delays: Floats
 ) -> int:
-    """Fill in a row, label, number, order and delay for each evaluation, and return their number."""
+    """Fill in a row, label, number, order, `is_assumed` and delay for each evaluation. Return the count."""
     count = 0
     for place, label in zip(places, labels):  # noqa: B905
         effect = effects[place]
         if effect.is_evaluated:
-            table[0, count], table[1, count] = effect.row, label
+            table[0, count], table[1, count], table[4, count] = effect.row, label, effect.is_assumed
             table[2, count], table[3, count], delays[count] = (
                 effect.number,
                 effect.order,

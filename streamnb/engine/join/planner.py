@@ -45,6 +45,8 @@ class JoinPlanner:
                 "assume_after_seconds": labels.assume_delay_seconds,
                 "assumed": NO_LABEL,
                 "epoch": epoch,
+                "assumes": labels.assumes,
+                "assumes_predicted": labels.assume_predicted,
                 "learns": learns,
                 "keeps_all": keeps_all,
             }
@@ -53,7 +55,7 @@ class JoinPlanner:
         self._store = store
         self._epoch = epoch
         self._has_own_times = config.input.time is not None
-        self._admission = Admission(config, coder, separate_labels)
+        self.admission = Admission(config, coder, separate_labels)
         assumed = None if labels.assume is None else label_text(labels.assume)
         self._joiner = SubBatchJoiner(store, rules, coder, assumed)
 
@@ -83,7 +85,7 @@ class JoinPlanner:
 
     def _join_batch(self, batch: Batch, decoded: Decoded, outcome: Outcome) -> int:
         store = self._store
-        arrivals, own_times = self._admission.read(batch, decoded, store.shard_count, store.reader)
+        arrivals, own_times = self.admission.read(batch, decoded, store.shard_count, store.reader)
         if batch.idle_seconds and not (own_times > 0).any():
             self._pass_idle_time(batch)
         before = store.stream_time.save()

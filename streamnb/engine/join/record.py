@@ -24,6 +24,10 @@ NO_LABEL = -1
 WITHDRAWAL = -2
 REFUSED = -3  # a waiting label whose class the model can no longer take
 
+# The bits of a record's flags.
+EVALUATED = 1  # a label has come, so later ones do not count towards quality
+STANDS_IN = 2  # a label made the record, and its event will replace it
+
 # Of the code that turns an example into counts. A withdrawal must subtract what that version added.
 COUNTING_VERSION = 1
 
@@ -43,7 +47,7 @@ class JoinRecord(KernelRecord):
     label: Annotated[int, "<i2"]  # the code of the class learned
     source: Annotated[int, "<u2"]  # its latest label's partition, as `source_number` gives it
     state: Annotated[int, "u1"]
-    evaluated: Annotated[int, "u1"]  # a label has come, so later ones do not count towards quality
+    flags: Annotated[int, "u1"]
     version: Annotated[int, "u1"]  # the COUNTING_VERSION that learned it
     reader: Annotated[int, "u1"]  # tells apart the replicas that gave records their times
 

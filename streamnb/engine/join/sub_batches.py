@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from operator import itemgetter
 
 import numpy as np
 
 from streamnb.engine.join.arrivals import Arrivals
+from streamnb.engine.join.assumed import assumed_codes
 from streamnb.engine.join.codes import UNKNOWN
 from streamnb.engine.join.effects import JoinRules
 from streamnb.engine.join.index import NOT_FOUND
 from streamnb.engine.join.kernel import SKIPPED, SubBatch, catch_up, find_events, join_sub_batch, survey
-from streamnb.engine.join.kernel_calls import KernelCalls
+from streamnb.engine.join.kernel_calls import NO_CODES, KernelCalls
 from streamnb.engine.join.label_coding import LabelCoder
 from streamnb.engine.join.plan import Plan, order_steps
 from streamnb.engine.join.record import LEAST_ROW_BYTES, NO_LABEL, REFUSED, WAITING
 from streamnb.engine.join.shard import Shard
 from streamnb.engine.join.store import JoinStore
-from streamnb.engine.join.window import MAX_LOOKAHEAD_RECORDS, reject_waiting
+from streamnb.engine.join.window import MAX_LOOKAHEAD_RECORDS, end_of_due, reject_waiting
 from streamnb.engine.records import DeadLetter, Outcome, Unreadable
 from streamnb.engine.table import LABEL, RowTable
 from streamnb.errors import BadMessageError
@@ -44,6 +46,7 @@ class SubBatchJoiner:
         self._rules = rules
         self._coder = coder
         self._assumed = assumed
+        self._assumes_predicted = bool(rules["assumes_predicted"][0])
 
     def begin(self, outcome: Outcome, work_bytes: float, execute: Callable[[Plan], None]) -> None:
         self._outcome = outcome
@@ -65,7 +68,8 @@ class SubBatchJoiner:
             work = KernelCalls(self._rules, self._coder, RowTable(), most_effects)
             for shard in self._store.shards.values():
                 if work.spent_bytes < self._sub_batch_bytes:
-                    work.run(shard, catch_up, time, self._sub_batch_bytes)
+                    assumed = self._assumed_codes(shard, time, self._sub_batch_bytes - work.spent_bytes)
+                    work.run(shard, catch_up, time, self._sub_batch_bytes, assumed=assumed)
             self._finish(work, 0, _NO_ROWS, _NO_ROWS, [])
             if work.spent_bytes < self._sub_batch_bytes:
                 return
@@ -104,6 +108,9 @@ class SubBatchJoiner:
         self._finish(work, start, event_rows, sub_batch.numbers[event_rows], letters)
         if len(self._store.shards) < self._store.shard_count:
             self._pass_on(arrivals, sub_batch, start, work.table)
+        if self._coder.freed is not None:
+            later = arrivals.records["label"][start + rows :]
+            later[later == self._coder.freed] = UNKNOWN
         if len(unknown):  # those past the sub-batch's end may be classes by the next
             arrivals.records["label"][start + unknown] = UNKNOWN
         return start + rows
@@ -119,6 +126,15 @@ class SubBatchJoiner:
         self._coder.begin_sub_batch()
         if self._assumed is not None:
             self._rules["assumed"] = self._coder.code(self._assumed)
+
+    def _assumed_codes(
+        self, shard: Shard, time: float, budget_bytes: float, arriving: Integers = _NO_ROWS
+    ) -> Integers:
+        if not self._assumes_predicted:
+            return NO_CODES
+        seconds, fallback = self._rules[["assume_after_seconds", "assumed"]].item()
+        end = end_of_due(shard.records.arrays, time, seconds, budget_bytes)
+        return assumed_codes(shard, end, arriving, self._coder, fallback)
 
     def _survey(self, sub_batch: SubBatch) -> tuple[int, int, list[Shard]]:
         """Make room for the rows that fit in the budget.
@@ -140,10 +156,13 @@ class SubBatchJoiner:
     ) -> dict[int, BadMessageError]:
         """Give codes to the labels that have none yet, and return the errors of those that cannot be used."""
         errors, codes = {}, sub_batch.arrivals["label"]
+        first_change = cache(partial(self._first_change, sub_batch))
         for position in positions:
+            label = arrivals.labels[start + position]
+            if position < self._coder.end:
+                self._coder.make_room(label, position, first_change)
             if position >= self._coder.end:
                 break
-            label = arrivals.labels[start + position]
             try:
                 if arrivals.batch is not None:
                     self._coder.check(label)
@@ -152,6 +171,15 @@ class SubBatchJoiner:
                 errors[start + position], sub_batch.shards[position] = error, SKIPPED
         return errors
 
+    def _first_change(self, sub_batch: SubBatch) -> int:
+        """The first position whose id is that of an event that has been learned."""
+        first = len(sub_batch.shards)
+        for number, shard in self._store.shards.items():
+            positions = np.flatnonzero((sub_batch.shards == number) & (sub_batch.numbers != NOT_FOUND))
+            is_learned = shard.records.get(sub_batch.numbers[positions])["label"] >= 0
+            first = int(positions[is_learned].min(initial=first))
+        return first
+
     def _code_waiting_labels(self, shard: Shard, sub_batch: SubBatch, rows: int) -> Integers:
         """Give codes, for this sub-batch only, to the waiting labels that its events may meet."""
         is_own = (sub_batch.shards == shard.number) & (sub_batch.arrivals["state"] != WAITING)
@@ -159,8 +187,11 @@ class SubBatchJoiner:
         positions = positions[shard.records.get(sub_batch.numbers[positions])["state"] == WAITING]
         numbers: Integers
         numbers, firsts = np.unique(sub_batch.numbers[positions], return_index=True)
+        arriving = sub_batch.arrivals["label"]  # an event's own label wins, and needs the room itself
         labels, codes = shard.pages.take(numbers.tolist()).column(LABEL), []
         for label, position in zip(labels, positions[firsts].tolist(), strict=True):
+            if label is not None and position < self._coder.end and arriving[position] == NO_LABEL:
+                self._coder.make_room(label, position, partial(self._first_change, sub_batch))
             try:
                 is_needed = label is not None and position < self._coder.end
                 if is_needed:
@@ -178,7 +209,8 @@ class SubBatchJoiner:
         )
         latest_event = np.uint64(0 if arrivals.batch is None else store.latest_event)
         for shard in store.shards.values():
-            work.run(shard, join_sub_batch, sub_batch, latest_event)
+            assumed = self._assumed_codes(shard, sub_batch.times[-1], math.inf, sub_batch.numbers)
+            work.run(shard, join_sub_batch, sub_batch, latest_event, assumed=assumed)
             if work.has_early_labels:
                 added = work.shards[-1].added
                 early = (sub_batch.arrivals["state"][added] == WAITING).nonzero()[0]

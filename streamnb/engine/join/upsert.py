@@ -17,6 +17,7 @@ from streamnb.engine.join.record import (
     ASSUMED,
     CLOSED,
     COUNTING_VERSION,
+    EVALUATED,
     LABELLED,
     NO_LABEL,
     OPEN,
@@ -24,7 +25,7 @@ from streamnb.engine.join.record import (
     ShardCursors,
 )
 from streamnb.model.jit import inlined, subroutine
-from streamnb.model.steps import CHANGED, LEARN, PROMPT, UNLEARN
+from streamnb.model.steps import CHANGED, COUNTS_ONLY, LEARN, UNLEARN
 
 _OFFSET_SIGN = 2**31
 
@@ -55,11 +56,12 @@ def note_latest(record: JoinRecord, label: JoinRecord) -> None:
 
 
 @subroutine
-def set_label(join: Join, number: int, label: int, time: float, is_prompt: bool) -> None:
-    """Set an event's label, which arrived at `time`."""
+def set_label(join: Join, number: int, label: int, time: float, hints: int) -> None:
+    """Set an event's label, which arrived at `time`. `hints` are PROMPT and COUNTS_ONLY, if they apply."""
     record, counts = join.shard.records[slot_of(join.shard, number)], join.work.counts
-    is_evaluated = not record.evaluated and record.label != label
-    record.evaluated, action = 1, 0
+    is_evaluated = not record.flags & EVALUATED and record.label != label
+    record.flags |= EVALUATED
+    action = 0
     if not join.rules[0].learns:
         counts[FROZEN] += 1
         if record.state == OPEN:
@@ -70,16 +72,16 @@ def set_label(join: Join, number: int, label: int, time: float, is_prompt: bool)
             counts[REPEATED] += 1
         elif record.label == NO_LABEL:
             counts[APPLIED] += 1
-            action = LEARN | PROMPT if is_prompt else LEARN
+            action = LEARN | hints
         else:
             counts[CORRECTED] += 1
-            add_effect(join.work, record, number, UNLEARN | CHANGED)
-            action = LEARN | CHANGED
+            add_effect(join.work, record, number, UNLEARN | CHANGED | hints & COUNTS_ONLY)
+            action = LEARN | CHANGED | hints & COUNTS_ONLY
     _learn(join, number, action, label, time, is_evaluated)
 
 
 @subroutine
-def withdraw(join: Join, number: int) -> None:
+def withdraw(join: Join, number: int, hints: int) -> None:
     """Clear an event's label, and unlearn it."""
     record, counts = join.shard.records[slot_of(join.shard, number)], join.work.counts
     if not join.rules[0].learns or record.label == NO_LABEL:
@@ -87,19 +89,29 @@ def withdraw(join: Join, number: int) -> None:
         add_effect(join.work, record, number, 0)
         return
     counts[WITHDRAWN] += 1
-    add_effect(join.work, record, number, UNLEARN)
+    add_effect(join.work, record, number, UNLEARN | hints & COUNTS_ONLY)
     record.label = NO_LABEL
     record.state = CLOSED if number < join.shard.cursors[0].assumed_to else OPEN
 
 
 @subroutine
-def assume(join: Join, number: int) -> None:
+def assume(join: Join, number: int, label: int) -> None:
     """Apply the assumed label. The record is not marked evaluated, so a real label is evaluated too."""
     record, rules = join.shard.records[slot_of(join.shard, number)], join.rules[0]
     join.work.counts[WAS_ASSUMED if rules.learns else FROZEN] += 1
     record.state = ASSUMED if rules.learns else CLOSED
-    action = LEARN if rules.learns else 0
-    _learn(join, number, action, rules.assumed, join.shard.cursors[0].time, not record.evaluated)
+    action = LEARN | COUNTS_ONLY * rules.assumes_predicted if rules.learns else 0
+    _learn(join, number, action, label, join.shard.cursors[0].time, not record.flags & EVALUATED)
+    join.work.effects[join.work.cursors[0].effects - 1].is_assumed = True
+
+
+@subroutine
+def move_label(join: Join, number: int, label: int) -> None:
+    """Learn an event under the label of the record that stood in for it, which fusion has had already."""
+    record = join.shard.records[slot_of(join.shard, number)]
+    record.state = LABELLED
+    record.flags |= EVALUATED
+    _learn(join, number, LEARN | COUNTS_ONLY, label, record.time, False)
 
 
 @subroutine

@@ -16,6 +16,7 @@ from streamnb.engine.join.index import remove, slot_of
 from streamnb.engine.join.record import CANCELLED, NO_LABEL, OPEN, WAITING, JoinRecord, ShardArrays
 from streamnb.engine.join.upsert import age_seconds, assume
 from streamnb.model.jit import inlined, kernel, subroutine
+from streamnb.model.steps import COUNTS_ONLY, UNLEARN
 
 # A record that is dated ahead would hold up all those behind it. So it is due as well once this many of the
 # next few from the same reader are. Another reader may be days behind, and says nothing of it.
@@ -53,12 +54,26 @@ def output_bytes(record: JoinRecord, assumes: bool) -> int:
     return PASSING_BYTES + record.size_bytes * has_output
 
 
+@kernel
+def end_of_due(shard: ShardArrays, time: float, seconds: float, budget_bytes: float) -> int:
+    """The number below which `do_due_work` may assume labels, by this time and within this budget."""
+    cursors = shard.cursors[0]
+    number, spent_bytes = cursors.assumed_to, 0
+    while spent_bytes < budget_bytes and (
+        number < cursors.evict_to or is_older(shard, number, max(time, cursors.time), seconds)
+    ):
+        record = shard.records[slot_of(shard, number)]
+        spent_bytes += PASSING_BYTES + record.size_bytes * (record.state == OPEN)
+        number += 1
+    return number
+
+
 @subroutine
 def do_due_work(join: Join, time: float, budget_bytes: float) -> None:
     """Assume labels and forget records, in order, until nothing is due or the budget is spent."""
     shard, rules, work = join.shard, join.rules[0], join.work.cursors[0]
     cursors = shard.cursors[0]
-    while rules.assumed != NO_LABEL and is_older(shard, cursors.assumed_to, time, rules.assume_after_seconds):
+    while rules.assumes and is_older(shard, cursors.assumed_to, time, rules.assume_after_seconds):
         if work.spent_bytes >= budget_bytes:
             return
         _pass_deadline(join)
@@ -73,13 +88,15 @@ def do_due_work(join: Join, time: float, budget_bytes: float) -> None:
 
 @subroutine
 def cancel(join: Join, number: int, rejection: int) -> None:
-    """End a label's wait. Its record stays, out of the index, until it is the oldest."""
+    """End a label's wait, or unlearn a stand-in. The record stays, out of the index, until it expires."""
     record, cursors = join.shard.records[slot_of(join.shard, number)], join.shard.cursors[0]
     remove(join.shard.entries, record, number)
-    record.state, record.label = CANCELLED, NO_LABEL
-    cursors.waiting -= 1
+    action = UNLEARN | COUNTS_ONLY if record.state != WAITING and record.label >= 0 else 0
+    cursors.waiting -= record.state == WAITING
     cursors.cancelled += 1
-    join.work.effects[add_effect(join.work, record, number, 0)].rejection = rejection
+    record.label = record.label if action else NO_LABEL
+    join.work.effects[add_effect(join.work, record, number, action)].rejection = rejection
+    record.state, record.label = CANCELLED, NO_LABEL
     join.work.cursors[0].rejections += rejection != 0
 
 
@@ -102,12 +119,21 @@ def advance(shard: ShardArrays, time: float) -> None:
 
 @subroutine
 def _pass_deadline(join: Join) -> None:
-    cursors = join.shard.cursors[0]
-    state = join.shard.records[slot_of(join.shard, cursors.assumed_to)].state
-    if state == OPEN and join.rules[0].assumed != NO_LABEL:
-        assume(join, cursors.assumed_to)
+    cursors, rules, work = join.shard.cursors[0], join.rules[0], join.work.cursors[0]
+    record, place = (
+        join.shard.records[slot_of(join.shard, cursors.assumed_to)],
+        cursors.assumed_to - work.first_due,
+    )
+    if record.state == OPEN and rules.assumes:
+        label = rules.assumed
+        if rules.assumes_predicted:
+            label = join.assumed[place] if place < len(join.assumed) else NO_LABEL
+        if label == NO_LABEL:
+            work.spent_bytes += record.size_bytes  # its row was read all the same
+        else:
+            assume(join, cursors.assumed_to, label)
     cursors.assumed_to += 1
-    join.work.cursors[0].spent_bytes += PASSING_BYTES
+    work.spent_bytes += PASSING_BYTES
 
 
 @subroutine

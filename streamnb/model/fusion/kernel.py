@@ -12,7 +12,17 @@ from streamnb.model.fusion.stacking import StackedSensor, Stacking
 from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import RecordArray
 from streamnb.model.sensors.base import SILENT, LogLikelihoods
-from streamnb.model.steps import CHANGED, LEARN, PROMPT, SCORE, UNLEARN, Floats, Integers, SliceSteps
+from streamnb.model.steps import (
+    CHANGED,
+    COUNTS_ONLY,
+    LEARN,
+    PROMPT,
+    SCORE,
+    UNLEARN,
+    Floats,
+    Integers,
+    SliceSteps,
+)
 
 _LOG_FLOOR = math.log(SMALLEST_PROBABILITY)
 _MAX_LOSS = -math.log(1e-15)
@@ -137,7 +147,7 @@ def run_fusion(
             count_example(classes[label], -1)
 
         step = begin_step(classes, action, label, memory)
-        is_evaluated = action & LEARN != 0 and step.label_index >= 0
+        is_evaluated = action & (LEARN | COUNTS_ONLY) == LEARN and step.label_index >= 0
         is_explained = action & SCORE != 0 and len(answers.raw_opinion_logits) > 0
         if is_evaluated or is_explained or not is_stacked:
             logits = sensor_logits[: len(step.active)]
@@ -158,8 +168,9 @@ def run_fusion(
                 _write_opinions(step, scales, ignored_up_to, answers.fused_opinion_logits[row])
             row += 1
 
-        if is_stacked and action & (LEARN | UNLEARN):
+        if action & (LEARN | UNLEARN):
             recent.gate[0].is_open = False
+        if is_stacked and action & (LEARN | UNLEARN) and not action & COUNTS_ONLY:
             is_changed = action & CHANGED != 0
             if action & LEARN:
                 was_used = stacking.learn(stack, classes[label], label, step, scales, is_changed)

@@ -79,6 +79,10 @@ class Fusion:
         with_bias = new_filter(np.array([_BIAS_PRIOR.mean]), np.array([_BIAS_PRIOR.variance]), self._filter)
         self._assemble(with_bias, extended(self._state.recency.traces, 0))
 
+    def reuse_class(self, label: int) -> None:
+        self.classes["runs"][label] = self._state.recency.traces[label] = 0
+        self._filter.weights[len(self.weight_names) + label] = _BIAS_PRIOR.mean
+
     def blank_likelihoods(self, steps: int) -> LogLikelihoods:
         """Memory for the sensors to write to."""
         columns = len(self.weight_names) - 1

@@ -40,6 +40,9 @@ class SensorFamily(ABC):
     def add_class(self, key: str) -> None:
         """Make room for one more class, whose `class_key` this is."""
 
+    def reuse_class(self, label: int, key: str) -> None:  # noqa: B027
+        """Let a class that has no counts stand for another, whose `class_key` this is."""
+
     @abstractmethod
     def decay(self, factor: float) -> None:
         """Multiply all counts by the factor."""

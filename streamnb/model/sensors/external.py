@@ -49,6 +49,9 @@ class ExternalSensors(SensorFamily):
     def add_class(self, key: str) -> None:
         self._keys.append(key)
 
+    def reuse_class(self, label: int, key: str) -> None:
+        self._keys[label] = key
+
     def decay(self, factor: float) -> None:
         """There is nothing to forget."""
 

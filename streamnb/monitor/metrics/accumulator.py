@@ -134,6 +134,7 @@ class MetricsAccumulator:
         totals = self.totals
         outcomes = _from_zero(LABEL_OUTCOMES, totals.labels)
         yield Sample(Metric.CROSS_PARTITION, outcomes.pop(CROSS_PARTITION))
+        yield Sample(Metric.WITH_FIELDS, outcomes.pop("with_fields"))
         yield from samples_by_label(Metric.LABELS, outcomes)
         yield from samples_by_label(Metric.REJECTED, _from_zero(REJECT_REASONS, totals.rejected))
         yield from samples_by_label(Metric.FORGOTTEN, _from_zero(("window", "cap"), totals.forgotten))

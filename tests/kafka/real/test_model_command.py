@@ -57,6 +57,18 @@ def test_a_rollback_takes_the_poison_out_for_good(rig, model):
     assert rig.ids() == ids([*range(40), *range(30, 40)])
 
 
+@on_a_real_client
+def test_a_mistyped_class_is_merged_with_what_only_the_journal_has(rig, model):
+    rig.produce([*labelled(range(9)), event(9, "spma"), event(10, "spma")])
+    rig.start().drain().crash()
+    model(rig, "drop-class", "spma", "--into", "spam")
+    rig.produce([label(10, "ham")])
+    rig.start().drain().crash()
+    shown = model(rig, "show", "--json")
+    assert list(shown["classes"]) == ["spam", "ham"]
+    assert shown["counts_digest"] == rig.undisturbed(labelled(range(11)))[0]
+
+
 def test_a_model_is_imported_into_a_cluster_that_has_never_had_a_group(tmp_path):
     """kafka-python gives up on a coordinator that has yet to be made."""
     require_java()

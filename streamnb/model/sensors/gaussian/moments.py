@@ -117,3 +117,10 @@ def scale_sums(sums: NDArray[Any], factor: float) -> None:
         scaled, error = _exact_product(sums[high], ratio)  # type: ignore[arg-type]
         sums[low] = sums[low] * ratio + sums[high] * rest + error
         sums[high] = scaled
+
+
+def add_sums(sums: NDArray[Any], added: NDArray[Any]) -> None:
+    """Add `TierSums` to others, keeping the extra digits."""
+    sums["count"] += added["count"]
+    for high, low in (("sum", "sum_error"), ("squares", "squares_error")):
+        sums[high], sums[low] = _accumulate(sums[high], sums[low], added[high], added[low])  # type: ignore[arg-type]

@@ -72,7 +72,7 @@ class Transactions:
         self._committer = committer
         self._writer = writer
         labels = context.config.labels
-        deadline_seconds = labels.window_seconds if labels.assume is None else labels.assume_delay_seconds
+        deadline_seconds = labels.assume_delay_seconds if labels.assumes else labels.window_seconds
         seconds = deadline_seconds / _WATERMARKS_IN_DEADLINE
         self._watermark_seconds = min(max(seconds, _LEAST_WATERMARK_SECONDS), KEEP_ALIVE_SECONDS)
         self._announced: Watermark | None = None

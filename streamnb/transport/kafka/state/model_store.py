@@ -9,7 +9,7 @@ from streamnb.engine import Engine
 from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import Snapshot, restore_model, take_snapshot
-from streamnb.state.store import SnapshotInfo, in_new_epoch
+from streamnb.state.store import ModelChange, SnapshotInfo, in_new_epoch
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks, retry_until_ready
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.state.base_snapshot import find_base_snapshot
@@ -53,6 +53,13 @@ class GroupStore:
     def replace(self, snapshot: Snapshot) -> None:
         """Write a snapshot at the journal's end, in a new era. No offset moves, and no entry is replayed."""
         self._await_stop()
+        self._write_changed(snapshot, in_new_epoch)
+
+    def change(self, change: ModelChange) -> None:
+        self._await_stop()
+        self._write_changed(self.read(None), change)
+
+    def _write_changed(self, snapshot: Snapshot, change: ModelChange) -> None:
         admin, journal = self._client.admin, self._topics.journal_partition
         self._topics.ensure(self._runtime, admin, shards=None)
         listing = self._listing()
@@ -61,7 +68,7 @@ class GroupStore:
         epoch = max((stored.manifest.epoch for stored in listing.finished), default=0)
         era = 0 if listing.era is None else listing.era + 1
         self._snapshot_topic.write(
-            in_new_epoch(snapshot, epoch, self._runtime.time()),
+            change(snapshot, epoch, self._runtime.time()),
             era,
             admin.offsets([journal], "latest")[journal],
         )

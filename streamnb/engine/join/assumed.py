@@ -1,0 +1,34 @@
+"""Under `assume_predicted`: the label that each event is given when none has come in time."""
+
+import numpy as np
+
+from streamnb.engine.join.label_coding import LabelCoder
+from streamnb.engine.join.record import NO_LABEL, OPEN
+from streamnb.engine.join.shard import Shard
+from streamnb.engine.table import PUBLISHED, PUBLISHED_FLOAT, STATUS, RowTable, published_classes
+from streamnb.model.steps import NO_EVIDENCE, OK, WARMING_UP, Integers
+
+
+def assumed_codes(shard: Shard, end: int, arriving: Integers, coder: LabelCoder, fallback: int) -> Integers:
+    """A code or NO_LABEL for each of the shard's records from `assumed_to` up to `end`.
+
+    `arriving` has the records whose label may be withdrawn before they fall due.
+    """
+    numbers = np.arange(shard.records.cursors.assumed_to, end)
+    codes = np.full(len(numbers), NO_LABEL)
+    if len(numbers):
+        is_needed = (shard.records.get(numbers)["state"] == OPEN) | np.isin(numbers, arriving)
+        codes[is_needed] = _codes(shard.pages.take(numbers[is_needed].tolist()), coder, fallback)
+    return codes
+
+
+def _codes(table: RowTable, coder: LabelCoder, fallback: int) -> Integers:
+    statuses = np.array(table.column(STATUS), np.float64)  # NaN where none was stored
+    codes = np.where((statuses == WARMING_UP) | (statuses == NO_EVIDENCE), fallback, NO_LABEL)
+    for name, column in table.columns.items():
+        if name.startswith(PUBLISHED):
+            rows = [row for row in np.flatnonzero(statuses == OK).tolist() if column[row]]
+            by_place = coder.codes_of_classes(published_classes(name))
+            stored = np.frombuffer(b"".join(map(column.__getitem__, rows)), PUBLISHED_FLOAT)
+            codes[rows] = by_place[stored.reshape(len(rows), len(by_place)).argmax(axis=1)]
+    return codes

@@ -1,0 +1,100 @@
+"""Dropping a class from a stored model, or merging it into another."""
+
+import msgspec
+import numpy as np
+
+from streamnb.class_names import class_key
+from streamnb.errors import UsageError
+from streamnb.fields.values import some_names
+from streamnb.model.description import DroppedClass, ModelState, read_description
+from streamnb.model.fusion.kalman import BLOCK
+from streamnb.model.sensors.gaussian.moments import TierSums, add_sums
+from streamnb.model.steps import Floats
+from streamnb.model.stored import Arrays, floats_to_records, records_to_floats
+
+# The axis of each array whose last places are the classes'.
+_CLASS_AXES = {
+    "fusion.classes": 0,
+    "fusion.traces": 0,
+    "fusion.tempering_weights": 0,
+    "counters.rows": 1,
+    "counters.totals": 1,
+    "counters.powers": 1,
+    "gaussians.sums": 1,
+}
+
+
+def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> ModelState:
+    """The model without a class, as of a new epoch. With `into`, that class gets its examples.
+
+    An `into` that the model lacks is the class's new name. The state must be one that a `Model` dumped.
+    """
+    description = read_description(state.meta)
+    keys = list(map(class_key, description.classes))
+    if class_key(name) not in keys:
+        raise UsageError(
+            f"the model has no class {name!r}; it has {some_names(description.classes) or 'none'}"
+        )
+    if into is not None and class_key(into) == class_key(name):
+        raise UsageError(
+            f"{name!r} and {into!r} are the same class (case and surrounding spaces do not count)"
+        )
+    label, arrays = keys.index(class_key(name)), {key: array.copy() for key, array in state.arrays.items()}
+    if into is not None and class_key(into) not in keys:
+        description.classes[label] = into
+    else:
+        del description.classes[label]
+        if into is None:
+            _discount_tokens(arrays, label - len(keys))
+        else:
+            _merge(arrays, label - len(keys), keys.index(class_key(into)) - len(keys))
+        _delete(arrays, label - len(keys))
+    description.epoch = epoch
+    description.dropped.append(DroppedClass(name, into, epoch))
+    return ModelState(msgspec.to_builtins(description), arrays)
+
+
+def _merge(arrays: Arrays, label: int, into: int) -> None:
+    """Add one class's counts to another's. Both are numbered from the end."""
+    arrays["fusion.classes"][into] += arrays["fusion.classes"][label]
+    if "counters.rows" in arrays:
+        for name in ("counters.rows", "counters.totals"):
+            arrays[name][:, into] += arrays[name][:, label]
+        arrays["counters.powers"][:, into] = 0  # with a cut of 0, the histogram is built from the rows alone
+    if "gaussians.sums" in arrays:
+        sums = floats_to_records(arrays["gaussians.sums"], TierSums.dtype)
+        add_sums(sums[:, into], sums[:, label])
+        arrays["gaussians.sums"] = records_to_floats(sums)
+
+
+def _discount_tokens(arrays: Arrays, label: int) -> None:
+    """Take a class's documents off each token's, and remove the tokens that no other class has.
+
+    They are not stored by class, so its share of the token's counts stands for its share of them.
+    """
+    if "counters.rows" in arrays:
+        rows = arrays["counters.rows"]
+        others = np.delete(rows[:, 1:], label, axis=1).sum(axis=1)
+        rows, arrays["counters.keys"], others = (
+            each[others > 0] for each in (rows, arrays["counters.keys"], others)
+        )
+        rows[:, 0] = others * (rows[:, 0] / (others + rows[:, label]))
+        arrays["counters.rows"] = rows
+
+
+def _delete(arrays: Arrays, label: int) -> None:
+    for name in _CLASS_AXES.keys() & arrays.keys():
+        arrays[name] = np.delete(arrays[name], label, _CLASS_AXES[name])
+    arrays["fusion.tempering_covariance"] = _covariance_without(arrays["fusion.tempering_covariance"], label)
+    arrays["fusion.course"][0, 0] = -1  # the last label, whose number may have changed
+
+
+def _covariance_without(covariance: Floats, weight: int) -> Floats:
+    """Later weights move up by one, and those that change blocks lose their covariance with the old block."""
+    kept = np.delete(np.arange(len(covariance)), weight)
+    result = np.zeros((len(kept), BLOCK))
+    for first in range(0, len(kept), BLOCK):
+        old = kept[first : first + BLOCK]
+        were_together = old[:, None] // BLOCK == old // BLOCK
+        result[first : first + BLOCK, : len(old)] = covariance[old[:, None], old % BLOCK] * were_together
+    return result
