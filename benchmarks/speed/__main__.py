@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import endurance, files, kafka, kafka_latency, pipes
+from benchmarks.speed import endurance, files, kafka, kafka_latency, kafka_window, pipes, replicas, window
 from benchmarks.speed.bench import Bench, Row
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -22,6 +22,12 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "endurance": endurance.endurance,
     "start-up": pipes.start_up,
     "scaling": files.scaling,
+    "replicas": replicas.processor_time,
+    "rebalance": replicas.rebalance,
+    "window-memory": window.in_memory,
+    "window-short": window.short_texts,
+    "window-long": window.long_texts,
+    "window-kafka": kafka_window.long_window,
 }
 
 
@@ -34,7 +40,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="shorten or lengthen every stream")
     parser.add_argument("--sms", type=Path, default=Path("../shared/data/sms_spam.jsonl.gz"), metavar="FILE")
     parser.add_argument(
-        "--baseline", type=Path, metavar="PYTHON", help="on Kafka, also run the streamnb that this Python has"
+        "--baseline", type=Path, metavar="PYTHON", help="also run the streamnb that this Python has"
     )
     args = parser.parse_args()
     messages = _read_messages(args.sms)

@@ -48,6 +48,10 @@ class Bench:
     def events(self, full_size: int) -> int:
         return max(100, round(full_size * self.scale))
 
+    def pythons(self) -> dict[str, Path | None]:
+        """Ours, which is None, and the baseline's if there is one."""
+        return {"ours": None} | ({"baseline": self.baseline} if self.baseline else {})
+
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.write_text(text)
@@ -61,6 +65,11 @@ class Bench:
                 figures[name].append(measure())
                 print(f"  {name}: {figures[name][-1]:,.4f}", file=sys.stderr)
         return {name: statistics.median(values) for name, values in figures.items()}
+
+
+def streamnb_of(python: Path | None) -> Command:
+    # Without -P, another Python would import the working folder's streamnb and not its own.
+    return STREAMNB if python is None else [python, "-Pm", "streamnb"]
 
 
 def peer(module: str, *arguments: str | Path) -> Command:

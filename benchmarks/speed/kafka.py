@@ -1,24 +1,21 @@
 """Rates and restarts from Kafka to Kafka, on a real broker that shares the machine."""
 
-import random
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
-import msgspec
 from confluent_kafka import TopicPartition
 
 from benchmarks.speed import streams
 from benchmarks.speed.bench import Bench, Row, running, versus
 from benchmarks.speed.kafka_programs import TIMEOUT_SECONDS, Program, daemon, fill, open_reader, peer_loop
+from benchmarks.speed.kafka_traffic import Traffic
 from tests.kafka.broker import running_cluster
-from tests.kafka.cluster import Record
 
 LATE_LABEL_EVENTS = {"kafka-python": 500_000, "confluent": 1_000_000}
 LATE_LABEL_PARTITIONS = (1, 4)
-SECONDS_BETWEEN_EVENTS = 0.001  # by their timestamps
 
 
 def late_labels(bench: Bench) -> Iterator[Row]:
@@ -27,7 +24,9 @@ def late_labels(bench: Bench) -> Iterator[Row]:
         for client, events in LATE_LABEL_EVENTS.items():
             for partitions in LATE_LABEL_PARTITIONS:
                 length = bench.events(events)
-                source, labels = _late_label_topics(bench, cluster, length, partitions)
+                traffic = Traffic(cluster, cycle(bench.messages), partitions)
+                traffic.send_backlog(length)
+                source, labels = traffic.source, traffic.labels
                 programs = {
                     "ours": daemon(bench, cluster, client, labels=labels),
                     "bare loop": peer_loop(cluster, client),
@@ -94,18 +93,6 @@ def restart(bench: Bench) -> Iterator[Row]:
         seconds = bench.interleaved_medians({"restart": seconds_to_score})["restart"]
     work = f"Restart on Kafka with {length:,} remembered events and as many words"
     yield Row(work, f"{seconds:.1f} s")
-
-
-def _late_label_topics(bench: Bench, cluster: Any, length: int, partitions: int) -> tuple[str, str]:
-    events, labels = streams.late_labels(bench.messages, length, SECONDS_BETWEEN_EVENTS)
-    began, draw, encode = time.time() - events[-1][0], random.Random(1), msgspec.json.encode
-    source, feedback = cluster.topic(partitions=partitions), cluster.topic(partitions=partitions)
-    cluster.produce(source, (Record(encode(each), each["id"], timestamp=began + at) for at, each in events))
-    cluster.produce(
-        feedback,
-        (Record(encode(each), streams.random_uuid(draw), timestamp=began + at) for at, each in labels),
-    )
-    return source, feedback
 
 
 def _rate(cluster: Any, program: Program, source: str, length: int) -> float:

@@ -9,7 +9,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from benchmarks.speed import streams
-from benchmarks.speed.bench import QUIET, STREAMNB, Bench, Command, peer
+from benchmarks.speed.bench import QUIET, Bench, Command, peer, streamnb_of
 from tests.kafka.cluster import Record
 
 Program = Callable[[str, str], Command]  # from the input topic and the output topic
@@ -26,8 +26,7 @@ def daemon(
     python: Path | None = None,
 ) -> Program:
     """The daemon, from this environment or from that of `python`."""
-    # Without -P, another Python would import the working folder's streamnb and not its own.
-    streamnb: Command = STREAMNB if python is None else [python, "-Pm", "streamnb"]
+    streamnb = streamnb_of(python)
 
     def command(source: str, sink: str) -> Command:
         config = bench.write(f"{sink}.toml", f'{settings}[kafka]\nclient = "{client}"\n')

@@ -56,7 +56,9 @@ class RecordLog:
         size = len(self._index.array)
         if wanted > size * _MOST_LOAD or (size > 16 * _LEAST_INDEX and wanted < size * _NEW_LOAD / 4):
             old, self._index = self._index, self._storage.buffer(_index_size(wanted), _ENTRY)
-            copy_entries(old.array, self._index.array)
+            for start in range(0, size, _PASS_RECORDS):
+                copy_entries(old.array[start : start + _PASS_RECORDS], self._index.array)
+                old.page_out()
 
     def settle(self) -> None:
         """Take note of the cursors as a kernel left them, and free the chunks below the floor."""
