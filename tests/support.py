@@ -49,7 +49,7 @@ def run_cli(*args, input=None, env=None, **options):
     )
 
 
-def free_port():
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]

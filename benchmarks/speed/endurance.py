@@ -1,4 +1,4 @@
-"""Memory and rate far past the default limits, with new words and ids arriving all the time."""
+"""Memory and rate far past the limits, with new words and ids arriving all the time."""
 
 import os
 import subprocess
@@ -14,7 +14,8 @@ from benchmarks.speed import streams
 from benchmarks.speed.bench import Bench, Row
 from benchmarks.speed.files import streamnb_program
 
-# Enough that the default limits on every vocabulary and on remembered events are reached in the first tenth.
+# The default limit on every vocabulary, and these on remembered events, are reached in the first tenth.
+LIMITS = f"[limits]\nremembered_bytes = {32 * 2**20}\nremembered_disk_bytes = {100 * 2**20}\n"
 STREAM_EVENTS = 600_000
 NEW_WORDS_AN_EVENT = 2
 TENTHS = 10
@@ -24,7 +25,7 @@ def endurance(bench: Bench) -> Iterator[Row]:
     tenth = bench.events(STREAM_EVENTS)
     events = streams.with_new_words(streams.sms(bench.messages), NEW_WORDS_AN_EVENT)
     source = streams.write_lines(bench.folder / "endless.jsonl", islice(events, TENTHS * tenth))
-    rates, resident_bytes, peak_bytes = _watch(source, tenth)
+    rates, resident_bytes, peak_bytes = _watch(bench.write("limits.toml", LIMITS), source, tenth)
     source.unlink()
     work = f"{TENTHS * tenth:,} events with new words and ids"
     growth = resident_bytes[-1] / resident_bytes[1]
@@ -36,9 +37,9 @@ def endurance(bench: Bench) -> Iterator[Row]:
     yield Row(f"{work}: rate", *figures, f"{ratio:.2f} ×")
 
 
-def _watch(source: Path, tenth: int) -> tuple[list[float], list[int], int]:
+def _watch(config: Path, source: Path, tenth: int) -> tuple[list[float], list[int], int]:
     """Each tenth's rate and highest resident size, and the kernel's own figure for the peak."""
-    command = streamnb_program(None)(source, Path("-"))
+    command = streamnb_program(config)(source, Path("-"))
     with_snapshot = ("--state", str(source.parent / "state"))  # which is taken at the end, and is in the peak
     process = subprocess.Popen([*command, *with_snapshot], stdout=subprocess.PIPE)
     assert process.stdout

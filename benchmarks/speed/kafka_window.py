@@ -23,7 +23,6 @@ def long_window(bench: Bench) -> Iterator[Row]:
     work = f"{events:,} SMS-sized events with `--cache`"
     with running_cluster() as cluster:
         traffic = Traffic(cluster, streams.unrepeated(bench.messages), PARTITIONS)
-        traffic.send_backlog(events)
         sink = cluster.topic(partitions=PARTITIONS)
 
         def command(client: str) -> list[str]:
@@ -31,6 +30,7 @@ def long_window(bench: Bench) -> Iterator[Row]:
             return [*map(str, program(traffic.source, sink)), "--cache", str(cache)]
 
         with watching(command("confluent")) as first:
+            traffic.send_backlog(events)
             wait_until(lambda: first.metric("predictions_total") >= events)
             yield from size_rows(work, first, cache)
         pending_bytes = topic_bytes(cluster, f"{sink}.streamnb.pending")
