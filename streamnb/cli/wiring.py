@@ -16,7 +16,7 @@ from streamnb.engine import Engine
 from streamnb.errors import UsageError
 from streamnb.model.model import Model
 from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, parse_address
-from streamnb.transport.files import FileOptions, open_file_sink, open_file_source
+from streamnb.transport.files import FileOptions, FileSource, open_file_sink, open_file_source
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.local import LocalPipeline
 from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
@@ -88,9 +88,12 @@ def open_pipeline(
 
         return KafkaSink(address, config, runtime)
 
+    def open_labels_file(address: FileAddress) -> FileSource:
+        return open_file_source(address, config, replace(files, progress=False, columns=None), True)
+
     def open_labels(address: Address) -> Source:
         if isinstance(address, FileAddress):
-            return open_file_source(address, config, replace(files, progress=False, columns=None), True)
+            return open_labels_file(address)
         from streamnb.transport.kafka.io.standalone import KafkaSource
 
         return KafkaSource(address, config, options.start, True, runtime)
@@ -125,7 +128,7 @@ def open_pipeline(
         options.start,
         options.cache,
     )
-    labels_file = open_labels(labels) if isinstance(labels, FileAddress) else None
+    labels_file = open_labels_file(labels) if isinstance(labels, FileAddress) else None
     return GroupPipeline(config, make_engine, group, open_sink, labels_file, listener, runtime)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Headers, Outcome
 from streamnb.errors import CacheError
@@ -20,6 +22,14 @@ class Messages(NamedTuple):
     values: Sequence[bytes]
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None
+
+
+class FilePosition(Struct, frozen=True):
+    """How many of a file's records have been used, and what tells that file from another. It is stored."""
+
+    records: int
+    size_bytes: int  # read so far, which may be beyond those records
+    checksum: int  # of those bytes
 
 
 class Source(Protocol):

@@ -39,6 +39,7 @@ class InputFile:
         self.deadline = 0.0  # on the monotonic clock: how long a read may wait
         self.was_quiet = False  # the latest read found nothing
         self.read_bytes = 0
+        self._summed = (0, 0)  # the size and the result of the latest `checksum`
         try:
             # O_NONBLOCK, or opening a FIFO would wait for its writer, ignoring signals.
             self._descriptor = (
@@ -66,6 +67,17 @@ class InputFile:
         """Yield the content, decompressed if it is gzip. An empty block means that nothing has come yet."""
         head, blocks = yield from peek(self._raw_blocks(), lambda head: not GZIP_MAGIC.startswith(head), b"")
         yield from self._gunzip(blocks) if head.startswith(GZIP_MAGIC) else blocks
+
+    def checksum(self, size_bytes: int) -> int:
+        """The CRC-32 of a regular file's first bytes, or of all if it is shorter. Reading is not affected."""
+        start, checksum = self._summed if self._summed[0] <= size_bytes else (0, 0)
+        try:
+            while block := os.pread(self._descriptor, min(size_bytes - start, BLOCK_BYTES), start):
+                start, checksum = start + len(block), zlib.crc32(block, checksum)
+        except OSError as error:
+            raise StreamnbError(f"cannot read {self.name}: {error.strerror}") from None
+        self._summed = (start, checksum)
+        return checksum
 
     def close(self) -> None:
         os.close(self._descriptor)

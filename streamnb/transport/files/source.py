@@ -27,7 +27,7 @@ class FileSource:
         self, file: InputFile, records: Iterator[FileRecords], is_labels: bool, progress: bool
     ) -> None:
         self.is_regular = file.is_regular  # all of it is there, so no read waits
-        self._file = file
+        self.file = file
         self._records = records
         self._origin = Origin(file.name, is_labels=is_labels)
         self._batch_at = time.monotonic()
@@ -38,7 +38,7 @@ class FileSource:
             self._bar = ProgressBar(file.name, file.size_bytes)
 
     def read(self, timeout_seconds: float) -> Batch | None:
-        file = self._file
+        file = self.file
         file.deadline = time.monotonic() + timeout_seconds
         for values, numbers in self._records:
             if self._bar is not None:
@@ -55,7 +55,7 @@ class FileSource:
 
     def close(self) -> None:
         self._hide_bar()
-        self._file.close()
+        self.file.close()
 
     def _hide_bar(self) -> None:
         if self._bar is not None:

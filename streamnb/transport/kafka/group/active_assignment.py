@@ -17,11 +17,13 @@ from streamnb.transport.kafka.group.setting_up import find_first_position
 from streamnb.transport.kafka.group.snapshot_scheduler import SnapshotScheduler
 from streamnb.transport.kafka.group.takeover import Claim, check_assignment
 from streamnb.transport.kafka.group.transactions import OffsetCommitter
+from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
 from streamnb.transport.kafka.state.base_snapshot import prepare_base_snapshot
 from streamnb.transport.kafka.state.formats import SourceCheckpoint
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic, StoredSnapshot
+from streamnb.transport.protocol import FilePosition
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +85,17 @@ class ActiveAssignment:
         else:
             batch = owned.feed.read(0 if self._has_work_left else owned.wait_seconds(timeout_seconds))
         self._journal.follow()
-        return self.prepare(batch)
+        return self._prepare(batch)
 
-    def prepare(self, batch: Batch) -> Batch:
+    def read_labels(self, labels: LabelsFile) -> Batch | None:
+        """A batch from the labels file, if it is its turn."""
+        first = self._owned.transactions.checkpoints.get(Partition(self._context.options.input.topic, 0))
+        # A file's labels are dated on arrival, and would move stream time past a backlog of events.
+        if first is not None and self._owned.feed.caught_up() and (batch := labels.read(first.labels_file)):
+            return self._prepare(batch)
+        return None
+
+    def _prepare(self, batch: Batch) -> Batch:
         """Queue the transfers that go before a batch, and set its limits."""
         self._owned.prepare(batch)
         batch.work_bytes = self._context.config.kafka.batch_bytes
@@ -94,18 +104,16 @@ class ActiveAssignment:
     def put_back(self, batch: Batch, taken: int) -> None:
         self._owned.feed.put_back(batch, taken)
 
-    def commit(self, batch: Batch, outcome: Outcome) -> None:
+    def commit(self, batch: Batch, outcome: Outcome, labels_file: FilePosition | None = None) -> None:
         owned, self._has_work_left = self._owned, outcome.has_work_left or outcome.rows_left > 0
-        did_commit = owned.transactions.commit(batch, outcome, owned.feed.positions(), owned.watermark())
+        did_commit = owned.transactions.commit(
+            batch, outcome, owned.feed.positions(), owned.watermark(), labels_file
+        )
         if did_commit and (batch.values or self._has_work_left):
             self._outage.record_success()
 
     def lag(self) -> dict[tuple[str, int], int]:
         return self._owned.feed.lag()
-
-    def has_read_all(self) -> bool:
-        """Whether the sources have been read to their ends, as of the last probe."""
-        return self._owned.feed.caught_up()
 
     def confirm_caught_up(self) -> bool:
         """Whether all that the sources and the inboxes hold now has been processed."""

@@ -13,6 +13,7 @@ from streamnb.engine.records import Batch, Outcome
 from streamnb.errors import CacheError, StreamnbError
 from streamnb.state.cache import Cache
 from streamnb.transport.addresses import Address
+from streamnb.transport.files import FileSource
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
@@ -27,7 +28,7 @@ from streamnb.transport.kafka.outage import ReadCallbacks, Watchdog
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import InternalTopics, check_name
 from streamnb.transport.kafka.topology import GroupOptions, local_topics, prepare_topics
-from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink, Source
+from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink
 
 __all__ = ["GroupOptions", "GroupPipeline"]
 
@@ -50,7 +51,7 @@ class GroupPipeline:
         make_engine: MakeEngine,
         options: GroupOptions,
         open_sink: Callable[[Address], Sink],
-        labels_source: Source | None,
+        labels_source: FileSource | None,
         listener: PipelineListener,
         runtime: Runtime = SYSTEM,
     ) -> None:
@@ -126,9 +127,10 @@ class GroupPipeline:
             return True
         if outcome.rows_left and not (self._labels is not None and self._labels.holds(batch)):
             self._active.put_back(batch, len(batch.values) - outcome.rows_left)
+        labels_file = None if self._labels is None else self._labels.position_after(batch, outcome.rows_left)
         with self._watchdog.watching("a commit"):
             try:
-                self._active.commit(batch, outcome)
+                self._active.commit(batch, outcome, labels_file)
             except ClientError as error:
                 self._start_over(error)
                 return False
@@ -169,9 +171,8 @@ class GroupPipeline:
         if self._active is None:
             self._await_restore(self._assignment)
             return None
-        # A file's labels are dated on arrival, and would move stream time past a backlog of events.
-        if self._labels is not None and self._active.has_read_all() and (batch := self._labels.read()):
-            return self._active.prepare(batch)
+        if self._labels is not None and (batch := self._active.read_labels(self._labels)):
+            return batch
         return self._active.poll(POLL_SECONDS)
 
     def _poll_group(self) -> None:

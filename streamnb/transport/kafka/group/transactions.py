@@ -20,6 +20,7 @@ from streamnb.transport.kafka.state.formats import (
 )
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.pending import transfer_write
+from streamnb.transport.protocol import FilePosition
 
 KEEP_ALIVE_SECONDS = 60.0  # an idle replica commits this often, to store stream time and keep its offsets
 # Other replicas' shards wait for our watermark, so this is how late their expiry and assumed labels may be.
@@ -83,7 +84,12 @@ class Transactions:
         self._committer.committed_at = self._announced_at = -math.inf
 
     def commit(
-        self, batch: Batch, outcome: Outcome, offsets: Mapping[Partition, int], watermark: Watermark
+        self,
+        batch: Batch,
+        outcome: Outcome,
+        offsets: Mapping[Partition, int],
+        watermark: Watermark,
+        labels_file: FilePosition | None,
     ) -> bool:
         """Commit the batch, and say whether that took a transaction.
 
@@ -109,7 +115,7 @@ class Transactions:
         if to_journal:
             self._journal.wrote(ranges[len(to_pending)])
         # 4. Add the offsets and checkpoints, under the generation that was given the partitions, and commit.
-        checkpoints = self._checkpoints()
+        checkpoints = self._checkpoints(labels_file)
         self._committer.commit(offsets, checkpoints)
         self.checkpoints = checkpoints
         return True
@@ -139,7 +145,7 @@ class Transactions:
                 return True
         return False
 
-    def _checkpoints(self) -> dict[Partition, SourceCheckpoint]:
+    def _checkpoints(self, labels_file: FilePosition | None) -> dict[Partition, SourceCheckpoint]:
         topic, stream = self._context.options.input.topic, self._engine.store.progress()
         checkpoints = {}
         for partition, before in sorted(self.checkpoints.items()):
@@ -148,4 +154,7 @@ class Transactions:
             shard = self._shards.checkpoint(partition.number) if is_loaded else before.shard
             checkpoints[partition] = replace(before, writer=self._writer, stream=stream, shard=shard)
             stream = StreamProgress(stream.time)  # the rest is needed only once
+        if labels_file is not None:
+            first = Partition(topic, 0)
+            checkpoints[first] = replace(checkpoints[first], labels_file=labels_file)
         return checkpoints

@@ -13,6 +13,7 @@ from streamnb.engine.join.formats import ShardProgress, StreamProgress
 from streamnb.errors import StateError
 from streamnb.state.framing import kind_of, seal, unseal
 from streamnb.transport.kafka.topics import RECORD_BYTES
+from streamnb.transport.protocol import FilePosition
 
 CHUNK_BYTES = RECORD_BYTES - 1000  # leaves room for the frame, a key, and Kafka's own headers
 TRANSFER_KEY = b"transfer"  # in pending, where the changelog's records have no key
@@ -72,6 +73,7 @@ class SourceCheckpoint(Struct, frozen=True, omit_defaults=True):
     writer: str = ""
     stream: StreamProgress = StreamProgress()
     shard: ShardCheckpoint | None = None
+    labels_file: FilePosition | None = None  # with the input's first partition
 
 
 class Format1Checkpoint(Struct, frozen=True):
