@@ -1,8 +1,14 @@
 """Labels as class names: how one is published, and when two spellings are the same class."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 
 Label = str | int | bool
+
+_TRUTH_VALUES = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_SHORT_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?")
+_SEPARATOR_OF_LETTERS = re.compile(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])")
 
 
 def label_text(label: Label) -> str:
@@ -19,3 +25,21 @@ def label_text(label: Label) -> str:
 def class_key(label: Label) -> str:
     """The normal form of a label, which is equal for two spellings of one class."""
     return unicodedata.normalize("NFKC", label_text(label)).casefold()
+
+
+def lookalikes(names: Iterable[str]) -> list[tuple[str, str]]:
+    """The classes that look like another spelling of an earlier one, each with that one.
+
+    >>> lookalikes(["1", "not spam", "1.0", "true", "not_spam", "C", "C++", "1-2", "12"])
+    [('1.0', '1'), ('true', '1'), ('not_spam', 'not spam')]
+    """
+    firsts: dict[str | float, str] = {}
+    pairs = [(name, firsts.setdefault(_meaning(name), name)) for name in names]
+    return [(name, first) for name, first in pairs if name != first]
+
+
+def _meaning(name: str) -> str | float:
+    key = class_key(name).strip("\"'").rstrip(".,;")
+    if _SHORT_NUMBER.fullmatch(key):
+        return float(key)
+    return _TRUTH_VALUES.get(key, _SEPARATOR_OF_LETTERS.sub("", key) or name)

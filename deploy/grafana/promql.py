@@ -50,6 +50,10 @@ def accuracy(over: str) -> str:
     return ratio(rate(Metric.CORRECT, over=over), rate(Metric.JUDGED, over=over))
 
 
+def real_accuracy(over: str) -> str:
+    return ratio(rate(Metric.REAL_CORRECT, over=over), rate(Metric.REAL_JUDGED, over=over))
+
+
 def baselines(over: str) -> str:
     return share(rate(Metric.BASELINE_CORRECT, "baseline", over), rate(Metric.JUDGED, over=over))
 

@@ -19,6 +19,7 @@ from deploy.grafana.promql import (
     quantile,
     rate,
     ratio,
+    real_accuracy,
     right_among,
     series,
     share,
@@ -105,7 +106,7 @@ def flow() -> Iterator[Panel]:
 def quality() -> Iterator[Panel]:
     yield figure(
         "Accuracy",
-        "Of published predictions, by the labels that came in this time range.",
+        "Of published predictions, by the labels of this time range, assumed ones included.",
         SHARE,
         {"accuracy": accuracy(WHOLE)},
     )
@@ -165,6 +166,24 @@ def quality() -> Iterator[Panel]:
     )
     yield chart(
         "Labels by fate", "What became of each label.", PER_SECOND, {"{{fate}}": rate(Metric.LABELS, "fate")}
+    )
+    yield chart(
+        "Real and assumed labels",
+        "Accuracy with and without the assumed labels. Where only mistakes are reported, the second is low.",
+        SHARE,
+        {"all labels": accuracy(SMOOTHED), "real labels": real_accuracy(SMOOTHED)},
+    )
+    yield chart(
+        "Threshold reached",
+        "The share of a class's latest predictions that reached its threshold, on the worst replica.",
+        SHARE,
+        {"{{prediction}}": aggregate("min", series(Metric.THRESHOLD_REACHED), "prediction")},
+    )
+    yield chart(
+        "Doubtful labels",
+        "Assumed against a confident prediction, or learned from their own fields for want of an event.",
+        PER_SECOND,
+        {"overturned": rate(Metric.OVERTURNED), "with fields": rate(Metric.WITH_FIELDS)},
     )
     yield chart(
         "Warnings",

@@ -199,6 +199,7 @@ tests:
       - { series: 'streamnb_warning_active{job="spam", instance="a", warning="one_sided"}', values: 1x40 }
       - { series: 'streamnb_warning_active{job="spam", instance="b", warning="one_sided"}', values: 1x40 }
       - { series: 'streamnb_warning_active{job="spam", instance="a", warning="short_window"}', values: 1x40 }
+      - { series: 'streamnb_warning_active{job="disputes", warning="only_mistakes"}', values: 1x40 }
       - { series: 'streamnb_warning_active{job="a-wave", warning="share_gap"}', values: 0x20 1x20 }
     alert_rule_test:
       - { alertname: StreamnbLabelsOneSided, eval_time: 20m, exp_alerts: [] }
@@ -209,6 +210,61 @@ tests:
             exp_annotations:
               summary: The labels of spam are no fair sample of its events (one_sided).
               runbook: docs/runbook.md#streamnblabelsonesided
+          - exp_labels: { job: disputes, warning: only_mistakes, severity: warning }
+            exp_annotations:
+              summary: The labels of disputes are no fair sample of its events (only_mistakes).
+              runbook: docs/runbook.md#streamnblabelsonesided
+
+  - name: threshold not reached
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_warning_active{job="spam", instance="a", warning="threshold"}', values: 1x40 }
+      - { series: 'streamnb_warning_active{job="spam", instance="b", warning="threshold"}', values: 0x40 }
+      - { series: 'streamnb_warning_active{job="brief", warning="threshold"}', values: 0x17 1x3 0x20 }
+      - { series: 'streamnb_warning_active{job="another-warning", warning="cache"}', values: 1x40 }
+    alert_rule_test:
+      - { alertname: StreamnbThresholdNotReached, eval_time: 10m, exp_alerts: [] }
+      - alertname: StreamnbThresholdNotReached
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: spam, severity: warning }
+            exp_annotations:
+              summary: Most predictions of a class of spam are under its threshold, and so are unsure.
+              runbook: docs/runbook.md#streamnbthresholdnotreached
+
+  - name: verdicts overturned
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_warning_active{job="spam", instance="a", warning="overturned"}', values: 1x40 }
+      - { series: 'streamnb_warning_active{job="spam", instance="b", warning="overturned"}', values: 0x40 }
+      - { series: 'streamnb_warning_active{job="brief", warning="overturned"}', values: 0x7 1x3 0x20 }
+      - { series: 'streamnb_warning_active{job="another-warning", warning="cache"}', values: 1x40 }
+    alert_rule_test:
+      - { alertname: StreamnbVerdictsOverturned, eval_time: 3m, exp_alerts: [] }
+      - alertname: StreamnbVerdictsOverturned
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: spam, severity: critical }
+            exp_annotations:
+              summary: Assumed labels keep overturning confident predictions of spam.
+              runbook: docs/runbook.md#streamnbverdictsoverturned
+
+  - name: class misspelt
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_warning_active{job="spam", instance="a", warning="misspelt_class"}', values: 1x40 }
+      - { series: 'streamnb_warning_active{job="spam", instance="b", warning="misspelt_class"}', values: 0x40 }
+      - { series: 'streamnb_warning_active{job="brief", warning="misspelt_class"}', values: 0x17 1x3 0x20 }
+      - { series: 'streamnb_warning_active{job="another-warning", warning="cache"}', values: 1x40 }
+    alert_rule_test:
+      - { alertname: StreamnbClassMisspelt, eval_time: 10m, exp_alerts: [] }
+      - alertname: StreamnbClassMisspelt
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: spam, severity: info }
+            exp_annotations:
+              summary: Two classes of spam look like spellings of one.
+              runbook: docs/runbook.md#streamnbclassmisspelt
 
   - name: labels unmatched
     interval: 1m

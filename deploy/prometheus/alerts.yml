@@ -92,6 +92,14 @@ groups:
           summary: "The loss of {{ $labels.job }} has risen: its events or its labels have changed."
           runbook: docs/runbook.md#streamnbdrift
 
+      - alert: StreamnbThresholdNotReached
+        expr: max by (job) (streamnb_warning_active{warning="threshold"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most predictions of a class of {{ $labels.job }} are under its threshold, and so are unsure."
+          runbook: docs/runbook.md#streamnbthresholdnotreached
+
   - name: streamnb-labels
     rules:
       - alert: StreamnbLabelsStopped
@@ -109,12 +117,28 @@ groups:
           runbook: docs/runbook.md#streamnblabelsstopped
 
       - alert: StreamnbLabelsOneSided
-        expr: max by (job, warning) (streamnb_warning_active{warning=~"one_sided|share_gap"}) == 1
+        expr: max by (job, warning) (streamnb_warning_active{warning=~"one_sided|share_gap|only_mistakes"}) == 1
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: "The labels of {{ $labels.job }} are no fair sample of its events ({{ $labels.warning }})."
           runbook: docs/runbook.md#streamnblabelsonesided
+
+      - alert: StreamnbVerdictsOverturned
+        expr: max by (job) (streamnb_warning_active{warning="overturned"}) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Assumed labels keep overturning confident predictions of {{ $labels.job }}."
+          runbook: docs/runbook.md#streamnbverdictsoverturned
+
+      - alert: StreamnbClassMisspelt
+        expr: max by (job) (streamnb_warning_active{warning="misspelt_class"}) == 1
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: "Two classes of {{ $labels.job }} look like spellings of one."
+          runbook: docs/runbook.md#streamnbclassmisspelt
 
       - alert: StreamnbLabelsUnmatched
         # A stray label waits a whole window before it counts as unmatched, so count the queue's growth too.

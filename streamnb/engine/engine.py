@@ -15,7 +15,7 @@ from streamnb.config.settings import Limits
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.decoding import Decoded, Decoder, Unread, no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
-from streamnb.engine.join.plan import Plan, split_at_new_classes
+from streamnb.engine.join.plan import Evaluations, Plan, split_at_new_classes
 from streamnb.engine.join.planner import JoinPlanner
 from streamnb.engine.join.store import JoinStore
 from streamnb.engine.packing import pack
@@ -158,8 +158,14 @@ class Engine:
         if plan.has_updates:
             self._note_updates(plan, outcome)
         if plan.evaluations is not None:
-            labelled = evaluate_predictions(plan.table, plan.evaluations, self._classes)
-            outcome.labelled_predictions = _joined(outcome.labelled_predictions, labelled)
+            self._evaluate(plan.table, plan.evaluations, outcome)
+
+    def _evaluate(self, table: RowTable, evaluations: Evaluations, outcome: Outcome) -> None:
+        labelled = evaluate_predictions(table, evaluations, self._classes)
+        if self.config.labels.assumes:
+            outcome.real_hits += (labelled.labels == labelled.predictions)[~labelled.is_assumed].tolist()
+            labelled = labelled.where(~evaluations.confirms)
+        outcome.labelled_predictions = _joined(outcome.labelled_predictions, labelled)
 
     def _run(self, columns: Columns, steps: Steps, explain: str) -> Scores:
         opinions = self._detail or explain != "none"

@@ -66,8 +66,9 @@ def prediction_links(plan: Plan, scored_before: int) -> Links:
     """The event numbers of the plan's predictions and of its labelled predictions."""
     if plan.evaluations is None:
         return Links(plan.event_numbers, np.empty(0, np.int64), np.empty(0, np.int64))
-    after = scored_before + (2 * plan.event_rows).searchsorted(plan.evaluations.orders)
-    return Links(plan.event_numbers, plan.evaluations.numbers, after)
+    is_new = ~plan.evaluations.confirms
+    after = scored_before + (2 * plan.event_rows).searchsorted(plan.evaluations.orders[is_new])
+    return Links(plan.event_numbers, plan.evaluations.numbers[is_new], after)
 
 
 @kernel

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +91,9 @@ class LabelledPredictions(NamedTuple):
     delays_seconds: Floats
     is_assumed: NDArray[np.bool_]
 
+    def where(self, is_kept: NDArray[np.bool_]) -> "LabelledPredictions":
+        return LabelledPredictions(*map(itemgetter(is_kept), self))
+
 
 @cache
 def no_labelled_predictions() -> LabelledPredictions:
@@ -149,6 +153,9 @@ class Outcome(Struct):
     dead_letters: list[DeadLetter] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     labelled_predictions: LabelledPredictions = field(default_factory=no_labelled_predictions)
+    # Only where labels are assumed: whether the prediction was right, for each event's first real label.
+    # One that confirms the assumed label is here alone, since `labelled_predictions` has had that event.
+    real_hits: list[bool] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     # The model's scores, in the order of `predictions`. A new class starts a new item, one column wider.
     scores: list[Scores] = field(default_factory=list)

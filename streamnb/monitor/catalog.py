@@ -78,9 +78,12 @@ class Metric(Enum):
         "From an event to the label that judged it.")
     SHARE_GAP = _declare("Labels", "class_share_gap_ratio", "gauge", "",
         "The widest gap between a class's share of the latest labels and of the predictions made meanwhile.")
+    OVERTURNED = _declare("Labels", "overturned_total", "counter", "",
+        "Predictions with a probability of 0.9 or more that `labels.assume` gave another class.")
     WARNING = _declare("Labels", "warning_active", "gauge", "warning",
-        "1 while a warning stands: `one_sided`, `share_gap`, `short_window`, `mixed_configs`, "
-        "`wrong_times`, `time_held` or `cache`. `cross_partition` is always 0.")
+        "1 while a warning stands: `one_sided`, `share_gap`, `only_mistakes`, `overturned`, `threshold`, "
+        "`misspelt_class`, `short_window`, `mixed_configs`, `wrong_times`, `time_held` or `cache`. "
+        "`cross_partition` is always 0.")
 
     CONFUSION = _declare("Quality", "confusion_total", "counter", "label prediction",
         "Judged predictions: those that have met a label, real or assumed.")
@@ -95,6 +98,14 @@ class Metric(Enum):
         "Accuracy over the latest 1,000 labels; absent before the first.")
     BASELINE_ACCURACY = _declare("Quality", "baseline_accuracy_ratio", "gauge", "baseline",
         "Each baseline's accuracy over the same labels.")
+    REAL_JUDGED = _declare("Quality", "real_judged_total", "counter", "",
+        "Predictions that have met a label which was sent, and not assumed.")
+    REAL_CORRECT = _declare("Quality", "real_correct_total", "counter", "",
+        "Those of them that were right.")
+    REAL_ACCURACY = _declare("Quality", "real_accuracy_ratio", "gauge", "",
+        "Accuracy over the latest 1,000 real labels; absent before the first.")
+    THRESHOLD_REACHED = _declare("Quality", "threshold_reached_ratio", "gauge", "prediction",
+        "The share of a class's latest predictions that reached its threshold; absent before the 100th.")
     LOG_LOSS = _declare("Quality", "log_loss", "summary", "",
         "Log-loss of the published probabilities, in nats, clipped at a probability of 1e-15.")
     BRIER_SCORE = _declare("Quality", "brier_score", "summary", "",

@@ -193,6 +193,9 @@ class Monitor:
                 weights=[(shortened(name), weights[name]) for name in heaviest],
                 warnings=list(self._warnings.active.values()),
                 history=list(self._history.points),
+                assumed=accumulator.totals.labels["assumed"],
+                real_accuracy=accumulator.real.recent_accuracy(),
+                real_accuracy_labels=len(accumulator.real.recent_hits),
             )
 
     def _history_point(self) -> HistoryPoint:

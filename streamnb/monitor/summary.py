@@ -42,15 +42,26 @@ class Summary(Struct, frozen=True):
     weights: list[tuple[str, float]]  # the heaviest sensors first
     warnings: list[str]
     history: Sequence[HistoryPoint]
+    assumed: int = 0  # labels. They count in `accuracy`, and not in `real_accuracy`.
+    real_accuracy: float | None = None
+    real_accuracy_labels: int = 0
 
     def describe(self) -> str:
         counts = f"scored {self.predictions:,}, learned {self.learned:,}, rejected {self.rejected:,}"
         if self.accuracy is None:
             return counts
-        return (
+        overall = (
             f"{counts}; accuracy {self.accuracy:.1%} on the latest {self.accuracy_labels:,} labels "
             f"({self.describe_baselines()})"
         )
+        if not self.assumed:
+            return overall
+        real = (
+            "no real label has come"
+            if self.real_accuracy is None
+            else f"{self.real_accuracy:.1%} on the latest {self.real_accuracy_labels:,} real labels"
+        )
+        return f"{overall}, assumed ones included; {real}"
 
     def describe_baselines(self) -> str:
         return ", ".join(f"{name.replace('_', ' ')} {ratio:.1%}" for name, ratio in self.baselines.items())

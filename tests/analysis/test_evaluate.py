@@ -266,3 +266,17 @@ def test_the_learning_curve_keeps_few_points_and_loses_no_example():
     ends, accuracies = curve.points()
     assert len(ends) <= 64
     assert accuracies[:, 0] == pytest.approx([part.mean() for part in np.split(hits, ends[:-1])])
+
+
+def test_accuracy_on_real_labels_is_given_apart_from_assumed_ones(tmp_path):
+    rows = [row | {"at": 1000 + number} for number, row in enumerate(messages(400))]
+    rows[200:] = ({"text": row["text"], "at": row["at"]} for row in rows[200:])
+    (config := tmp_path / "config.toml").write_text(
+        '[input]\ntime = "at"\n[labels]\nassume_predicted = true\nassume_after_seconds = 10'
+    )
+    whole = json_of("evaluate", write_rows(tmp_path / "all.jsonl", rows), "--config", config)
+    real = json_of("evaluate", write_rows(tmp_path / "real.jsonl", rows[:200]), "--config", config)
+    assert whole["real"] == {"examples": 200, "accuracy": real["accuracy"]}
+    assert whole["examples"] - 200 == whole["assumed"] > 150
+    assert any("On the 200 real labels alone" in each for each in whole["warnings"])
+    assert "real" not in real

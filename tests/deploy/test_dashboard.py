@@ -9,6 +9,8 @@ from tests.deploy.support import dashboard, dashboard_queries, run_tool
 INCREASES = {
     "judged_total": (900, 100),
     "correct_total": (855, 20),
+    "real_judged_total": (10, 30),
+    "real_correct_total": (9, 1),
     'baseline_correct_total{baseline="majority"}': (700, 50),
     'confusion_total{label="ham", prediction="ham"}': (680, 20),
     'confusion_total{label="ham", prediction="spam"}': (20, 30),
@@ -25,6 +27,7 @@ INCREASES = {
 }
 EXPECTED = {
     ("Accuracy", "accuracy"): {"{}": 0.875},
+    ("Real and assumed labels", "real labels"): {"{}": 0.25},
     ("Baselines", "{{baseline}}"): {'{baseline="majority"}': 0.75},
     ("Precision and recall", "recall of {{label}}"): {
         '{label="ham"}': 700 / 750,

@@ -13,7 +13,7 @@ from streamnb.engine.records import Batch
 from streamnb.monitor.catalog import Metric, markdown_tables
 from streamnb.monitor.metrics.quality import Baselines
 from streamnb.monitor.metrics.samples import MAX_LABEL_CHARACTERS, MAX_NAMED_CLASSES, MAX_NAMED_SENSORS, OTHER
-from tests.monitor.support import Rig, labelled_events
+from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events
 from tests.support import ROOT, batch_of, missing
 
 EVENTS = labelled_events(1500)
@@ -21,7 +21,7 @@ EVENTS = labelled_events(1500)
 
 @pytest.fixture(scope="module")
 def rig():
-    rig = Rig()
+    rig = Rig(SPAM_AND_HAM | {"output": {"thresholds": {"spam": 0.9}}})
     rig.feed(EVENTS, batch_size=97)
     rig.monitor.lag({("events", 0): 7})
     rig.monitor.snapshot(999_000.0, 4096)

@@ -19,6 +19,9 @@ class RowCounts(Struct):
 
     events: int = 0
     examples: int = 0  # events that met a label
+    assumed: int = 0  # of the examples
+    real_labels: int = 0  # counted only where labels are assumed
+    real_hits: int = 0
     repeated_ids: int = 0
     rejected: dict[str, int] = field(default_factory=dict)
     first_rejected: dict[str, str] = field(default_factory=dict)  # by reason
@@ -27,6 +30,9 @@ class RowCounts(Struct):
         assert outcome.links is not None
         self.events += len(outcome.predictions)
         self.examples += len(outcome.labelled_predictions.labels)
+        self.assumed += int(outcome.labelled_predictions.is_assumed.sum())
+        self.real_labels += len(outcome.real_hits)
+        self.real_hits += sum(outcome.real_hits)
         self.repeated_ids += int((outcome.links.scored < 0).sum())
         for reason, number in outcome.tally.rejected.items():
             self.rejected[reason] = self.rejected.get(reason, 0) + number
@@ -44,9 +50,12 @@ class RowCounts(Struct):
                 f"{count(self.repeated_ids, 'row')} repeated an earlier id and did not count. If that key "
                 "is not meant to be unique, set [input] id to another name."
             )
-        if unlabelled := self.events - self.repeated_ids - self.examples:
+        if (unlabelled := self.events - self.repeated_ids - self.examples) > 0:
             found.append(f"{count(unlabelled, 'event')} had no label and did not count.")
         return found
+
+    def real_accuracy(self) -> float | None:
+        return self.real_hits / self.real_labels if self.real_labels else None
 
     def require_examples(self, config: Config) -> None:
         if not self.examples:

@@ -9,6 +9,7 @@ from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
 from streamnb.analysis.evaluate.trial import ReferenceScores
 from streamnb.analysis.wording import count, field_of, some
+from streamnb.class_names import lookalikes
 
 # Below this, calibration error is mostly the noise of its own bins.
 ENOUGH_EXAMPLES = 500
@@ -39,14 +40,24 @@ def advise(result: Evaluation) -> Iterator[str]:
             yield "`streamnb audit` shows whether the sensors repeat each other, and whether that matters."
 
 
-def misspelt_classes(scores: QualityScores) -> Iterator[str]:
-    """Warn of rare classes spelt like a common one. Names with digits are codes, and are left alone."""
+def misspelt_classes(result: Evaluation) -> Iterator[str]:
+    """Warn of two spellings of one name, and of rare classes that are spelt much like a common one."""
+    scores = result.scores
+    typos = dict(_typos(scores))
+    pairs = [] if result.config.model.classes else lookalikes(scores.classes)
+    others = {name: first for name, first in pairs if typos.get(first) != name}
+    for name, meant in (others | typos).items():
+        rare = f"{some([name])} ({count(scores.classes[name].examples, 'example')})"
+        yield f"{rare} is a class of its own: is it {some([meant])} misspelt?"
+
+
+def _typos(scores: QualityScores) -> Iterator[tuple[str, str]]:
+    """Each rare class with the common one that it resembles. Names with digits are codes, and left alone."""
     sizes = {name: each.examples for name, each in scores.classes.items() if not any(map(str.isdigit, name))}
     for name, size in sizes.items():
         commoner = [other for other in sizes if sizes[other] >= MISSPELLING_RARITY * size > 0]
         for meant in get_close_matches(name, commoner, n=1, cutoff=0.75):
-            rare = f"{some([name])} ({count(size, 'example')})"
-            yield f"{rare} is a class of its own: is it {some([meant])} misspelt?"
+            yield name, meant
 
 
 def _against_baselines(result: Evaluation) -> str:

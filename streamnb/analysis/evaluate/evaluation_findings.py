@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from streamnb.analysis.data.example_file import ExampleFile
+from streamnb.analysis.data.row_counts import RowCounts
 from streamnb.analysis.evaluate.advice import BASELINE_NAMES, advise, misspelt_classes
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
@@ -24,6 +25,7 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
         for kind, each in result.compare.items()
     }
     return asdict(result.scores) | {
+        **_real_apart(result.row_counts),
         "events": result.row_counts.events,
         "repeated_ids": result.row_counts.repeated_ids,
         "rejected": result.row_counts.rejected,
@@ -34,6 +36,22 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
         "thresholds": result.thresholds,
         **({"compare": compare} if compare else {}),
     }
+
+
+def _real_apart(counts: RowCounts) -> dict[str, Any]:
+    real = {"examples": counts.real_labels, "accuracy": counts.real_accuracy()}
+    return {"assumed": counts.assumed, "real": real} if counts.assumed else {}
+
+
+def _assumed_warnings(counts: RowCounts) -> Iterator[str]:
+    if counts.assumed:
+        accuracy = counts.real_accuracy()
+        real = (
+            "No label was real."
+            if accuracy is None
+            else f"On the {count(counts.real_labels, 'real label')} alone, accuracy is {accuracy:.1%}."
+        )
+        yield f"These figures take {count(counts.assumed, 'assumed label')} for true. {real}"
 
 
 def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findings:
@@ -56,7 +74,12 @@ def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findin
         headline=f"{count(scores.examples, 'example')} of {count(len(scores.classes), 'class', 'classes')}, "
         f"each scored first, {when}.",
         notes=[*example_file.notes, *_notes(result)],
-        warnings=[*example_file.warnings, *result.row_counts.warnings(), *misspelt_classes(scores)],
+        warnings=[
+            *example_file.warnings,
+            *result.row_counts.warnings(),
+            *_assumed_warnings(result.row_counts),
+            *misspelt_classes(result),
+        ],
         tables=tables,
         advice=list(advise(result)),
     )

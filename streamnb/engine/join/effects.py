@@ -49,6 +49,7 @@ class Effect(KernelRecord):
     delay_seconds: float
     is_evaluated: bool
     is_assumed: bool
+    confirms: bool  # the first real label equals the assumed one, which has been evaluated
 
 
 class WorkCursors(KernelRecord):
@@ -101,7 +102,8 @@ def add_effect(work: Work, record: JoinRecord, number: int, action: int) -> int:
         work.added[number - cursors.first_added] if number >= cursors.first_added else NOT_IN_SUB_BATCH
     )
     effect.label, effect.epoch, effect.version = record.label, record.epoch, record.version
-    effect.rejection, effect.is_evaluated, effect.is_assumed = 0, False, False
+    effect.rejection = 0
+    effect.is_evaluated = effect.is_assumed = effect.confirms = False
     cursors.spent_bytes += record.size_bytes * (effect.row == NOT_IN_SUB_BATCH)
     cursors.earlier += effect.row == NOT_IN_SUB_BATCH
     cursors.effects += 1

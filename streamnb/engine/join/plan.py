@@ -25,6 +25,7 @@ class Evaluations(NamedTuple):
     labels: Integers  # class indexes
     delays_seconds: Floats
     is_assumed: NDArray[np.bool_]
+    confirms: NDArray[np.bool_]  # as in `Effect.confirms`
     numbers: Integers  # of their records
     orders: Integers  # as in `Effect.order`
 
@@ -63,12 +64,12 @@ def order_steps(
 
 
 def _evaluations(effects: RecordArray[Effect], places: Integers, labels: Integers) -> Evaluations | None:
-    table, delays = np.empty((5, len(places)), np.int64), np.empty(len(places))
+    table, delays = np.empty((6, len(places)), np.int64), np.empty(len(places))
     count = _find_evaluations(effects, places, labels, table, delays)
     table = table[:, :count]
-    return (
-        Evaluations(table[0], table[1], delays[:count], table[4] != 0, table[2], table[3]) if count else None
-    )
+    if not count:
+        return None
+    return Evaluations(table[0], table[1], delays[:count], table[4] != 0, table[5] != 0, table[2], table[3])
 
 
 def split_at_new_classes(steps: Steps, classes: ClassIndex, model: Model) -> Iterator[Steps]:
@@ -111,7 +112,7 @@ def _find_steps(effects: RecordArray[Effect], places: Integers) -> tuple[int, bo
 def _find_evaluations(
     effects: RecordArray[Effect], places: Integers, labels: Integers, table: Integers, delays: Floats
 ) -> int:
-    """Fill in a row, label, number, order, `is_assumed` and delay for each evaluation. Return the count."""
+    """Fill in each evaluation's row, label, number, order, two flags and delay. Return the count."""
     count = 0
     for place, label in zip(places, labels):  # noqa: B905
         effect = effects[place]
@@ -122,6 +123,7 @@ def _find_evaluations(
                 effect.order,
                 effect.delay_seconds,
             )
+            table[5, count] = effect.confirms
             count += 1
     return count
 

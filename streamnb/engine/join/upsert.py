@@ -59,7 +59,8 @@ def note_latest(record: JoinRecord, label: JoinRecord) -> None:
 def set_label(join: Join, number: int, label: int, time: float, hints: int) -> None:
     """Set an event's label, which arrived at `time`. `hints` are PROMPT and COUNTS_ONLY, if they apply."""
     record, counts = join.shard.records[slot_of(join.shard, number)], join.work.counts
-    is_evaluated = not record.flags & EVALUATED and record.label != label
+    confirms = record.label == label
+    is_evaluated = not record.flags & EVALUATED and (join.rules[0].assumes or not confirms)
     record.flags |= EVALUATED
     action = 0
     if not join.rules[0].learns:
@@ -78,6 +79,7 @@ def set_label(join: Join, number: int, label: int, time: float, hints: int) -> N
             add_effect(join.work, record, number, UNLEARN | CHANGED | hints & COUNTS_ONLY)
             action = LEARN | CHANGED | hints & COUNTS_ONLY
     _learn(join, number, action, label, time, is_evaluated)
+    join.work.effects[join.work.cursors[0].effects - 1].confirms = confirms
 
 
 @subroutine

@@ -15,8 +15,9 @@ from streamnb.monitor.catalog import LATENCY_BUCKETS_SECONDS, Metric
 from streamnb.monitor.metrics.drift import DriftDetector
 from streamnb.monitor.metrics.feedback import ClassShareWindow
 from streamnb.monitor.metrics.notices import WarningLog
-from streamnb.monitor.metrics.quality import QualityMetrics, log_losses
+from streamnb.monitor.metrics.quality import QualityMetrics, RealAccuracy, log_losses
 from streamnb.monitor.metrics.samples import ClassNumbers, Histogram, Sample, samples_by_label
+from streamnb.monitor.metrics.verdicts import VerdictChecks
 
 FLUSH_AT_BATCHES = 256
 FLUSH_AT_RECORDS = 4096
@@ -32,6 +33,7 @@ class _Buffer:
     def __init__(self) -> None:
         self.tallies: list[Tally] = []
         self.labelled_predictions: list[LabelledPredictions] = []
+        self.real_hits: list[bool] = []
         self.event_times: list[float] = []
         self.commit_times: list[float] = []
         self.commit_events: list[int] = []
@@ -47,6 +49,8 @@ class MetricsAccumulator:
     def __init__(self, config: Config, warnings: WarningLog, clock: Callable[[], float]) -> None:
         self._warnings = warnings
         self._clock = clock
+        self._assumes = config.labels.assumes
+        self._verdicts = VerdictChecks(config, warnings)
         self._buffer = _Buffer()
         self._classes = ClassNumbers()
         self._class_names: list[str] = []
@@ -57,6 +61,7 @@ class MetricsAccumulator:
         self.drifts = 0
         self.totals = Tally()
         self.quality = QualityMetrics(self._classes)
+        self.real = RealAccuracy()
         self.recent_latencies_seconds: Floats = np.empty(0)
         self.use_classes(config.model.class_names)
 
@@ -65,6 +70,8 @@ class MetricsAccumulator:
         self.flush()
         self._class_names = list(names)
         self._class_numbers = self._classes.table(names)
+        self._verdicts.use_classes(names)
+        self._warnings.check_class_names(names)
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         if outcome.classes and outcome.classes != self._class_names:
@@ -73,6 +80,7 @@ class MetricsAccumulator:
         buffer.tallies.append(outcome.tally)
         if len(outcome.labelled_predictions.labels):
             buffer.labelled_predictions.append(outcome.labelled_predictions)
+        buffer.real_hits += outcome.real_hits
         if rows := outcome.rows:
             times = batch.times
             buffer.event_times += times if len(rows) == len(times) else [times[row] for row in rows]
@@ -91,12 +99,15 @@ class MetricsAccumulator:
         self.totals = _summed([self.totals, tally])
         if buffer.event_times:
             self._add_latencies(buffer)
+        if buffer.real_hits:
+            self.real.add(np.array(buffer.real_hits))
         labelled = (
             self._add_labelled_predictions(buffer.labelled_predictions)
             if buffer.labelled_predictions
             else Counter()
         )
         self._add_class_shares(labelled, tally)
+        self._verdicts.add_predictions(tally.predictions)
         if tally.outliers:
             self._warnings.wrong_times(self.totals.outliers)
 
@@ -118,6 +129,9 @@ class MetricsAccumulator:
             labels=numbers[labelled.labels], predictions=numbers[labelled.predictions]
         )
         self.quality.add(numbered, losses)
+        self._verdicts.add_labelled(labelled)
+        if not self._assumes:
+            self.real.add(labelled.labels == labelled.predictions)
         for drift in self._drift.add(losses):
             self.drifts += 1
             self._last_drift_at = self._clock()
@@ -145,6 +159,8 @@ class MetricsAccumulator:
         gap = self._feedback.recent.widest_gap()
         yield Sample(Metric.SHARE_GAP, gap.width if gap else 0.0)
         yield from self.quality.samples()
+        yield from self.real.samples()
+        yield from self._verdicts.samples()
 
     def _class_samples(self) -> Iterator[Sample]:
         label_of, totals = self._classes.label, self.totals

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from streamnb.class_names import lookalikes
 from streamnb.config import Config
 from streamnb.engine.records import DeadLetter, EngineSizes
 from streamnb.monitor.catalog import Metric
@@ -14,7 +15,8 @@ from streamnb.monitor.metrics.samples import Sample, shortened
 log = logging.getLogger(__name__)
 
 WARNINGS = (
-    *("one_sided", "share_gap", "short_window", "mixed_configs", "wrong_times", "time_held", "cache"),
+    *("one_sided", "share_gap", "only_mistakes", "overturned", "threshold", "misspelt_class"),
+    *("short_window", "mixed_configs", "wrong_times", "time_held", "cache"),
     "cross_partition",  # never active, but queries may name it
 )
 WARNING_REPEAT_SECONDS = 3600.0
@@ -24,6 +26,7 @@ DRIFT_REPEAT_SECONDS = 60.0
 REJECTS_PERIOD_SECONDS = 60.0
 REJECTS_LOGGED_IN_PERIOD = 10
 MAX_DETAIL_CHARACTERS = 300
+MAX_NAMED_LOOKALIKES = 5
 
 
 class WarningLog:
@@ -37,8 +40,17 @@ class WarningLog:
         self.active: dict[str, str] = {}
 
     def check_shares(self, shares: ClassShares) -> None:
-        self._set("one_sided", self._one_sided(shares))
-        self._set("share_gap", _share_gap(shares))
+        self.set("one_sided", self._one_sided(shares))
+        self.set("share_gap", _share_gap(shares))
+
+    def check_class_names(self, names: Sequence[str]) -> None:
+        pairs = [] if self._config.model.classes else lookalikes(names)[:MAX_NAMED_LOOKALIKES]
+        named = ", ".join(f"{shortened(name)!r} and {shortened(first)!r}" for name, first in pairs)
+        message = (
+            f"some classes look like spellings of one ({named}): mend the labels' producer and merge them "
+            "with `streamnb model drop-class NAME --into NAME`, or declare model.classes if they do differ"
+        )
+        self.set("misspelt_class", message if pairs else None)
 
     def wrong_times(self, counts: Mapping[str, int]) -> None:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
@@ -63,7 +75,7 @@ class WarningLog:
     def end_incidents(self) -> None:
         for warning, at in self._incidents_at.items():
             if self._clock() - at >= INCIDENT_ACTIVE_SECONDS:
-                self._set(warning, None)
+                self.set(warning, None)
 
     def check_sizes(self, sizes: EngineSizes) -> None:
         wanted_seconds = self._config.labels.window_seconds
@@ -74,16 +86,16 @@ class WarningLog:
             f"{limit} leaves events {sizes.window_seconds:,.0f} s to meet their label, not "
             f"the {wanted_seconds:,.0f} s of labels.window_seconds: {remedy} if labels come later"
         )
-        self._set("short_window", message if sizes.window_seconds < wanted_seconds else None)
+        self.set("short_window", message if sizes.window_seconds < wanted_seconds else None)
         message = (
             f"the join's time is held {sizes.held_seconds:,.0f} s back, so nothing expires and no label is "
             "assumed: another replica is behind or missing, or an open transaction hides records"
         )
-        self._set("time_held", message if sizes.held_seconds > LONG_HOLD_SECONDS else None)
+        self.set("time_held", message if sizes.held_seconds > LONG_HOLD_SECONDS else None)
 
     def configs_differ(self, message: str | None) -> None:
         self._logged_at["mixed_configs"] = self._clock()  # the transport logs each change itself
-        self._set("mixed_configs", message)
+        self.set("mixed_configs", message)
 
     def drifted(self, drift: Drift) -> None:
         if self._is_due("drift", DRIFT_REPEAT_SECONDS):
@@ -98,8 +110,8 @@ class WarningLog:
         if (name := shares.only_class()) is None:
             return None
         remedy = (
-            "send labels for the other classes too, or set [labels] assume"
-            if self._config.labels.assume is None
+            "send labels for the other classes too, or set [labels] assume_predicted = true"
+            if not self._config.labels.assumes
             else "check that labels arrive, and that [labels] assume_after_seconds has had time to pass"
         )
         return (
@@ -111,9 +123,10 @@ class WarningLog:
     def _incident(self, warning: str, message: str) -> None:
         """Raise a warning that stands for a while after its cause."""
         self._incidents_at[warning] = self._clock()
-        self._set(warning, message)
+        self.set(warning, message)
 
-    def _set(self, warning: str, message: str | None) -> None:
+    def set(self, warning: str, message: str | None) -> None:
+        """Raise a warning, or end it if there is no message."""
         if message is None:
             self.active.pop(warning, None)
             return

@@ -61,6 +61,28 @@ class Baselines:
         return leaders
 
 
+class RealAccuracy:
+    """Accuracy on the labels that were sent, leaving out those that were assumed."""
+
+    def __init__(self) -> None:
+        self._judged = self._correct = 0
+        self.recent_hits: Booleans = np.zeros(0, np.bool_)
+
+    def add(self, hits: Booleans) -> None:
+        self._judged += len(hits)
+        self._correct += int(np.count_nonzero(hits))
+        self.recent_hits = np.concatenate((self.recent_hits, hits[-RECENT_LABELS:]))[-RECENT_LABELS:]
+
+    def recent_accuracy(self) -> float | None:
+        return float(self.recent_hits.mean()) if self._judged else None
+
+    def samples(self) -> Iterator[Sample]:
+        yield Sample(Metric.REAL_JUDGED, self._judged)
+        yield Sample(Metric.REAL_CORRECT, self._correct)
+        if (accuracy := self.recent_accuracy()) is not None:
+            yield Sample(Metric.REAL_ACCURACY, accuracy)
+
+
 class QualityMetrics:
     """Running accuracy, losses, calibration and confusion of the predictions that got a label."""
 

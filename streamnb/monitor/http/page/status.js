@@ -66,7 +66,11 @@ function showSummary(summary) {
   byId("warnings").replaceChildren(...summary.warnings.map((text) => element("li", "", text)));
   setText("accuracy", percent(summary.accuracy));
   const labels = summary.accuracy_labels;
-  setText("accuracy-note", labels ? `on the latest ${whole(labels)} labels` : "no label has come yet");
+  const real = summary.real_accuracy_labels
+    ? `${percent(summary.real_accuracy)} on the latest ${whole(summary.real_accuracy_labels)} real ones`
+    : "no real one has come";
+  const assumed = summary.assumed ? `, assumed ones included; ${real}` : "";
+  setText("accuracy-note", labels ? `on the latest ${whole(labels)} labels${assumed}` : "no label has come yet");
   for (const name of ["majority", "last_label"]) setText(name, percent(summary.baselines[name]));
   const rate = summary.events_per_second;
   setText("throughput", rate > 0 && rate < 10 ? rate.toFixed(1) : whole(rate));
