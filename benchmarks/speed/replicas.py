@@ -50,9 +50,9 @@ class _Group:
         }
 
     def has_settled(self, replicas: list[Watched]) -> bool:
-        return len(self.partitions()) == len(replicas) and all(
-            each.metric("ready") and not each.metric("shards_loading") for each in replicas
-        )
+        # In this order, since a new broker cannot describe a group until a member has joined it.
+        are_ready = all(each.metric("ready") and not each.metric("shards_loading") for each in replicas)
+        return are_ready and len(self.partitions()) == len(replicas)
 
     def catch_up(self, replicas: list[Watched]) -> None:
         wait_until(lambda: sum(each.metric("predictions_total") for each in replicas) >= self.traffic.events)
