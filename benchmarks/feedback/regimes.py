@@ -10,6 +10,9 @@ ASSUME_AFTER_EVENTS = 100  # one event comes each second
 FALSE_REPORTS = 200
 OPPOSITE = {"ham": "spam", "spam": "ham"}
 
+_PREDICTED = {"assume_predicted": True}
+_REPORT_DELAY_EVENTS = 20
+
 
 class Seen(NamedTuple):
     """What whoever gives the feedback knows of an event."""
@@ -82,8 +85,8 @@ def padded(rows: list[Row], trained: int, draw: Random) -> list[Row]:
 
 
 def _under_each_setting(name: str, feedback: Feedback) -> list[Regime]:
-    settings: list[dict[str, Any]] = [{}, {"assume": "ham"}, {"assume_predicted": True}]
-    return [Regime(name, feedback, labels, delay_events=20) for labels in settings]
+    settings: list[dict[str, Any]] = [{}, {"assume": "ham"}, _PREDICTED]
+    return [Regime(name, feedback, labels, _REPORT_DELAY_EVENTS) for labels in settings]
 
 
 REGIMES = [
@@ -98,4 +101,6 @@ REGIMES = [
     Regime(f"{FALSE_REPORTS} false reports", _false_reports),
     Regime("Padded spam, all labels", _true, pads_spam=True),
     Regime("Padded spam, labels stop", _none, pads_spam=True),
+    Regime("Padded spam, only complaints", _complaints(1.0), _PREDICTED, _REPORT_DELAY_EVENTS, True),
+    Regime("Padded spam, one complaint in five", _complaints(0.2), _PREDICTED, _REPORT_DELAY_EVENTS, True),
 ]

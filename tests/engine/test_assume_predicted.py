@@ -103,7 +103,8 @@ def test_batching_and_a_small_budget_change_nothing(rows):
 
 @pytest.mark.parametrize("trained", [300, 3500])
 def test_a_filter_that_hears_only_of_its_mistakes_stays_sound(trained):
-    regimes = [REGIMES[0], *(regime for regime in REGIMES if "assume_predicted" in regime.labels)]
+    assuming = (each for each in REGIMES if "assume_predicted" in each.labels and not each.pads_spam)
+    regimes = [REGIMES[0], *assuming]
     (_, best), *others = results(stream_of("sms_spam", shared_rows("sms_spam")), regimes, trained)
     assert len(others) == 3
     for regime, result in others:
