@@ -110,7 +110,8 @@ class WarningLog:
         if (name := shares.only_class()) is None:
             return None
         remedy = (
-            "send labels for the other classes too, or set [labels] assume_predicted = true"
+            "send labels for the other classes too, or go back to a model that knows them and set "
+            "[labels] assume_predicted = true"
             if not self._config.labels.assumes
             else "check that labels arrive, and that [labels] assume_after_seconds has had time to pass"
         )
