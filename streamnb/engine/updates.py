@@ -8,12 +8,13 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamnb.engine.classes import ClassIndex
+from streamnb.engine.join.record import UNBOUNDED_VERSION
 from streamnb.engine.packing import is_format_1, unpack
 from streamnb.engine.records import Tally
 from streamnb.engine.table import RowTable
 from streamnb.errors import StateError
 from streamnb.model.jit import kernel
-from streamnb.model.steps import LEARN, SCORE, UNLEARN, Integers, Steps
+from streamnb.model.steps import LEARN, SCORE, UNBOUNDED, UNLEARN, Integers, Steps
 
 _WHAT = "a journal entry"
 _Format1 = list[tuple[bytes, int, str, int]]  # a message, an action, a class and an epoch
@@ -82,5 +83,6 @@ def read_updates(data: bytes, decode_messages: Callable[[Sequence[Any]], RowTabl
         updates = msgspec.msgpack.decode(data, type=_Format1)
     except msgspec.DecodeError as error:
         raise StateError(f"{_WHAT} cannot be read: {error}") from None
-    messages, actions, labels, epochs = ([update[place] for update in updates] for place in range(4))
-    return ModelUpdates(decode_messages(messages), actions, labels, epochs, [1] * len(updates))  # type: ignore[arg-type]
+    messages, labels, epochs = ([update[place] for update in updates] for place in (0, 2, 3))
+    actions, versions = [update[1] | UNBOUNDED for update in updates], [UNBOUNDED_VERSION] * len(updates)
+    return ModelUpdates(decode_messages(messages), actions, labels, epochs, versions)  # type: ignore[arg-type]

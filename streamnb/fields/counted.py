@@ -103,7 +103,10 @@ class BagOfWordsField(CountedField, frozen=True):
         """
         meta_feature = None if self.models else "length" if kind == "multinomial" else "peak"
         return replace(
-            super().counting_sensor(kind, feature), tfidf=bool(self.tfidf), meta_feature=meta_feature
+            super().counting_sensor(kind, feature),
+            tfidf=bool(self.tfidf),
+            is_bounded=not self.models,
+            meta_feature=meta_feature,
         )
 
     def with_only_model(self, kind: ModelKind) -> Self:

@@ -53,8 +53,10 @@ class NumberField(CountedField, frozen=True, tag="number"):
                 yield self.counting_sensor(kind, self._bins(name, kind))
         if self.models:
             return
-        yield SensorSpec("gaussian", "shrunk_gaussian", Feature(name))
-        yield SensorSpec("linear", "linear_discriminant", Feature(name), weight_prior=_LINEAR_WEIGHT)
+        yield SensorSpec("gaussian", "shrunk_gaussian", Feature(name), holds_outliers=True)
+        yield SensorSpec(
+            "linear", "linear_discriminant", Feature(name), weight_prior=_LINEAR_WEIGHT, holds_outliers=True
+        )
         if self._has_own_bins:
             yield self.counting_sensor("categorical", self._bins(name, "categorical"))
         else:

@@ -7,9 +7,8 @@ from streamnb.class_names import class_key
 from streamnb.errors import UsageError
 from streamnb.fields.values import some_names
 from streamnb.model.description import DroppedClass, ModelState, read_description
-from streamnb.model.fusion.kalman import BLOCK
+from streamnb.model.fusion.resuming import rearranged
 from streamnb.model.sensors.gaussian.moments import TierSums, add_sums
-from streamnb.model.steps import Floats
 from streamnb.model.stored import Arrays, floats_to_records, records_to_floats
 
 # The axis of each array whose last places are the classes'.
@@ -65,6 +64,8 @@ def _merge(arrays: Arrays, label: int, into: int) -> None:
         sums = floats_to_records(arrays["gaussians.sums"], TierSums.dtype)
         add_sums(sums[:, into], sums[:, label])
         arrays["gaussians.sums"] = records_to_floats(sums)
+        labels, classes = arrays["gaussians.outliers"][..., 0], len(arrays["fusion.classes"])
+        labels[labels == classes + label] = classes + into
 
 
 def _discount_tokens(arrays: Arrays, label: int) -> None:
@@ -85,16 +86,12 @@ def _discount_tokens(arrays: Arrays, label: int) -> None:
 def _delete(arrays: Arrays, label: int) -> None:
     for name in _CLASS_AXES.keys() & arrays.keys():
         arrays[name] = np.delete(arrays[name], label, _CLASS_AXES[name])
-    arrays["fusion.tempering_covariance"] = _covariance_without(arrays["fusion.tempering_covariance"], label)
-    arrays["fusion.course"][0, 0] = -1  # the last label, whose number may have changed
-
-
-def _covariance_without(covariance: Floats, weight: int) -> Floats:
-    """Later weights move up by one, and those that change blocks lose their covariance with the old block."""
-    kept = np.delete(np.arange(len(covariance)), weight)
-    result = np.zeros((len(kept), BLOCK))
-    for first in range(0, len(kept), BLOCK):
-        old = kept[first : first + BLOCK]
-        were_together = old[:, None] // BLOCK == old // BLOCK
-        result[first : first + BLOCK, : len(old)] = covariance[old[:, None], old % BLOCK] * were_together
-    return result
+    covariance = arrays["fusion.tempering_covariance"]
+    kept = np.delete(np.arange(len(covariance)), label)
+    arrays["fusion.tempering_covariance"] = rearranged(covariance, kept)
+    if "gaussians.outliers" in arrays:
+        labels, number = arrays["gaussians.outliers"][..., 0], len(arrays["fusion.classes"]) + 1 + label
+        arrays["gaussians.outliers"][labels == number] = 0
+        labels[labels > number] -= 1
+    # The present run of one label ends, since its number may have changed. A last label of -1 means none yet.
+    arrays["fusion.course"][0, :2] = min(arrays["fusion.course"][0, 0], 0), 0

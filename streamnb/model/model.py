@@ -75,7 +75,7 @@ class Model:
         key = class_key(name)
         for family in self._families.values():
             family.add_class(key)
-        self._fusion.add_class(key in self._declared)
+        self._fusion.add_class(key, key in self._declared)
         self.classes.append(self._declared.get(key, name))
         return len(self.classes) - 1
 
@@ -88,7 +88,7 @@ class Model:
         """Give the place of an empty class to a new one."""
         for family in self._families.values():
             family.reuse_class(label, class_key(name))
-        self._fusion.reuse_class(label)
+        self._fusion.reuse_class(label, class_key(name))
         self.classes[label] = name
 
     def present_class(self, name: str, epoch: int) -> str | None:

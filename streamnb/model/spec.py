@@ -20,10 +20,13 @@ def sensor_specs(config: Config) -> list[SensorSpec]:
     sensors = [sensor for name, field in config.fields.items() for sensor in field.sensors(name)]
     if len(sensors) > MAX_SENSORS:
         raise UsageError(f"config: `fields` asks for {len(sensors)} sensors, over the limit of {MAX_SENSORS}")
+    if config.model.fusion != "tempered":
+        # Plain fusion's answers are free of the order of learning, and the choice of outliers is not.
+        sensors = [replace(sensor, meta_feature=None, holds_outliers=False) for sensor in sensors]
     meta_columns = count(len(sensors))
     return [
         replace(sensor, column=column, meta_column=next(meta_columns))
-        if sensor.meta_feature and config.model.fusion == "tempered"
-        else replace(sensor, column=column, meta_feature=None)
+        if sensor.meta_feature
+        else replace(sensor, column=column)
         for column, sensor in enumerate(sensors)
     ]

@@ -4,7 +4,7 @@ import random
 from math import exp
 from typing import NamedTuple
 
-from tests.model.fusion_twin import Step
+from tests.model.fusion_twin.fusion import Step
 from tests.model.streams import EVERY_FIELD, examples
 
 EVEN = {"type": "posterior", "prior": {"a": 0.5, "b": 0.5}}

@@ -74,3 +74,15 @@ def test_every_class_can_go():
 def test_refusals(name, into, message):
     with pytest.raises(UsageError, match=message):
         dropped(trained({}, {}), {}, name, into)
+
+
+@pytest.mark.parametrize(("name", "into"), [("a", None), ("b", None), ("a", "c"), ("c", "b")])
+def test_a_wild_number_goes_with_its_class(name, into):
+    config, draw = {"fields": {"number": "number"}}, np.random.default_rng(0)
+    rows = [(draw.normal(), label) for label in "abc" * 40] + [(1e6, "a"), (2e6, "b"), (3e6, "c")]
+    whole, expected = Harness(config), Harness(config)
+    whole.send(*({"number": value, "label": label} for value, label in rows))
+    assert np.count_nonzero(whole.engine.model.dump().arrays["gaussians.outliers"][0, :, 2]) == 3
+    renamed = ((value, into if label == name else label) for value, label in rows)
+    expected.send(*({"number": value, "label": label} for value, label in renamed if label))
+    assert dropped(whole, config, name, into).digest == expected.digest

@@ -7,7 +7,7 @@ import pytest
 
 from streamnb.model.steps import CHANGED, LEARN, PROMPT, SCORE, STATUSES, UNLEARN
 from tests.model.fusion_scenarios import SCENARIOS, scenario
-from tests.model.fusion_twin import Sensor, TemperedFusion
+from tests.model.fusion_twin.fusion import Sensor, TemperedFusion
 from tests.model.rig import Rig, assert_close
 
 STEPS_PER_BATCH = 50
@@ -38,7 +38,9 @@ def twin_of(rig):
         field = rig.config.fields[field_name]
         has_meta_feature = field.type in ("text", "tokens") and not field.models
         sensors.append(Sensor(kind, has_meta_feature, includes_prior=kind == "posterior" and not field.prior))
-    return TemperedFusion(sensors, rig.config.model.half_life_examples, rig.config.model.recent_labels)
+    priors = [field.prior for field in rig.config.fields.values() if field.type == "posterior"]
+    settings, shares = rig.config.model, next(filter(None, priors), None)
+    return TemperedFusion(sensors, settings.half_life_examples, settings.recent_labels, shares)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

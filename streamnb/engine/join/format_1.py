@@ -17,6 +17,7 @@ from streamnb.engine.join.record import (
     LEAST_ROW_BYTES,
     NO_LABEL,
     OPEN,
+    UNBOUNDED_VERSION,
     WAITING,
     WITHDRAWAL,
     new_records,
@@ -27,8 +28,6 @@ from streamnb.engine.table import ID, LABEL, MESSAGE, POSITION, RowTable, publis
 from streamnb.errors import StateError
 
 DecodeMessages = Callable[[Sequence[Any]], RowTable]
-
-_COUNTING_VERSION = 1
 
 
 class PartitionProgress(Struct, frozen=True, array_like=True):
@@ -133,7 +132,7 @@ def _convert(olds: list[_OldRecord], store: JoinStore, decode_messages: DecodeMe
     for name in ("time", "state", "epoch"):
         records[name] = list(map(attrgetter(name), olds))
     records["flags"] = [EVALUATED * old.evaluated for old in olds]
-    records["sent_at"], records["version"] = -math.inf, _COUNTING_VERSION
+    records["sent_at"], records["version"] = -math.inf, UNBOUNDED_VERSION
     records["size_bytes"] = [LEAST_ROW_BYTES + len(old.message) for old in olds]
     records["label"] = [
         NO_LABEL if old.label is None or old.state == WAITING else store.codes.code(old.label) for old in olds

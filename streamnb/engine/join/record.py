@@ -29,7 +29,8 @@ EVALUATED = 1  # a label has come, so later ones do not count towards quality
 STANDS_IN = 2  # a label made the record, and its event will replace it
 
 # Of the code that turns an example into counts. A withdrawal must subtract what that version added.
-COUNTING_VERSION = 1
+COUNTING_VERSION = 2
+UNBOUNDED_VERSION = 1  # that of format 1, which counted all the tokens of an example
 
 LEAST_ROW_BYTES = 32  # stands for an event's prediction, or a waiting label's position
 

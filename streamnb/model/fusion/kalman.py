@@ -91,12 +91,20 @@ def _residual_after_step(log_odds: float, variance: float) -> float:
 
 
 @subroutine
-def learn(state: KalmanFilter, log_odds: float, sample_weight: float, process_noise: float) -> None:
-    """Step towards a label. The covariance then goes `process_noise` of the way back to its prior."""
+def learn(
+    state: KalmanFilter, log_odds: float, sample_weight: float, process_noise: float, max_gain: float
+) -> None:
+    """Step towards a label, whose log-odds gain `max_gain` at most.
+
+    The covariance then goes `process_noise` of the way back to its prior.
+    """
     if log_odds > _CERTAIN_LOG_ODDS:
         return
     variance = _set_direction(state)
     residual = _residual_after_step(log_odds, sample_weight * variance)
+    if sample_weight * residual * variance > max_gain:
+        residual = 1 / (1 + math.exp(log_odds + max_gain))
+        sample_weight = max_gain / (residual * variance)
     curvature = sample_weight * residual * (1 - residual)
     shrink = curvature / (1 + curvature * variance)
     for weight in range(len(state.weights)):

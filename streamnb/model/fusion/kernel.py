@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
-from streamnb.model.fusion import recency, stacking
+from streamnb.model.fusion import recency, stacking, upstream
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers, begin_step, count_example, status
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.logits import log_total, softmax
 from streamnb.model.fusion.recency import Recency
 from streamnb.model.fusion.stacking import StackedSensor, Stacking
+from streamnb.model.fusion.upstream import Upstream
 from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import RecordArray
 from streamnb.model.sensors.base import SILENT, LogLikelihoods
@@ -36,6 +37,7 @@ class FusionState(NamedTuple):
     classes: RecordArray[ClassCounts]
     stacking: Stacking
     recency: Recency
+    upstream: Upstream
     buffers: StepBuffers
     sensor_logits: Floats  # working memory: one sensor's answer on its own
 
@@ -85,7 +87,7 @@ def _contribute_plainly(
 ) -> None:
     """Set the contributions as plain fusion has them. If `is_evaluated`, add up each sensor's own loss."""
     for sensor in range(len(sensors)):
-        is_silent = likelihoods.evidence_scales[sensor] == SILENT
+        is_silent = likelihoods.evidence_scales[sensor] <= SILENT
         if not is_silent:
             _sensor_logits(likelihoods.values[sensor], sensors[sensor].includes_prior, step, logits)
         for index in range(len(logits)):
@@ -137,7 +139,7 @@ def run_fusion(
     frozen: bool,
 ) -> int:
     """Carry out the steps, answering from `row` on, and return the next row."""
-    is_stacked, follows_recent_labels, classes, stack, recent, memory, sensor_logits = state
+    is_stacked, follows_recent_labels, classes, stack, recent, outside, memory, sensor_logits = state
     ignored_up_to = 0.0 if is_stacked else SILENT  # stacking leaves out a sensor that has seen one class only
     for number in range(len(steps.actions)):
         action, label = steps.actions[number], steps.labels[number]
@@ -155,14 +157,20 @@ def run_fusion(
         if is_explained:
             _write_opinions(step, scales, SILENT, answers.raw_opinion_logits[row])
         if is_stacked:
-            stacking.contribute(stack, step, likelihoods)
+            stacking.contribute(stack, classes, step, likelihoods)
         _fuse(step)
+        trusts_upstream = upstream.is_trusted(outside, scales)
+        if trusts_upstream:
+            upstream.set_logits(outside, classes, likelihoods, step)
 
         if action & SCORE:
             is_shifted = recent.gate[0].is_open and not frozen
             if is_shifted:
                 recency.shift_prior(recent, step)
             probabilities = recent.shifted_probabilities if is_shifted else step.probabilities
+            if trusts_upstream:
+                upstream.mix(outside, likelihoods, step)
+                probabilities = outside.probabilities
             _write_answer(step, probabilities, status(classes, scales, ignored_up_to), answers, row)
             if is_explained:
                 _write_opinions(step, scales, ignored_up_to, answers.fused_opinion_logits[row])
@@ -173,7 +181,9 @@ def run_fusion(
         if is_stacked and action & (LEARN | UNLEARN) and not action & COUNTS_ONLY:
             is_changed = action & CHANGED != 0
             if action & LEARN:
-                was_used = stacking.learn(stack, classes[label], label, step, scales, is_changed)
+                was_used = stacking.learn(stack, classes[label], label, step, is_changed)
+                if was_used and trusts_upstream:
+                    upstream.learn(outside, step)
                 if was_used and follows_recent_labels and action & PROMPT:
                     recency.learn(recent, step)
             elif not is_changed:

@@ -102,7 +102,7 @@ def _step_weights(state: Recency, step: StepBuffers) -> None:
             value = step.logits[index] if weight == SHARPNESS else state.traces[step.active[index], weight]
             slope += state.logit_gradient[index] * value
         state.filter.gradient[weight] = slope
-    kalman.learn(state.filter, odds, 1.0, _PROCESS_NOISE)
+    kalman.learn(state.filter, odds, 1.0, _PROCESS_NOISE, math.inf)
 
 
 @inlined

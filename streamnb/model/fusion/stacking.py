@@ -7,17 +7,18 @@ class's bias. docs/architecture.md has the formulas.
 import math
 from typing import NamedTuple
 
-from streamnb.model.fusion import kalman, step_size
+from streamnb.model.fusion import kalman, missing, step_size, young_classes
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers
 from streamnb.model.fusion.kalman import KalmanFilter
 from streamnb.model.fusion.logits import clipped, log_odds, probability_of
+from streamnb.model.fusion.missing import Imputation
 from streamnb.model.fusion.step_size import StepSizeControl
 from streamnb.model.jit import inlined, subroutine
 from streamnb.model.records import KernelRecord, RecordArray
-from streamnb.model.sensors.base import LogLikelihoods
+from streamnb.model.sensors.base import ABSENT, LogLikelihoods
 from streamnb.model.steps import Floats
 
-_MAX_SCALES = 100.0  # evidence past this many soft-clip scales is cut off
+_MAX_SCALES = 100.0  # of the soft clip: evidence is cut off there, so that its variance cannot overflow
 _MAX_CONTRIBUTION = 50.0  # so that no published probability underflows, and Γ_opt can be recomputed from them
 
 _MEAN_CONTRIBUTION_LABELS = 500  # the memory of a sensor's mean contribution
@@ -33,32 +34,52 @@ class StackedSensor(KernelRecord):
     mean_contribution: float  # over recent labels, of its largest contribution to a logit
 
 
+class Scaling(KernelRecord):
+    """What the missing fields of one step's event do to its logits."""
+
+    bias_input: float  # the share of the sensors' usual contribution that is present or imputed
+    sharpness: float
+
+
 class Stacking(NamedTuple):
     """The state of stacking, and its working memory for one step."""
 
     sensors: RecordArray[StackedSensor]
     control: RecordArray[StepSizeControl]  # one
     filter: KalmanFilter
+    imputation: Imputation
+    scaling: RecordArray[Scaling]  # one
     evidence: Floats  # (sensors, meta-features, the class shares) × active classes: the regression's inputs
+    maturities: Floats  # of the active classes
     logit_gradient: Floats  # of the label's log-odds
     untrained_logits: Floats  # under the weights' prior means
 
 
 @inlined
-def _centre(evidence: Floats) -> float:
+def _centre(evidence: Floats, maturities: Floats, least_maturity: float) -> float:
     """The mean of the three likeliest classes: the decision lies among those, however many there are."""
     top = second = third = -math.inf
-    for value in evidence:
-        top, second, third = max(top, value), max(second, min(top, value)), max(third, min(second, value))
-    if len(evidence) < 3:
-        return (top + second) / 2 if len(evidence) == 2 else top
+    for index, value in enumerate(evidence):
+        if maturities[index] >= least_maturity:
+            top, second, third = max(top, value), max(second, min(top, value)), max(third, min(second, value))
+    if third == -math.inf:
+        return top if second == -math.inf else (top + second) / 2
     return (top + second + third) / 3
 
 
+@subroutine
+def _centre_with_young(evidence: Floats, maturities: Floats) -> float:
+    """The centre of the mature classes, moved towards that of all as far as any young one has come."""
+    furthest = 0.0
+    for maturity in maturities[: len(evidence)]:
+        furthest = max(furthest, maturity if maturity < 1 else 0.0)
+    return furthest * _centre(evidence, maturities, 0.0) + (1 - furthest) * _centre(evidence, maturities, 1.0)
+
+
 @inlined
-def _soft_clip(evidence: Floats, evidence_scale: float, clip_scale: float) -> None:
+def _soft_clip(evidence: Floats, centre: float, evidence_scale: float, clip_scale: float) -> None:
     """Centre and scale the evidence. It is then linear up to `clip_scale`, and a fourth root beyond."""
-    centre, scale = _centre(evidence), evidence_scale / clip_scale
+    scale = evidence_scale / clip_scale
     for index in range(len(evidence)):
         scales = clipped((evidence[index] - centre) * scale, _MAX_SCALES)
         size = math.sqrt(1 + scales * scales)
@@ -66,13 +87,43 @@ def _soft_clip(evidence: Floats, evidence_scale: float, clip_scale: float) -> No
 
 
 @inlined
-def _present_share(sensors: RecordArray[StackedSensor], evidence_scales: Floats) -> float:
-    """The share of the sensors' usual contribution that this event has: 1 with every field, 0 with none."""
+def _present_share(sensors: RecordArray[StackedSensor], evidence_scales: Floats) -> tuple[float, float]:
+    """The share of the sensors' usual contribution that this event has, and that usual contribution.
+
+    The share is 1 with every field, and 0 with none.
+    """
     present = total = 0.0
     for sensor in range(len(sensors)):
         usual = sensors[sensor].mean_contribution + _LEAST_MEAN_CONTRIBUTION
         present, total = present + (usual if evidence_scales[sensor] > 0 else 0.0), total + usual
-    return present / total
+    return present / total, total
+
+
+@subroutine
+def _plan_imputation(
+    state: Stacking, evidence_scales: Floats, present_share: float, usual_total: float
+) -> float:
+    """Set how much of each column is imputed, and return the share of the usual contribution that makes."""
+    shares, imputed = state.imputation.shares, 0.0
+    for number, sensor in enumerate(state.sensors):
+        share = missing.reach(present_share) if evidence_scales[number] == ABSENT else 0.0
+        shares[number] = shares[max(sensor.meta_column, number)] = share
+        imputed += share * (sensor.mean_contribution + _LEAST_MEAN_CONTRIBUTION) / usual_total
+    return imputed
+
+
+@subroutine
+def _add_imputed(state: Stacking, step: StepBuffers) -> None:
+    """Add the missing fields' imputed contribution to the prior, and sharpen the answer."""
+    scaling, shares = state.scaling[0], state.imputation.shares
+    missing.impute(state.imputation, state.filter, state.evidence, scaling.bias_input, step)
+    for index in range(len(step.active)):
+        imputed = 0.0
+        for column in range(len(shares)):
+            imputed += state.filter.weights[column] * state.evidence[column, index] * (shares[column] > 0)
+        step.prior[index] = scaling.sharpness * (step.prior[index] + clipped(imputed, _MAX_CONTRIBUTION))
+        for number in range(len(step.contributions)):
+            step.contributions[number, index] *= scaling.sharpness
 
 
 @inlined
@@ -100,11 +151,20 @@ def _adjust_prior(weights: Floats, evidence: Floats, present_share: float, step:
 
 
 @inlined
-def contribute(state: Stacking, step: StepBuffers, likelihoods: LogLikelihoods) -> None:
+def contribute(
+    state: Stacking, classes: RecordArray[ClassCounts], step: StepBuffers, likelihoods: LogLikelihoods
+) -> None:
     """Set the step's prior and contributions from the weighted evidence."""
     weights, size, shares = state.filter.weights, len(step.active), len(state.evidence) - 1
-    present_share = _present_share(state.sensors, likelihoods.evidence_scales)
-    _adjust_prior(weights[shares:], state.evidence[shares], present_share, step)
+    present_share, usual_total = _present_share(state.sensors, likelihoods.evidence_scales)
+    maturities = state.maturities
+    any_young = young_classes.set_maturities(classes, step, maturities)
+    scaling, imputed = state.scaling[0], 0.0
+    if missing.is_any_missing(likelihoods.evidence_scales):
+        imputed = _plan_imputation(state, likelihoods.evidence_scales, present_share, usual_total)
+    scaling.bias_input = present_share + imputed
+    scaling.sharpness = missing.sharpness(present_share, imputed) if imputed else 1.0
+    _adjust_prior(weights[shares:], state.evidence[shares], scaling.bias_input, step)
     for number in range(len(state.sensors)):
         sensor, scale = state.sensors[number], likelihoods.evidence_scales[number]
         for is_meta in range(1 if sensor.meta_column < 0 else 2):
@@ -113,18 +173,34 @@ def contribute(state: Stacking, step: StepBuffers, likelihoods: LogLikelihoods) 
             for index in range(size):
                 prior = step.log_masses[index] if sensor.includes_prior else 0.0
                 evidence[index] = likelihoods.values[column, step.active[index]] - prior if scale > 0 else 0.0
-            _soft_clip(evidence, 1.0 if is_meta else scale, sensor.soft_clip_scale)
+            centre = (
+                _centre_with_young(evidence, maturities) if any_young else _centre(evidence, maturities, 0.0)
+            )
+            _soft_clip(evidence, centre, 1.0 if is_meta else scale, sensor.soft_clip_scale)
             for index in range(size):
                 before = step.contributions[number, index] if is_meta else 0.0
                 weighted = before + weights[column] * evidence[index]
                 step.contributions[number, index] = clipped(weighted, _MAX_CONTRIBUTION)
+    if imputed:
+        _add_imputed(state, step)
+    if any_young:
+        young_classes.hold_to_shares(maturities, step)
 
 
 @inlined
-def _set_gradient(state: Stacking, present_share: float, step: StepBuffers) -> float:
+def _set_gradient(state: Stacking, step: StepBuffers) -> float:
     """Set the filter's gradient of the label's log-odds, and return those log-odds."""
     gradient, evidence, by_logit = state.filter.gradient, state.evidence, state.logit_gradient
-    odds = log_odds(step.logits, step.label_index, by_logit)
+    odds, scaling = log_odds(step.logits, step.label_index, by_logit), state.scaling[0]
+    held, mature_probability = 0.0, 1e-300  # what is held to a share follows the mature classes' logits
+    for index in range(len(step.active)):
+        held += by_logit[index] * (1 - state.maturities[index])
+        mature_probability += step.probabilities[index] * (state.maturities[index] == 1)
+    for index in range(len(step.active)):
+        following = (
+            held * step.probabilities[index] / mature_probability if state.maturities[index] == 1 else 0.0
+        )
+        by_logit[index] = scaling.sharpness * (by_logit[index] * state.maturities[index] + following)
     for column in range(len(evidence)):
         slope = 0.0
         for index in range(len(step.active)):
@@ -133,24 +209,23 @@ def _set_gradient(state: Stacking, present_share: float, step: StepBuffers) -> f
     for bias in range(len(evidence), len(gradient)):
         gradient[bias] = 0.0
     for index in range(len(step.active)):
-        gradient[len(evidence) + step.active[index]] = present_share * by_logit[index]
+        gradient[len(evidence) + step.active[index]] = scaling.bias_input * by_logit[index]
     return odds
 
 
 @inlined
-def learn(
-    state: Stacking, counts: ClassCounts, label: int, step: StepBuffers, scales: Floats, is_changed: bool
-) -> bool:
+def learn(state: Stacking, counts: ClassCounts, label: int, step: StepBuffers, is_changed: bool) -> bool:
     """Move the weights towards a label, whose class has these counts. False if the label is passed over."""
     control = state.control[0]
     is_sorted = step_size.is_in_sorted_run(control, counts, label, step.learned)
     if is_sorted or step.label_index < 0 or len(step.active) < 2:
         return False
-    odds = _set_gradient(state, _present_share(state.sensors, scales), step)
+    odds = _set_gradient(state, step)
     odds -= step_size.change_margin(control, is_changed)
+    max_gain = step_size.max_gain(control)
     weight = step_size.sample_weight(control, odds, step.learned)
     noise = 0.0 if is_changed else weight * step_size.process_noise(control, step)
-    kalman.learn(state.filter, odds, weight, noise)
+    kalman.learn(state.filter, odds, weight, noise, max_gain)
     _update_mean_contributions(state, step)
     return True
 

@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 from streamnb.config.settings import ModelSettings
 from streamnb.errors import StateError
 from streamnb.fields.spec import SensorSpec, WeightPrior
-from streamnb.model.fusion import kalman
+from streamnb.model.fusion import kalman, resuming
 from streamnb.model.fusion.buffers import ClassCounts, step_buffers
 from streamnb.model.fusion.kalman import KalmanFilter, new_filter
 from streamnb.model.fusion.kernel import Answers, FusionState, run_fusion
+from streamnb.model.fusion.missing import new_imputation
 from streamnb.model.fusion.recency import PRIOR_VARIANCES, TRACES, Recency, RecencyGate
-from streamnb.model.fusion.stacking import StackedSensor, Stacking
+from streamnb.model.fusion.stacking import Scaling, StackedSensor, Stacking
 from streamnb.model.fusion.step_size import StepSizeControl
+from streamnb.model.fusion.upstream import FIRST_LEAD, LOST_LEAD, MAX_LEAD, new_upstream
 from streamnb.model.records import RecordArray, extended
 from streamnb.model.sensors.base import LogLikelihoods
-from streamnb.model.steps import Floats, Opinions, Scores, SliceSteps
+from streamnb.model.steps import Floats, Integers, Opinions, Scores, SliceSteps
 from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
 _META_FEATURE_PRIOR = WeightPrior(0.3, 0.1)
@@ -43,6 +45,10 @@ class Fusion:
         self._sensors["soft_clip_scale"] = [sensor.weight_prior.soft_clip_scale for sensor in sensors]
         self._sensors["meta_column"] = [sensor.meta_column for sensor in sensors]
         self._sensors["includes_prior"] = [sensor.includes_prior for sensor in sensors]
+        self._imputation = new_imputation(len(self.weight_names) - 1)
+        self._posteriors = [sensor for sensor in sensors if sensor.model == "posterior" and self._is_stacked]
+        self._upstream_lead = np.array([FIRST_LEAD if self._posteriors else LOST_LEAD])
+        self._class_keys: list[str] = []
         self._control = StepSizeControl.array({"last_label": -1})
         self._gate: RecordArray[RecencyGate] = RecencyGate.zeros(1)
         self._recency_filter = new_filter(np.zeros(len(PRIOR_VARIANCES)), np.array(PRIOR_VARIANCES))
@@ -58,8 +64,17 @@ class Fusion:
             self._is_stacked,
             self._follows_recent_labels,
             self.classes,
-            Stacking(self._sensors, self._control, stacking_filter, evidence, *np.zeros((2, classes))),
+            Stacking(
+                self._sensors,
+                self._control,
+                stacking_filter,
+                self._imputation,
+                Scaling.zeros(1),
+                evidence,
+                *np.zeros((3, classes)),
+            ),
             Recency(self._gate, traces, self._recency_filter, *np.zeros((3, classes))),
+            new_upstream(self._upstream_lead, self._posteriors, self._class_keys),
             step_buffers(len(self._sensors), classes),
             np.zeros(classes),
         )
@@ -73,15 +88,18 @@ class Fusion:
         sensors = len(self._sensors)
         return self._filter.weights[:sensors] if self._is_stacked else np.ones(sensors)
 
-    def add_class(self, is_declared: bool) -> None:
+    def add_class(self, key: str, is_declared: bool) -> None:
+        self._class_keys.append(key)
         self.classes = extended(self.classes, 0)
         self.classes["is_declared"][-1] = is_declared
         with_bias = new_filter(np.array([_BIAS_PRIOR.mean]), np.array([_BIAS_PRIOR.variance]), self._filter)
         self._assemble(with_bias, extended(self._state.recency.traces, 0))
 
-    def reuse_class(self, label: int) -> None:
+    def reuse_class(self, label: int, key: str) -> None:
+        self._class_keys[label] = key
         self.classes["runs"][label] = self._state.recency.traces[label] = 0
         self._filter.weights[len(self.weight_names) + label] = _BIAS_PRIOR.mean
+        self._assemble(self._filter, self._state.recency.traces)
 
     def blank_likelihoods(self, steps: int) -> LogLikelihoods:
         """Memory for the sensors to write to."""
@@ -114,26 +132,47 @@ class Fusion:
             "record": records_to_floats(self._gate),
             # Padded, so that the weights' names index it.
             "voices": np.resize(self._sensors["mean_contribution"], len(self.weight_names)),
+            "upstream_lead": self._upstream_lead.copy(),
             "traces": self._state.recency.traces.copy(),
             **kalman.dump(self._filter, "tempering"),
             **kalman.dump(self._recency_filter, "recency"),
         }
 
     def load(self, arrays: Arrays, stored_names: list[str]) -> None:
-        """Take over the stored weights by name. If the names have changed, the covariance starts afresh."""
-        classes, names = len(self.classes), self.weight_names
+        """Take over what was stored of the sensors that remain, by name."""
         counts = self.classes[_STORED_CLASS_COUNTS]
         counts[:] = _stored_records(arrays, "classes", counts, least=0)
         self._control[:] = _stored_records(arrays, "course", self._control, least=-1)
-        weights, covariance = kalman.read_stored(arrays, "tempering", len(stored_names) + classes)
-        now, then = match_names(names, stored_names)
-        self._filter.weights[now] = weights[then]
-        self._filter.weights[len(names) :] = weights[len(stored_names) :]
-        mean_contributions = stored_array(arrays, "voices", (len(stored_names),))
-        now, then = match_names(names[: len(self._sensors)], stored_names)
-        self._sensors["mean_contribution"][now] = np.clip(mean_contributions[then], 0, _MAX_STORED_COUNT)
-        if stored_names == names:
-            self._filter.covariance[:] = covariance
+        now, then = match_names(self.weight_names, stored_names)
+        places = np.full(len(self.weight_names), -1)
+        places[now] = then
+        self._load_stacking(arrays, places, len(stored_names))
+        if "upstream_lead" in arrays and all(places[sensor.column] >= 0 for sensor in self._posteriors):
+            (lead,) = stored_array(arrays, "upstream_lead", (1,))
+            self._upstream_lead[:] = np.clip(lead, LOST_LEAD, MAX_LEAD)
+        elif self._posteriors:  # one is new, or the model is of format 1: only a young model defers to it
+            ages = [0, resuming.YOUNG_EXAMPLES]
+            self._upstream_lead[:] = np.interp(self._trained_on, ages, [FIRST_LEAD, LOST_LEAD])
+        self._load_recency(arrays)
+
+    @property
+    def _trained_on(self) -> int:
+        """The examples that stacking has seen: none, if the model was counted under plain fusion."""
+        return int(self.classes["examples"].sum()) if self._control["last_label"][0] >= 0 else 0
+
+    def _load_stacking(self, arrays: Arrays, places: Integers, stored_size: int) -> None:
+        """`places` has each weight's stored position, or -1 if it is new."""
+        weights, covariance = kalman.read_stored(arrays, "tempering", stored_size + len(self.classes))
+        usual = np.clip(stored_array(arrays, "voices", (stored_size,)), 0, _MAX_STORED_COUNT)
+        of_sensors = places[: len(self._sensors)]
+        self._sensors["mean_contribution"] = np.where(of_sensors >= 0, usual[of_sensors], 0)
+        dropped = np.setdiff1d(np.arange(stored_size), places)
+        weights, covariance = resuming.drop_weights(weights, covariance, dropped)
+        places = np.concatenate([places, stored_size + np.arange(len(self.classes))])
+        resuming.resume(self._filter, weights, covariance, places, self._trained_on)
+
+    def _load_recency(self, arrays: Arrays) -> None:
+        classes = len(self.classes)
         gate = _stored_records(arrays, "record", self._gate, least=-_MAX_STORED_COUNT)
         recent = kalman.read_stored(arrays, "recency", len(PRIOR_VARIANCES))
         traces = stored_array(arrays, "traces", (classes, TRACES))

@@ -15,10 +15,10 @@ _ERROR_RATE = 0.01
 _ALARM_DEVIATIONS = 4.0
 _ALARM_NOISE = 5e-5  # for each squared deviation beyond that; more would overreact when labels are late
 _LEAST_VARIANCE = 1e-7  # so that a flawless stream raises no alarm over nothing
-_MAX_NOISE = 0.1
 
 # A run of one label that chance gives once in e⁴⁰ tries comes from sorting, and would only add a bias.
 _MAX_RUN_SURPRISE = 40.0
+_LEAST_RUNS = 2
 
 # A burst of surprising labels is more often one mistake repeated than a real change. So each label's
 # log-loss is paid from a budget, which refills at a multiple of the mean loss. A lasting change raises that.
@@ -26,6 +26,11 @@ _LOSS_BUDGET = 12.0
 _REFILL = 2.5
 _MEAN_LOSS_LABELS = 1000
 _MAX_MEAN_LOSS = 4.0
+
+# A lone surprise may be a wrong label, so it raises its own log-odds by little. One that follows others may
+# raise them by more, in step with the budget that those have spent.
+_LONE_GAIN = 3.5
+_GAIN_PER_SPENT_LOSS = 3.0
 
 # A changed label must also cancel the old one's step, so it is learned as if its log-odds were this much
 # lower. Changes in bulk get no margin: they are of old labels, whose steps later ones have overridden.
@@ -62,7 +67,7 @@ def is_in_sorted_run(control: StepSizeControl, counts: ClassCounts, label: int, 
     else:
         control.last_label, control.run_surprise = label, 0.0
         counts.runs += 1
-    return bool(counts.runs < 2 or control.run_surprise > _MAX_RUN_SURPRISE)
+    return bool(counts.runs < _LEAST_RUNS or control.run_surprise > _MAX_RUN_SURPRISE)
 
 
 @inlined
@@ -76,7 +81,7 @@ def process_noise(control: StepSizeControl, step: StepBuffers) -> float:
     variance = max(control.squared_error * _ERROR_RATE / 2, _LEAST_VARIANCE)
     alarm = max(control.error * control.error / variance - _ALARM_DEVIATIONS * _ALARM_DEVIATIONS, 0.0)
     usual = _LASTING_NOISE + _EARLY_NOISE / (step.learned + _EARLY_EXAMPLES)
-    return float(min(usual + _ALARM_NOISE * alarm, _MAX_NOISE))
+    return float(usual + _ALARM_NOISE * alarm)
 
 
 @inlined
@@ -84,6 +89,12 @@ def change_margin(control: StepSizeControl, is_changed: bool) -> float:
     """Track the share of changed labels, and return what to take off this label's log-odds."""
     control.changed_share += _CHANGE_RATE * (is_changed - control.changed_share)
     return float(_CHANGE_MARGIN * min(2 * (1 - control.changed_share), 1.0)) if is_changed else 0.0
+
+
+@inlined
+def max_gain(control: StepSizeControl) -> float:
+    """The most by which the next label's step may raise its log-odds."""
+    return float(_LONE_GAIN + _GAIN_PER_SPENT_LOSS * control.spent_loss)
 
 
 @inlined

@@ -10,13 +10,14 @@ from streamnb.model.steps import Columns, Floats, Integers, SliceSteps
 from streamnb.model.stored import Arrays
 
 SILENT = -1.0  # the evidence scale of a sensor with nothing to say
+ABSENT = -2.0  # and of one whose field is missing from the event
 
 
 class LogLikelihoods(NamedTuple):
     """The sensors' output for each step, taken while that step's label is not in the counts.
 
     An evidence scale is what stacking multiplies a sensor's values by. It is 0 if the sensor cannot tell
-    classes apart, as when it has seen only one, and SILENT if it has no values at all.
+    classes apart, as when it has seen only one, and SILENT or ABSENT if it has no values at all.
     """
 
     values: Floats  # steps × (sensors, then meta-features) × classes, each up to a constant

@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.class_names import class_key
 from streamnb.config.settings import Limits
 from streamnb.fields.spec import SensorSpec
-from streamnb.model.sensors.base import SILENT, LogLikelihoods, SensorFamily
+from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods, SensorFamily
 from streamnb.model.steps import Columns, Floats, Integers, SliceSteps
 from streamnb.model.stored import Arrays
 
@@ -36,7 +36,8 @@ class ExternalSensors(SensorFamily):
             classes = set(map(class_key, prior) if prior else self._keys)
             values = [_completed(value or {}, classes) for value in columns[sensor.feature.field]]
             shares = np.array([[value.get(key, 0.0) for key in self._keys] for value in values], np.float64)
-            likelihoods.evidence_scales[:, sensor.column] = np.where(shares.any(axis=1), 1.0, SILENT)
+            silence = [ABSENT if value is None else SILENT for value in columns[sensor.feature.field]]
+            likelihoods.evidence_scales[:, sensor.column] = np.where(shares.any(axis=1), 1.0, silence)
             logs = np.log(np.maximum(shares, SMALLEST_POSTERIOR))
             likelihoods.values[:, sensor.column] = self._over_prior(logs, prior) if prior else logs
 

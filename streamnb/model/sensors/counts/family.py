@@ -45,6 +45,10 @@ _SMOOTHING_CODES = {
 }
 _META_FEATURE_CODES = {None: state.NO_META_FEATURE, "peak": state.PEAK, "length": state.LENGTH}
 
+# What one example may add to a bounded sensor: its first distinct tokens, and their amounts in all.
+MOST_TOKENS = 1000
+MOST_AMOUNT = 2000.0
+
 _HEADROOM = 7 / 8  # of the rows that fit; the rest takes the step that passes the limit
 _MIN_HISTOGRAM_ENTRIES = 16
 _COPY_BYTES = 8 * 2**20  # a sweep copies this much of the table at a time
@@ -87,6 +91,8 @@ class CountSensors(SensorFamily):
             "alpha": sensor.smoothing.alpha,
             "p": sensor.smoothing.p,
             "tfidf": sensor.tfidf,
+            "most_tokens": MOST_TOKENS if sensor.is_bounded else 2**62,
+            "most_amount": MOST_AMOUNT if sensor.is_bounded else np.inf,
             "meta_feature": _META_FEATURE_CODES[sensor.meta_feature],
             "meta_column": sensor.meta_column,
         }

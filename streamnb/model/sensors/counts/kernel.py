@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.model.features.bags import MISSING, Bags, Hashes
 from streamnb.model.jit import inlined, kernel, prefetch, subroutine
-from streamnb.model.sensors.base import SILENT, LogLikelihoods
+from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods
 from streamnb.model.sensors.counts import absent, estimates, meta_features
 from streamnb.model.sensors.counts.state import (
     BERNOULLI,
@@ -16,6 +16,7 @@ from streamnb.model.sensors.counts.state import (
     PEAK,
     STALE,
     Counts,
+    CountSensor,
     KnownTokens,
     histogram_of,
 )
@@ -31,7 +32,7 @@ from streamnb.model.sensors.counts.table import (
     probe,
     vacate,
 )
-from streamnb.model.steps import LEARN, UNLEARN, Floats, SliceSteps
+from streamnb.model.steps import LEARN, UNBOUNDED, UNLEARN, Floats, SliceSteps
 
 # What is left of a fraction that was added and then subtracted is rounding, not a count.
 _RESIDUE = 1e-9
@@ -55,6 +56,20 @@ class CountBuffers(NamedTuple):
 
 def count_buffers(tokens: int) -> CountBuffers:
     return CountBuffers(np.empty(tokens, np.uint64), np.empty(tokens, np.uint64), np.empty(tokens))
+
+
+@inlined
+def _counted_part(sensor: CountSensor, bag: Bag, action: int) -> tuple[Bag, float]:
+    """The tokens of an example that are counted, and what their amounts are multiplied by.
+
+    They depend on the example alone, so that a withdrawal subtracts what was added.
+    """
+    if action & UNBOUNDED:
+        return bag, 1.0
+    amounts, total = bag.amounts[: sensor.most_tokens], 0.0
+    for amount in amounts:
+        total += amount
+    return Bag(bag.hashes[: len(amounts)], amounts, bag.slots), min(sensor.most_amount / total, 1.0)
 
 
 @inlined
@@ -94,8 +109,9 @@ def _score(counts: Counts, number: int, known: KnownTokens, likelihoods: Floats)
 
 
 @inlined
-def _count(counts: Counts, number: int, bag: Bag, label: int) -> None:
+def _count(counts: Counts, number: int, whole: Bag, action: int, label: int) -> None:
     sensor, total, capacity = counts.sensors[number], counts.totals[number][label], counts.capacity[0]
+    bag, scale = _counted_part(sensor, whole, action)
     keys, cells = counts.table
     base, column, tokens, new = first_key(number), np.uint64(COUNTS + label), 0.0, 0
     is_bernoulli, admitted = sensor.model == BERNOULLI, capacity.admitted_rows - capacity.rows
@@ -108,7 +124,7 @@ def _count(counts: Counts, number: int, bag: Bag, label: int) -> None:
             continue
         keys[slot, KEY] = key
         new += is_new
-        amount = 1.0 if is_bernoulli else bag.amounts[token]
+        amount = 1.0 if is_bernoulli else scale * bag.amounts[token]
         if is_bernoulli:
             absent.move_word(histogram, slot, cells[slot, column], np.int64(1))  # type: ignore[arg-type]
         cells[slot, DOCUMENTS] += 1
@@ -130,8 +146,9 @@ def _subtract(count: float, amount: float) -> float:
 
 
 @subroutine
-def _uncount(counts: Counts, number: int, bag: Bag, label: int) -> None:
+def _uncount(counts: Counts, number: int, whole: Bag, action: int, label: int) -> None:
     sensor, totals = counts.sensors[number], counts.totals[number]
+    bag, scale = _counted_part(sensor, whole, action)
     keys, cells = counts.table
     histogram, total = histogram_of(counts, sensor, label), totals[label]
     for token in range(len(bag.hashes)):
@@ -143,7 +160,7 @@ def _uncount(counts: Counts, number: int, bag: Bag, label: int) -> None:
         if sensor.model == BERNOULLI:
             absent.move_word(histogram, slot, count, np.int64(-1))  # type: ignore[arg-type]
         cells[slot, COUNTS + label] = _subtract(
-            count, 1.0 if sensor.model == BERNOULLI else bag.amounts[token]
+            count, 1.0 if sensor.model == BERNOULLI else scale * bag.amounts[token]
         )
         total.tokens = _subtract(total.tokens, count - cells[slot, COUNTS + label])
         remaining = 0.0
@@ -200,19 +217,22 @@ def run_counts(
             sensor = counts.sensors[number]
             span = bags.spans[step][sensor.feature]
             if span.start == MISSING:
-                likelihoods.evidence_scales[step, sensor.column] = SILENT
+                likelihoods.evidence_scales[step, sensor.column] = ABSENT
                 continue
             bag = Bag(bags.hashes[span.start : span.end], bags.amounts[span.start : span.end], buffers.slots)
             is_current = steps.epochs[step] >= sensor.since
             if action & UNLEARN and is_current:
-                _uncount(counts, number, bag, label)
+                _uncount(counts, number, bag, action, label)
             known = _look_up(counts.table, number, bag, buffers)
             scale = _score(counts, number, known, values[sensor.column])
             likelihoods.evidence_scales[step, sensor.column] = scale
             if scale > 0 and sensor.meta_feature == PEAK:
                 meta_features.peak(counts.totals[number], known, values[sensor.meta_column])
             if scale > 0 and sensor.meta_feature == LENGTH:
-                meta_features.length(counts.totals[number], bag.amounts, values[sensor.meta_column])
+                counted, factor = _counted_part(sensor, bag, 0)
+                meta_features.length(
+                    counts.totals[number], counted.amounts, factor, values[sensor.meta_column]
+                )
             if action & LEARN and is_current:
-                _count(counts, number, bag, label)
+                _count(counts, number, bag, action, label)
     return len(steps.actions)

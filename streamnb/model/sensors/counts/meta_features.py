@@ -32,11 +32,11 @@ def peak(totals: RecordArray[ClassTotals], known: KnownTokens, values: Floats) -
 
 
 @inlined
-def length(totals: RecordArray[ClassTotals], amounts: Floats, values: Floats) -> None:
+def length(totals: RecordArray[ClassTotals], amounts: Floats, scale: float, values: Floats) -> None:
     """How well the number of tokens, known or not, fits each class's mean."""
     size = tokens = events = 0.0
     for amount in amounts:
-        size += amount
+        size += scale * amount
     for total in totals:
         tokens, events = tokens + total.tokens, events + total.documents
     added = _LENGTH_EVENTS * tokens / events

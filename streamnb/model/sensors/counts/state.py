@@ -26,6 +26,8 @@ class CountSensor(KernelRecord):
     alpha: float
     p: float
     tfidf: bool
+    most_tokens: int
+    most_amount: float
     meta_feature: int
     meta_column: int
     histogram: int  # its number among the Bernoulli sensors

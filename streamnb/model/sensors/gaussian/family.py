@@ -1,5 +1,6 @@
 """The family of sensors that model a number in each class as a normal distribution."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,7 +15,8 @@ from streamnb.model.sensors.base import LogLikelihoods, SensorFamily
 from streamnb.model.sensors.gaussian import kernel, moments
 from streamnb.model.sensors.gaussian.kernel import ClassSummary, Gaussians, GaussianSensor, run_gaussians
 from streamnb.model.sensors.gaussian.moments import TIERS, TierSums
-from streamnb.model.steps import Columns, Integers, SliceSteps
+from streamnb.model.sensors.gaussian.outliers import MOST_OUTLIERS, Outlier
+from streamnb.model.steps import Columns, Floats, Integers, SliceSteps
 from streamnb.model.stored import (
     Arrays,
     floats_to_records,
@@ -45,6 +47,8 @@ class GaussianSensors(SensorFamily):
         self._sensors = GaussianSensor.array(
             *({"column": sensor.column, "variant": _VARIANTS[sensor.model]} for sensor in sensors)
         )
+        self._sensors["holds_outliers"] = [sensor.holds_outliers for sensor in sensors]
+        self._outliers = Outlier.zeros(len(sensors), MOST_OUTLIERS)
         self._allocate(np.zeros((0, 2), np.int64), TierSums.zeros(0, 0))
 
     def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
@@ -60,10 +64,16 @@ class GaussianSensors(SensorFamily):
         moments.scale_sums(sums, factor)
         sums[sums["count"] < _FORGOTTEN_BELOW] = 0
         self._write(used, sums)
+        self._outliers["weight"] *= factor
+        self._outliers[self._outliers["weight"] < _FORGOTTEN_BELOW] = 0
 
     def dump(self) -> Arrays:
         used, sums = self._used_tiers()
-        return {"places": used, "sums": records_to_floats(sums)}
+        return {
+            "places": used,
+            "sums": records_to_floats(sums),
+            "outliers": records_to_floats(self._outliers),
+        }
 
     def load(self, arrays: Arrays, stored_names: list[str], since: Mapping[str, int]) -> None:
         used = stored_array(arrays, "places", (None, 2), np.int64)
@@ -77,9 +87,32 @@ class GaussianSensors(SensorFamily):
         used = np.column_stack([numbers[used[:, 0]], used[:, 1]])
         self._sensors["since"] = [since[name] for name in self.names]
         self._write(used[used[:, 0] >= 0], sums[used[:, 0] >= 0])
+        if "outliers" in arrays:  # format 1 has none
+            self._load_outliers(
+                stored_array(arrays, "outliers", (len(stored_names), MOST_OUTLIERS, 3))[then], now
+            )
+
+    def _load_outliers(self, stored: Floats, sensors: Integers) -> None:
+        labels, _, weights = stored.T
+        if (
+            (labels < 0) | (weights < 0) | ((labels >= self._state.summaries.shape[1]) & (weights > 0))
+        ).any():
+            raise StateError("the stored model's outliers are out of range")
+        if len(sensors):
+            self._outliers[sensors] = floats_to_records(stored, Outlier.dtype)
+        self._sensors["has_outliers"] = self._outliers["weight"].any(axis=1)
+        self._admit_outliers(~self._sensors["holds_outliers"])
+
+    def _admit_outliers(self, of_sensors: Any) -> None:
+        if len(numbers := np.flatnonzero(self._sensors["has_outliers"] & of_sensors)):
+            kernel.admit_outliers(self._state, numbers)
 
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
-        used, sums = self._used_tiers()
+        whole = copy.copy(self)  # which values are held out depends on their order
+        whole._sensors, whole._outliers = copy.deepcopy((self._sensors, self._outliers))
+        whole._allocate(*self._used_tiers())
+        whole._admit_outliers(True)
+        used, sums = whole._used_tiers()
         for (sensor, tier), cells in zip(used.tolist(), sums[:, class_order], strict=True):
             # A sum of values that cancel is left with rounding alone, so it is cut at the tier's last digits.
             cells["sum"] = np.round(cells["sum"] * 2.0**40) / 2.0**40
@@ -98,6 +131,7 @@ class GaussianSensors(SensorFamily):
             TierSums.zeros(TIERS, sensors, classes),
             np.zeros((sensors, TIERS)),
             ClassSummary.zeros(sensors, classes),
+            self._outliers,
         )
         self._write(used, sums)
 

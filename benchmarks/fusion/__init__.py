@@ -1,0 +1,1 @@
+"""What each heuristic of the default fusion is worth."""
