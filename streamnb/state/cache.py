@@ -1,23 +1,26 @@
 """The cache folder, `--cache DIR`: a replica's shards on disk. Any doubt discards them: Kafka has it all."""
 
 import math
+import os
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from streamnb.config import Config
-from streamnb.errors import CacheError, StateError, StreamnbError
+from streamnb.errors import CacheError, StateError, StreamnbError, UsageError
 from streamnb.state.atomic import write_atomically
 from streamnb.state.framing import seal, unseal
-from streamnb.state.locking import lock_folder
+from streamnb.state.locking import holds_lock, lock_folder
 from streamnb.state.segments import Failures, SegmentStorage, free_bytes, usable_bytes
 
 _HEAD = b"cache"
 _UNUSED_SECONDS = 900.0  # a shard that has moved away is kept this long, since a restart may bring it back
-_MOST_FAILED_WRITES = 2
+# After this many failed writes in this time, a restore does without the cache.
+_MOST_FAILED_WRITES, _FAILED_WRITES_SECONDS = 2, 3600.0
 
 
 class Cache:
@@ -28,17 +31,19 @@ class Cache:
         self._config = config
         self._failed = failed
         self._lock = lock_folder(path, "cache folder")
-        self._failed_writes = 0
+        self._writes_failed_at = deque([-math.inf] * _MOST_FAILED_WRITES, _MOST_FAILED_WRITES)
 
     def check_usable(self) -> bool:
         """Whether it holds more than memory would. If not, it is emptied. No shard may be in use."""
         try:
-            room_bytes = usable_bytes(
-                self._path, self._config, sum(map(_size_bytes, self._folders().values()))
-            )
-        except OSError:  # it was deleted, and comes back with its first shard
-            room_bytes = self._config.limits.remembered_disk_bytes
-        if self._failed_writes >= _MOST_FAILED_WRITES:
+            if not holds_lock(self._lock):  # the folder was deleted
+                self._lock.close()
+                self._lock = lock_folder(self._path, "cache folder")
+            room_bytes = usable_bytes(self._path, self._config, self.unused_bytes(()))
+        except (UsageError, OSError) as error:  # not emptied, since it may be another process's now
+            self._failed(f"the cache {self._path} is not used: {error}")
+            return False
+        if time.monotonic() - self._writes_failed_at[0] < _FAILED_WRITES_SECONDS:
             cause = "it cannot be written"
         elif room_bytes <= self._config.limits.remembered_bytes:
             cause = f"its disk and limits.remembered_disk_bytes leave {max(room_bytes, 0):,} bytes"
@@ -78,9 +83,12 @@ class Cache:
             raise self.damaged(shard, f"{path}: {getattr(error, 'strerror', error)}") from None
 
     def write_head(self, shard: int, head: bytes) -> None:
+        folder = self._folder(shard)
         try:
-            write_atomically(self._folder(shard) / "head", [seal(_HEAD, head)], sync=False)
+            write_atomically(folder / "head", [seal(_HEAD, head)], sync=False)
         except StreamnbError as error:
+            if not os.path.lexists(folder):
+                raise self.damaged(shard, f"{folder} was deleted") from None
             raise self._unwritable(shard, str(error).removeprefix("cannot write ")) from None
 
     def delete(self, shard: int) -> None:
@@ -112,7 +120,7 @@ class Cache:
         return self._discard(shard, f"the cache is damaged ({detail})")
 
     def _unwritable(self, shard: int, detail: str) -> CacheError:
-        self._failed_writes += 1
+        self._writes_failed_at.append(time.monotonic())
         return self._discard(shard, f"cannot write to the cache ({detail})")
 
     def _discard(self, shard: int, cause: str) -> CacheError:

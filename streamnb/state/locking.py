@@ -1,6 +1,7 @@
 """The lock that keeps a folder to one process."""
 
 import fcntl
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -22,3 +23,11 @@ def lock_folder(path: Path, role: str) -> IO[bytes]:
         cause = "it is a file" if path.is_file() else error.strerror
         raise UsageError(f"cannot use {path} as a {role}: {cause}") from None
     return lock
+
+
+def holds_lock(lock: IO[bytes]) -> bool:
+    """Whether a lock still keeps others out, which it does not once its file has been deleted."""
+    try:
+        return not lock.closed and os.path.samestat(os.fstat(lock.fileno()), Path(lock.name).stat())
+    except OSError:
+        return False

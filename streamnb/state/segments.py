@@ -10,6 +10,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +55,11 @@ class Failures(NamedTuple):
 
     damaged: Callable[[str], Exception]
     unwritable: Callable[[str], Exception]
+
+    def of_write(self, path: Path, error: OSError) -> Exception:
+        """The error for a failed write. A file that was deleted says nothing against its disk."""
+        failure = self.damaged if isinstance(error, FileNotFoundError) else self.unwritable
+        return failure(f"{path}: {error.strerror}")
 
 
 def free_bytes(folder: Path) -> float:
@@ -122,8 +128,8 @@ class SegmentStorage:
                 self._path(self._forgotten.pop()).unlink(missing_ok=True)
 
     def buffer(self, length: int, dtype: np.dtype[Any]) -> ScratchBuffer:
-        folder, unwritable = self._folder.parent, self._failures.unwritable
-        return ScratchBuffer(folder, length, dtype, lambda error: unwritable(f"{folder}: {error.strerror}"))
+        folder = self._folder.parent
+        return ScratchBuffer(folder, length, dtype, partial(self._failures.of_write, folder))
 
     def append(self, header: bytes, pages: Sequence[bytes], end: int, time: float) -> int:
         is_new = not self._segments or self._is_full(self._segments[-1], time)
@@ -183,7 +189,7 @@ class SegmentStorage:
         try:
             yield
         except OSError as error:
-            raise self._failures.unwritable(f"{error.filename or self._folder}: {error.strerror}") from None
+            raise self._failures.of_write(error.filename or self._folder, error) from None
 
 
 def _file_name(segment: Segment) -> str:

@@ -1,7 +1,9 @@
 """The chaos run: `python -m tests.kafka.chaos [--client confluent] [--seed N]`, from the checkout's root.
 
-Real daemons work through events and late labels while they are killed, frozen, added and taken away, and the
-broker is restarted. The seed fixes the messages and the order and timing of the faults.
+Real daemons work through events and late labels while they are killed, frozen, added and taken away, their
+caches are deleted and damaged, and the broker is restarted. The seed fixes the messages and the order and
+timing of the faults. The group begins in format 1: as it is stored beside this file or, with `--release`, as
+the first release's own daemons leave it in mid-stream.
 """
 
 import argparse
@@ -10,46 +12,69 @@ import signal
 import tempfile
 import time
 from contextlib import closing
+from itertools import cycle
 from pathlib import Path
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
-
 from tests.kafka.broker import SHORT_LIVED, Broker
+from tests.kafka.caches import CACHE_DAMAGE, Caches
 from tests.kafka.clients import (
     REAL,
 )
 from tests.kafka.daemons import Daemon, write_config
 from tests.kafka.rig import Rig
-from tests.kafka.workload import BURST_SECONDS, WAIT_SECONDS, Feeder, check, make_messages
+from tests.kafka.stored_groups import FORMAT_1, StoredGroup, start_two
+from tests.kafka.workload import BURST_SECONDS, WAIT_SECONDS, Feeder, check, keyed_by_reporter, make_messages
 from tests.support import wait_for
 
-PARTITIONS = 6
+PARTITIONS = 6  # unless the group is a stored one
 TIMEOUT_SECONDS = 3  # of sessions and transactions
 
 
 class Chaos:
-    def __init__(self, broker, client, folder, seed, events, kills, named=False):
+    def __init__(self, broker, client, folder, seed, events, kills, named=False, release=None):
         timeouts = {
             "session_timeout_seconds": TIMEOUT_SECONDS,
             "transaction_timeout_seconds": TIMEOUT_SECONDS,
         }
         settings = {"kafka": timeouts | {"batch_records": 2000}, "snapshots": {"every_seconds": 2}}
-        self.rig = Rig(broker, client, PARTITIONS, PARTITIONS, **settings)
+        settings["labels"] = {"window_seconds": 100 * 365 * 86400}  # however old the stored group is
+        settings["limits"] = {"remembered_bytes": 2**20 + 400 * events}  # enough, if a cache is given up
+        self._release, self._stored = release, None if release else StoredGroup(FORMAT_1)
+        partitions = PARTITIONS if release else self._stored.partitions
+        self.rig = Rig(broker, client, partitions, partitions, **settings)
         self._broker, self._folder, self._kills, self._named = broker, folder, kills, named
         self._config = write_config(folder, self.rig.tables)
         self._chance = random.Random(seed)
-        self.messages = make_messages(self._chance, events)
-        self._feeder = Feeder(self.rig, self.messages, bursts=kills + 6)
+        self._caches, self._damage = Caches(folder, random.Random(seed)), cycle(CACHE_DAMAGE)
+        if release:
+            messages = make_messages(self._chance, events)
+            self._sent, unsent = keyed_by_reporter(messages[: events // 2]), messages[events // 2 :]
+        else:
+            self._sent = self._stored.sent
+            unsent = self._stored.unsent + make_messages(self._chance, events, first=len(self._sent) * 10)
+        self.messages = self._sent + unsent
+        self._feeder = Feeder(self.rig, unsent, bursts=kills + 6)
         self.replicas, self.started = {}, []
 
     def run(self):
         """Raises AssertionError if a promise was broken, and otherwise returns what happened."""
         try:
+            self._run_release() if self._release else self._stored.put_back(self.rig)
             self._disturb()
             return self._verify()
         finally:
             for daemon in self.started:
                 daemon.kill()
+
+    def _run_release(self):
+        """Two of its replicas get the first messages. While those come, one is killed and one is stopped."""
+        with start_two(self.rig, self._folder, self._release) as (killed, stopped):
+            feeder = Feeder(self.rig, self._sent, bursts=4)
+            for _ in range(4):
+                feeder.burst()
+            killed.kill()
+            assert stopped.stop() == 0
+            feeder.finish()
 
     def _disturb(self):
         alone, in_pairs = self._kills // 4, self._kills // 4
@@ -70,7 +95,8 @@ class Chaos:
         self._feeder.finish()
 
     def _start(self, name):
-        flags = ["--config", self._config, *(["--instance", name] if self._named else [])]
+        flags = ["--config", self._config, "--cache", self._caches.of(name)]
+        flags += ["--instance", name] if self._named else []
         log = self._folder / f"{len(self.started):02}-{name}.log"
         self.replicas[name] = Daemon(self.rig, log, *flags)
         self.started.append(self.replicas[name])
@@ -90,6 +116,8 @@ class Chaos:
         name = self._strike(self._chance.random() < 0.75 if settled is None else settled)
         assert self.replicas[name].is_running, self.replicas[name].log
         self.replicas[name].kill()
+        if self._chance.random() < 0.75:
+            self._caches.damage(name, next(self._damage))
         self._start(name)
         return name
 
@@ -104,7 +132,7 @@ class Chaos:
         frozen.signal(signal.SIGCONT)
 
     def _restart_broker(self):
-        self._strike()
+        self._caches.damage(self._strike(), next(self._damage))  # under a replica that goes on running
         self._broker.kill()
         self._broker.start()
 
@@ -132,19 +160,8 @@ class Chaos:
 
         wait_for(holds, what, WAIT_SECONDS)
 
-    def _all_is_committed(self):
-        admin, rig = self._broker.admin, self.rig
-        ends = {topic: self._broker.ends(topic) or {} for topic in (rig.input, rig.labels)}
-        partitions = [TopicPartition(topic, number) for topic in ends for number in range(PARTITIONS)]
-        request = [ConsumerGroupTopicPartitions(rig.group, partitions)]
-        try:
-            found = admin.list_consumer_group_offsets(request)[rig.group].result().topic_partitions
-            return all(each.offset == ends[each.topic].get(each.partition) for each in found)
-        except KafkaException:
-            return False
-
     def _verify(self):
-        self._await(self._all_is_committed, "the group to finish")
+        self._await(self.rig.has_read_all, "the group to finish")
         self._await(self.rig.has_joined_transfers, "the last transfers to be joined")
         self._await_serving()
         for daemon in self.replicas.values():
@@ -157,6 +174,8 @@ class Chaos:
             "predictions written and aborted": written - figures["predictions, each once"],
             "processes": len(self.started),
             **{word: sum(each.count(word) for each in self.started) for word in ("assigned", "restored")},
+            "upgrades begun": sum(each.count("upgrading") for each in self.started),
+            "cache faults found": sum(each.log.count("WARNING the cache") for each in self.started),
             "failures recovered from": sum(each.log.count("trying again") for each in self.started),
         }
 
@@ -168,11 +187,14 @@ def main():
     parser.add_argument("--events", type=int, default=200_000)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--named", action="store_true", help="give each replica an --instance")
+    parser.add_argument("--release", metavar="PYTHON", help="the interpreter that has the first release")
     args = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="streamnb-chaos-"))
     print(f"logs: {folder}", flush=True)
     with Broker(java_options=SHORT_LIVED) as broker:
-        chaos = Chaos(broker, args.client, folder, args.seed, args.events, args.kills, args.named)
+        chaos = Chaos(
+            broker, args.client, folder, args.seed, args.events, args.kills, args.named, args.release
+        )
         with closing(chaos.rig):
             for name, value in chaos.run().items():
                 print(f"{name}: {value}")

@@ -109,9 +109,8 @@ class Cluster(BaseCluster):
         [answer] = self.admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
         return {name: entry.value for name, entry in answer.result().items()}
 
-    def earliest(self, topic):
-        """Where the first partition begins."""
-        [answer] = self.admin.list_offsets({TopicPartition(topic, 0): OffsetSpec.earliest()}).values()
+    def earliest(self, topic, number=0):
+        [answer] = self.admin.list_offsets({TopicPartition(topic, number): OffsetSpec.earliest()}).values()
         return answer.result().offset
 
     def ends(self, topic):
@@ -199,8 +198,8 @@ class Cluster(BaseCluster):
         [answer] = self.admin.list_consumer_group_offsets([request], require_stable=True).values()
         return answer.result().topic_partitions[0]
 
-    def set_offset(self, group, topic, offset, metadata):
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0, offset, metadata)])
+    def set_offset(self, group, topic, offset, metadata, number=0):
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, number, offset, metadata)])
         [answer] = self.admin.alter_consumer_group_offsets([request]).values()
         assert answer.result().topic_partitions[0].error is None
 

@@ -28,10 +28,12 @@ def run_flags(rig):
 
 
 class Daemon:
-    def __init__(self, rig, log_path, *flags, env=None):
+    def __init__(self, rig, log_path, *flags, env=None, python=None):
+        """`python` is the interpreter of another installation, such as an earlier release's."""
         self._log_path = log_path
         with log_path.open("wb") as log:
-            command = [*STREAMNB, *run_flags(rig), *map(str, flags)]
+            program = [python, "-P", *STREAMNB[1:]] if python else STREAMNB  # -P: not this checkout's code
+            command = [*program, *run_flags(rig), *map(str, flags)]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}))
 
     def __enter__(self):

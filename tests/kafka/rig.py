@@ -168,6 +168,8 @@ class Replica:
     def kill(self):
         """Stop without closing anything, which only a simulated process can."""
         self.is_closed = True
+        if cache := self.pipeline._context.cache:
+            cache.close()  # as the system would release its lock
         self.runtime.kill()
 
     def crash(self):
@@ -202,6 +204,26 @@ class Rig:
         self._replicas.append(replica)
         return replica
 
+    def start_sharing(self, *changes):
+        """A replica for each set of changes, running in the background, once each has its shards."""
+        replicas = [self.start(**each).run_in_background() for each in changes]
+        self.settle(*replicas)
+        return replicas
+
+    def settle(self, *replicas):
+        """Wait until these replicas, which run in the background, share the partitions and have caught up."""
+
+        def is_settled():
+            for replica in replicas:
+                assert not replica.loop.done(), replica.loop.exception()
+            owned = [key for replica in replicas for key in replica.listener.lags]
+            is_shared = sorted(owned) == sorted(self._source_partitions())
+            return is_shared and all(each.pipeline.engine and each.pipeline.caught_up() for each in replicas)
+
+        for _ in range(2):  # the second time, for what they have sent each other
+            self.cluster.wait_for(is_settled, "the replicas to catch up")
+            self.runtime.sleep(1)
+
     def run(self, config=None, **changes):
         """One replica's whole life: it catches up, and stops cleanly. Returns the model it had."""
         replica = self.start(config, **changes)
@@ -218,9 +240,9 @@ class Rig:
     def connect(self):
         return closing(self.runtime.connect([self.cluster.servers], self.config().kafka))
 
-    def create_internal_topics(self):
+    def create_internal_topics(self, shards=1):
         with self.connect() as client:
-            self.internal.ensure(self.runtime, client.admin, shards=1)
+            self.internal.ensure(self.runtime, client.admin, shards)
 
     def produce(self, records, **settings):
         self.cluster.produce(self.input, records, **settings)
@@ -235,6 +257,27 @@ class Rig:
     def set_offset(self, offset, metadata=""):
         """As kafka-consumer-groups.sh --reset-offsets does, on the input's first partition."""
         self.cluster.set_offset(self.group, self.input, offset, metadata)
+
+    def offsets(self):
+        """What the group has committed, by partition."""
+        with self.connect() as client:
+            return client.committed(self.group, self._source_partitions(), lambda: None)
+
+    def reset_offsets(self, offset=None):
+        """As --reset-offsets --all-topics does, with --to-offset or else --to-current."""
+        for key, each in self.offsets().items():
+            self.cluster.set_offset(
+                self.group, key.topic, each.offset if offset is None else offset, "", key.number
+            )
+
+    def has_read_all(self):
+        """Whether the group's offsets are at the ends of its sources."""
+        ends = {topic: self.cluster.ends(topic) or {} for topic in (self.input, self.labels) if topic}
+        offsets = self.offsets()
+        return all(
+            key in offsets and offsets[key].offset == ends[key.topic].get(key.number)
+            for key in self._source_partitions()
+        )
 
     def position(self):
         """What the group has committed on the input's first partition."""
@@ -265,12 +308,11 @@ class Rig:
             for record in self.cluster.read(self.internal.pending)
             if record.key and decode(ChangelogChunk, record.value, "pending").data
         }
-        with self.connect() as client:
-            committed = client.committed(
-                self.group, [Partition(self.input, shard) for shard in sent], lambda: None
-            )
-        shards = {key.number: each.shard for key, each in read_checkpoints(committed).items()}
-        return all(shards[shard] and shards[shard].inbox.offset > offset for shard, offset in sent.items())
+        shards = {key: each.shard for key, each in read_checkpoints(self.offsets()).items()}
+        return all(
+            (shard := shards[self.input, number]) and shard.inbox.offset > offset
+            for number, offset in sent.items()
+        )
 
     def callbacks(self):
         return OutageDeadline(self.runtime, WAIT_SECONDS, (self.cluster.servers,)).callbacks
@@ -284,6 +326,10 @@ class Rig:
     def close(self):
         for replica in self._replicas:
             replica.crash()
+
+    def _source_partitions(self):
+        topics = filter(None, (self.input, self.labels))
+        return [Partition(topic, n) for topic in topics for n in range(self.cluster.partitions(topic))]
 
 
 def ids(numbers):

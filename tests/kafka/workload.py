@@ -15,24 +15,54 @@ WAIT_SECONDS = 600
 class Message(NamedTuple):
     is_label: bool
     body: dict | bytes
-    key: str
+    key: str | None
+    id: str | None = None  # None for a broken event
 
 
-def make_messages(chance, events):
-    """Labels are late, and a few are early, repeated, changed or withdrawn. A few events are broken."""
+def make_messages(chance, events, first=0):
+    """Labels are late, and a few are early, repeated, changed or withdrawn. A few events are broken.
+
+    Each label has a random key or none, so a correction is seldom in the partition of the label before it.
+    """
     timed = []
-    for number in range(events):
+    for number in range(first, first + events):
         key, name = f"e{number}", chance.choice(["ham", "ham", "spam", "news"])
         words = [f"{name}{chance.randrange(300)}" for _ in range(3)] + [f"w{chance.randrange(5000)}"]
-        timed.append((number, Message(False, {"id": key, "text": " ".join(words)}, key)))
+        timed.append((number, Message(False, {"id": key, "text": " ".join(words)}, key, key)))
         if chance.random() < 0.002:
             timed.append((number, Message(False, b"{broken " + key.encode(), key)))
         due = number + chance.uniform(-0.01, 0.2) * events
         histories = [[], [name], [name, name], ["spam", name], [name, None]]
         for said in chance.choices(histories, [4, 4, 1, 1, 1])[0]:
-            timed.append((due, Message(True, {"id": key, "label": said}, key)))
+            user = chance.choice([None, f"user{chance.randrange(1000)}"])
+            timed.append((due, Message(True, {"id": key, "label": said}, user, key)))
             due += chance.uniform(0, 0.1) * events
     return [message for _, message in sorted(timed, key=lambda pair: pair[0])]
+
+
+def keyed_by_reporter(messages):
+    """The messages with one key for all the labels of an event, as format 1 kept no order between keys."""
+    return [each._replace(key=f"reporter of {each.id}") if each.is_label else each for each in messages]
+
+
+def produce(rig, messages):
+    for topic, is_label in ((rig.input, False), (rig.labels, True)):
+        rig.cluster.produce(
+            topic, [Record(each.body, each.key) for each in messages if each.is_label == is_label]
+        )
+
+
+class Timestamps:
+    """Dates messages by the clock, but a correction in a later millisecond than the label before it."""
+
+    def __init__(self, runtime):
+        self._runtime, self._latest = runtime, {}
+
+    def record_of(self, message):
+        seconds = self._runtime.time()
+        if message.is_label:
+            seconds = self._latest[message.id] = max(seconds, self._latest.get(message.id, 0) + 0.002)
+        return Record(message.body, message.key, timestamp=seconds)
 
 
 class Feeder:
@@ -41,6 +71,7 @@ class Feeder:
         self._producer = rig.cluster.producer(
             on_delivery=lambda error, _: error and self._failures.append(error)
         )
+        self._timestamps = Timestamps(rig.runtime)
         self._left, self._burst_size = list(messages), len(messages) // bursts + 1
 
     def burst(self):
@@ -62,8 +93,9 @@ class Feeder:
     def _produce(self, burst):
         step = len(burst) // 100 + 1
         for start in range(0, len(burst), step):
-            for is_label, body, key in burst[start : start + step]:
-                send(self._producer, self._rig.labels if is_label else self._rig.input, Record(body, key))
+            for message in burst[start : start + step]:
+                topic = self._rig.labels if message.is_label else self._rig.input
+                send(self._producer, topic, self._timestamps.record_of(message))
             self._producer.poll(0)
             time.sleep(BURST_SECONDS / 100)
 

@@ -29,6 +29,9 @@ from streamnb.errors import StateError
 
 DecodeMessages = Callable[[Sequence[Any]], RowTable]
 
+# A label that the upgrade passes on counts as sent before all others, which may overtake it on its way.
+_UPGRADE_SOURCE, _UPGRADE_SENT_AT = 2**16 - 1, 0.0
+
 
 class PartitionProgress(Struct, frozen=True, array_like=True):
     """The join's progress on one partition. The order of the attributes is the stored format."""
@@ -91,6 +94,7 @@ def upgrade(
     for period in _periods(strays, store):
         arrivals = _convert(period, store, decode_messages)
         arrivals.records["label"] = [WITHDRAWAL if old.label is None else 0 for old in period]
+        arrivals.records["source"], arrivals.records["sent_at"] = _UPGRADE_SOURCE, _UPGRADE_SENT_AT
         for number in set(arrivals.shards.tolist()):
             arrivals.add_to(
                 store.outbox[number], arrivals.table, 0, np.flatnonzero(arrivals.shards == number)

@@ -1,5 +1,6 @@
 """What tests do to an in-memory broker from outside. It has the methods of the real `Cluster`."""
 
+from collections import Counter
 from functools import partial
 from types import SimpleNamespace
 
@@ -44,8 +45,11 @@ class MemoryCluster(BaseCluster):
     def topic_settings(self, topic):
         return self._broker.topic(topic).settings
 
-    def earliest(self, topic):
-        return self._broker.log(topic, 0).start
+    def earliest(self, topic, number=0):
+        return self._broker.log(topic, number).start
+
+    def ends(self, topic):
+        return {number: log.end for number, log in enumerate(self._broker.topic(topic).logs)}
 
     def produce(self, topic, records, **_):
         """The real cluster's settings, of batching and compression, mean nothing here."""
@@ -90,12 +94,20 @@ class MemoryCluster(BaseCluster):
         self.wait_for(lambda: self._broker.stable_offsets(group, [key]) is not None, "a stable offset")
         return self._broker.groups[group].offsets.get(key, CommittedOffset(-1, ""))
 
-    def set_offset(self, group, topic, offset, metadata):
+    def set_offset(self, group, topic, offset, metadata, number=0):
         assert not self._broker.groups[group].members
-        self._broker.groups[group].offsets[Partition(topic, 0)] = CommittedOffset(offset, metadata)
+        self._broker.groups[group].offsets[Partition(topic, number)] = CommittedOffset(offset, metadata)
 
     def delete_group(self, group):
         assert not self._broker.groups.pop(group).members
+
+    def transaction_bytes(self):
+        """What each transaction so far has written, which no real broker would tell."""
+        sizes_bytes = Counter()
+        for log in (log for topic in self._broker.topics.values() for log in topic.logs):
+            for record, transaction in log.transactional_records():
+                sizes_bytes[transaction] += record.size_bytes
+        return sizes_bytes
 
     def _undecided(self, epoch):
         end = partial(self._broker.end_transaction, epoch)

@@ -64,6 +64,9 @@ class Log:
             offset += 1
         return records, offset
 
+    def transactional_records(self):
+        return [(record, transaction) for record, transaction in self._entries if record and transaction]
+
     def offset_at(self, timestamp_ms):
         records, _ = self.read(self.start, committed_only=False)
         return next((offset for offset, each in records.items() if each.timestamp_ms >= timestamp_ms), -1)

@@ -17,7 +17,9 @@ from tests.kafka.workload import Message, check, make_messages
 def test_the_short_chaos_run(own_broker, client, tmp_path):
     chaos = Chaos(own_broker, client, tmp_path, seed=1, events=10_000, kills=2)
     with closing(chaos.rig):
-        assert chaos.run()["predictions, each once"] == 10_000
+        figures = chaos.run()
+    assert figures["predictions, each once"] > 10_000
+    assert figures["upgrades begun"] and figures["cache faults found"]
 
 
 def test_the_checks_find_what_is_lost_doubled_or_counted_twice(rig):

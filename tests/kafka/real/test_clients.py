@@ -1,8 +1,10 @@
 """The libraries' traps that show without a group. Those of rebalances are in test_replicas.py."""
 
+import time
 from contextlib import closing
 
 import pytest
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from streamnb.config import parse_config
 from streamnb.errors import StreamnbError
@@ -13,6 +15,7 @@ from tests.kafka.clients import (
     on_real_clients,
 )
 from tests.kafka.cluster import Record, unique
+from tests.kafka.contract.support import PolledMember
 from tests.support import wait_for
 
 LIMITS = SizeLimits(10_000, 10_000)
@@ -123,3 +126,21 @@ def test_the_libraries_unsafe_and_slow_defaults_are_overridden(broker, client, c
     assert reading["isolation_level"] == "read_committed"
     assert reading["auto_offset_reset"] in ("none", "error")
     assert (writing["retry_backoff_ms"], writing["enable_idempotence"]) == (10, True)
+
+
+def test_a_slow_join_for_added_partitions_is_finished(broker, client, monkeypatch):
+    """kafka-python would take it for finished once it had worked out the assignment, if a poll ended then."""
+    age = "topic.metadata.refresh.interval.ms" if client == "confluent" else "metadata_max_age_ms"
+    topic, assign, delays_seconds = broker.topic(), RangePartitionAssignor.assign, [0.3]
+    with (
+        closing(connect([broker.servers], config_of(client, consumer={age: 300}).kafka)) as kafka,
+        closing(PolledMember(broker, kafka, unique("group"), [topic])) as member,
+    ):
+        member.assigned(1)
+        monkeypatch.setattr(
+            RangePartitionAssignor,
+            "assign",
+            lambda *args: time.sleep(delays_seconds.pop() if delays_seconds else 0) or assign(*args),
+        )
+        broker.add_partitions(topic, 2)
+        assert member.assigned(2).partitions == {(topic, 0), (topic, 1)}

@@ -106,9 +106,7 @@ class ActiveAssignment:
 
     def commit(self, batch: Batch, outcome: Outcome, labels_file: FilePosition | None = None) -> None:
         owned, self._has_work_left = self._owned, outcome.has_work_left or outcome.rows_left > 0
-        did_commit = owned.transactions.commit(
-            batch, outcome, owned.feed.positions(), owned.watermark(), labels_file
-        )
+        did_commit = owned.transactions.commit(batch, outcome, owned.feed, owned.watermark(), labels_file)
         if did_commit and (batch.values or self._has_work_left):
             self._outage.record_success()
 

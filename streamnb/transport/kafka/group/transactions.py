@@ -11,6 +11,7 @@ from streamnb.engine.records import Batch, Outcome
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, Partition, Producer, Write
 from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.group.owned_shards import OwnedShards
+from streamnb.transport.kafka.io.feed import Feed
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.state.formats import (
     Format1Checkpoint,
@@ -87,7 +88,7 @@ class Transactions:
         self,
         batch: Batch,
         outcome: Outcome,
-        offsets: Mapping[Partition, int],
+        feed: Feed,
         watermark: Watermark,
         labels_file: FilePosition | None,
     ) -> bool:
@@ -95,7 +96,7 @@ class Transactions:
 
         After a failure the engine is ahead of Kafka, and must be dropped.
         """
-        if not offsets:
+        if not (offsets := feed.positions()):
             return False
         updates, entries = self._engine.take_updates(), self._engine.store.take_entries()
         transfers = self._transfers(watermark)
@@ -115,7 +116,7 @@ class Transactions:
         if to_journal:
             self._journal.wrote(ranges[len(to_pending)])
         # 4. Add the offsets and checkpoints, under the generation that was given the partitions, and commit.
-        checkpoints = self._checkpoints(labels_file)
+        checkpoints = self._checkpoints(feed.hold_time, labels_file)
         self._committer.commit(offsets, checkpoints)
         self.checkpoints = checkpoints
         return True
@@ -145,8 +146,14 @@ class Transactions:
                 return True
         return False
 
-    def _checkpoints(self, labels_file: FilePosition | None) -> dict[Partition, SourceCheckpoint]:
+    def _checkpoints(
+        self, hold_time: float, labels_file: FilePosition | None
+    ) -> dict[Partition, SourceCheckpoint]:
         topic, stream = self._context.options.input.topic, self._engine.store.progress()
+        if hold_time < stream.time:  # whoever goes on from here may find the hidden records committed
+            stream = replace(
+                stream, time=hold_time, votes=[vote for vote in stream.votes if vote <= hold_time]
+            )
         checkpoints = {}
         for partition, before in sorted(self.checkpoints.items()):
             # A shard that is still loading keeps the checkpoint of its last owner.

@@ -47,7 +47,7 @@ class Feed:
         self._lead_seconds = -math.inf  # of the last fetch's latest merge time over the clock
         self._ends = EndOffsets(runtime, client.admin, ordered, outage)
         self._hidden = HiddenRecords(self._ends.last)
-        self._hold_time()
+        self.hold_time = self._hold_time()  # of the last batch
         self._reader = client.reader(offsets, PARTITION_FETCH_BYTES) if offsets else None
 
     @property
@@ -63,7 +63,8 @@ class Feed:
         hold_time = self._hold_time()
         limits = self._settings.batch_records, self._settings.batch_bytes
         batch = merge(list(self._buffers.values()), self._behind(), *limits)
-        batch.now, batch.hold_time = self._runtime.time(), min(hold_time, self._hold_time())
+        self.hold_time = min(hold_time, self._hold_time())
+        batch.now, batch.hold_time = self._runtime.time(), self.hold_time
         idle_since, now, is_caught_up = self._idle_since, self._runtime.monotonic(), self.caught_up()
         if is_caught_up and not batch.values:
             self._outage.record_success()
@@ -85,7 +86,6 @@ class Feed:
             batch.times[taken:],
             keys=batch.keys[taken:],
             headers=batch.headers[taken:],
-            hold_time=batch.hold_time,
         )
         self._put_back_offsets = dict(zip(reversed(rest.origins), reversed(rest.offsets), strict=True))
         self._idle_since = None
@@ -122,7 +122,8 @@ class Feed:
         self._ends.refresh()
         if self._ends.are_fresh:
             self._outage.record_progress()
-        batch.now, batch.hold_time = self._runtime.time(), min(batch.hold_time, self._hold_time())
+        self.hold_time = min(self.hold_time, self._hold_time())
+        batch.now, batch.hold_time = self._runtime.time(), self.hold_time
         return batch
 
     def _buffered_positions(self) -> dict[Partition, int]:

@@ -117,7 +117,7 @@ class _Load:
         self._loader = loader
         self._checkpoint = checkpoint
         self._assembler = EntryAssembler()
-        self._first_offset = self._dropped = 0
+        self._first_offset, self._dropped = -1, 0
         self._saved_at = loader.runtime.monotonic()
         self._progress, self._inbox = ShardProgress(), InboxPosition(held.first, held.first)
         self._earliest = held.first
@@ -138,6 +138,8 @@ class _Load:
         chunk = decode(ChangelogChunk, record.value, record.where)
         if not chunk.shards:  # format 1, which the upgrade has copied
             return False
+        if chunk.index and self._checkpoint is None and self._first_offset < 0:
+            return False  # the rest of an entry whose beginning has been trimmed
         self._first_offset = self._first_offset if chunk.index else record.offset
         if (data := self._assembler.add(chunk, record.where)) is None:
             return False
@@ -181,7 +183,10 @@ class _Load:
 
     def _cached_head(self, partition: Partition) -> _CacheHead | None:
         cache, checkpoint = self._loader.cache, self._checkpoint
-        if cache is None or checkpoint is None or (data := cache.read_head(partition.number)) is None:
+        if cache is None or checkpoint is None:
+            return None
+        if (data := cache.read_head(partition.number)) is None:
+            log.info("shard %d is not in the cache, and is read from Kafka", partition.number)
             return None
         try:
             head = msgspec.msgpack.decode(data, type=_CacheHead)
@@ -189,6 +194,8 @@ class _Load:
             raise cache.damaged(partition.number, f"its head is not valid: {error}") from None
         is_on_the_way = checkpoint.pending_offset <= head.end_offset <= checkpoint.end_offset
         if head.lineage == checkpoint.lineage and is_on_the_way:
+            for run in head.runs:  # a later owner may have had shorter runs, and trimmed inside one of these
+                run.offset = max(run.offset, checkpoint.pending_offset)
             return head
         log.info("the cache of shard %d is out of date, and is read from Kafka again", partition.number)
         return None

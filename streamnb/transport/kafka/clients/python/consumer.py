@@ -83,6 +83,9 @@ class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.poll(0)
             # A join that ends between two polls starts over, so do nothing else meanwhile.
             while self._current() is None and time.monotonic() < deadline:
+                if (coordinator := self._consumer._coordinator).rejoining:
+                    # Or a join that new partitions began, and that outlasts a poll, would never be finished.
+                    coordinator.request_rejoin()
                 self._consumer.poll(_JOIN_POLL_MS)
         return self._current()
 
