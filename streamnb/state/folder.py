@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -49,6 +50,7 @@ class StateFolder:
         self._path = Path(path)
         self._current = self._path / "current"
         self._snapshots = self._path / "snapshots"
+        self._remembered = self._path / "remembered"
         self._lock: IO[bytes] | None = None
         self._join: FolderJoin | None = None
 
@@ -78,7 +80,7 @@ class StateFolder:
         """Keep a new engine's remembered events here, beginning with those of the checkpoint."""
         failures = Failures(self._damaged, lambda detail: StreamnbError(f"cannot write {detail}"))
         stored = JoinHead() if checkpoint is None else checkpoint.join
-        self._join = FolderJoin(self._path / "remembered", engine, stored, failures)
+        self._join = FolderJoin(self._remembered, engine, stored, failures)
 
     @property
     def needs_save(self) -> bool:
@@ -156,6 +158,8 @@ class StateFolder:
             self._current.replace(self._current.with_suffix(".damaged"))
         self._write_checkpoint(sealed)
         self._add(snapshot, [sealed])
+        if self._join is None:  # they hold users' text, and nothing lists them now
+            shutil.rmtree(self._remembered, ignore_errors=True)
 
     def _load_for_replacing(self, snapshot: Snapshot) -> Checkpoint | None:
         """The checkpoint, if it can be read. Its join is then this folder's, if that can be read too."""

@@ -49,8 +49,8 @@ def test_damage_is_named_nothing_is_saved_over_it_and_its_remedy_works(tmp_path,
     assert (tmp_path / "state" / "current").read_bytes() == current
     with closing(StateFolder(tmp_path / "state")) as folder:
         folder.replace(folder.read(str(error.value).split()[-1].strip("`")))
-    assert run(tmp_path, [*LABELS[:3], *EVENTS[:4]], CONFIG)[-1]["learned"] == 7
     assert segments(tmp_path) == []
+    assert run(tmp_path, [*LABELS[:3], *EVENTS[:4]], CONFIG)[-1]["learned"] == 7
 
 
 def test_a_rollback_keeps_sound_segments(tmp_path):
