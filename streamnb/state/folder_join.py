@@ -26,7 +26,7 @@ class FolderJoin:
         )
         store.add_shard(shard)
         if isinstance(stored, Format1Join):
-            for _ in upgrade(store, stored.parts, stored.progress, engine.decode_stored):
+            for _ in upgrade(store, lambda: stored.parts, stored.progress, engine.decode_stored):
                 pass
 
     def head(self) -> JoinHead:

@@ -77,9 +77,10 @@ class Chaos:
             feeder.finish()
 
     def _disturb(self):
-        alone, in_pairs = self._kills // 4, self._kills // 4
+        alone, in_pairs = max(self._kills // 4, 1), self._kills // 4
         self._start("a")
-        for _ in range(alone):
+        self._kill_one(settled=True, damages=True)  # it gets every shard back, and so must find the damage
+        for _ in range(alone - 1):
             self._kill_one()
         self._strike()
         self._start("b")
@@ -111,12 +112,12 @@ class Chaos:
         time.sleep(self._chance.uniform(0.05, BURST_SECONDS))
         return self._chance.choice(sorted(self.replicas))
 
-    def _kill_one(self, settled=None):
+    def _kill_one(self, settled=None, damages=False):
         """One time in four it does not wait for the last fault's recovery, and so may hit a restore."""
         name = self._strike(self._chance.random() < 0.75 if settled is None else settled)
         assert self.replicas[name].is_running, self.replicas[name].log
         self.replicas[name].kill()
-        if self._chance.random() < 0.75:
+        if damages or self._chance.random() < 0.75:
             self._caches.damage(name, next(self._damage))
         self._start(name)
         return name

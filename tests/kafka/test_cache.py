@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamnb.errors import UsageError
+from streamnb.state.cache import Cache
 from streamnb.state.locking import lock_folder
 from streamnb.transport.kafka.state import pending, shard_loading
 from tests.kafka.caches import CACHE_DAMAGE, SMALL_LIMITS, Caches
@@ -209,3 +210,67 @@ def test_a_replica_without_room_for_a_shard_forgets_its_oldest_and_says_so(make_
     replica.stop()
     rig.produce([label(0, "ham"), label(1999, "ham")])
     assert rig.start(cache=cache).drain().label_outcomes == {"early": 1, "applied": 1}
+
+
+def overflowing_group(make_rig, cache, monkeypatch, **assuming):
+    """A shard that is too large for memory, with labels that came long after the oldest events."""
+    monkeypatch.setattr(shard_loading, "_LEAST_LOAD_BYTES", 0)
+    kafka = {"batch_records": 100, "batch_bytes": 20_000}
+    rig = make_rig(limits={"remembered_bytes": 20_000}, labels=assuming, kafka=kafka)
+    early = [label(number, "spam") for number in ("never", 1999)]
+    late = [label(0, "spam"), label(3, "spam"), label(6, "spam"), label(6, None)]
+    rig.produce([*early, *map(event, range(2000)), *late])
+    assert rig.run(cache=cache).learned == 3
+    return rig
+
+
+def assert_only_the_unmatched_label_is_rejected(rig):
+    [letter] = rig.dead_letters()
+    assert "unmatched_label" in str(letter) and "enever" in str(letter)
+
+
+@pytest.mark.parametrize("is_reset", [False, True], ids=["checkpoint", "offsets reset"])
+def test_records_that_a_load_has_no_room_for_get_their_assumed_labels_and_dead_letters(
+    make_rig, cache, monkeypatch, is_reset
+):
+    rig = overflowing_group(make_rig, cache, monkeypatch, assume="ham")
+    if is_reset:
+        rig.reset_offsets()
+    replica = rig.start().drain()
+    forgotten = 2000 - replica.pipeline.engine.sizes().remembered_events
+    assert forgotten >= replica.listener.evicted > 1000
+    assert replica.label_outcomes == {"assumed": forgotten - 2, "unmatched": 1}
+    learned = [event(n, "spam" if n in (0, 3, 1999) else "ham") for n in (*range(forgotten), 1999)]
+    assert replica.digest == rig.undisturbed(learned)[0]
+    assert_only_the_unmatched_label_is_rejected(rig)
+
+
+@in_memory
+@pytest.mark.parametrize("commits", [0, 1, 3])
+@pytest.mark.parametrize("disk", ["full", "none"])
+def test_a_crash_while_they_are_evicted_loses_and_doubles_nothing(
+    make_rig, caches, cache, monkeypatch, commits, disk
+):
+    rig = overflowing_group(make_rig, cache, monkeypatch, assume="ham", window_seconds=60)
+    folder = caches.of("b") if disk == "full" else None
+    with monkeypatch.context() as full:
+        full.setattr(Cache, "room_bytes", lambda *_: 40_000)
+        crashing = rig.start(cache=folder).ready()
+        while len(crashing.batches) < commits:
+            crashing.step()
+        assert crashing.label_outcomes["assumed"] < crashing.listener.evicted - 100
+        crashing.crash()
+    replica = rig.start(cache=folder).drain()
+    replica.until(lambda: replica.pipeline.engine.sizes().remembered_events == 0)
+    assert replica.model.class_counts() == {"spam": 3, "ham": 1997}
+    assert_only_the_unmatched_label_is_rejected(rig)
+
+
+def test_a_cache_that_is_found_missing_at_a_clean_stop_does_not_cost_the_last_snapshot(rig, cache):
+    replica = rig.start(cache=cache).ready()
+    rig.produce([event(0, "spam")])
+    replica.until(lambda: replica.model.learned)
+    shutil.rmtree(cache)
+    replica.stop()
+    with rig.store() as store:
+        assert (store.snapshots()[-1].learned, len(replica.listener.cache_failures)) == (1, 1)

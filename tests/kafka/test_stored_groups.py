@@ -5,10 +5,13 @@ from itertools import takewhile
 
 import pytest
 
-from streamnb.engine.join import store
+from streamnb.engine.join import format_1, store
+from streamnb.transport.kafka.clients.failures import failure
 from streamnb.transport.kafka.group.owned_shards import OwnedShards
-from streamnb.transport.kafka.state.formats import TRANSFER_KEY
+from streamnb.transport.kafka.state.formats import TRANSFER_KEY, encode_entry
 from tests.kafka.clients import in_memory
+from tests.kafka.cluster import Record
+from tests.kafka.memory.client import MemoryAdmin
 from tests.kafka.memory.simulation import LOST_RESPONSE
 from tests.kafka.stored_groups import FORMAT_1, StoredGroup
 from tests.kafka.workload import Message, check, produce
@@ -97,3 +100,35 @@ def test_an_upgrade_that_is_cut_short_at_any_commit_begins_again(put_back, monke
 
     cut_short = list(takewhile(lambda number: upgrades_begun(number) > 1, range(1, 20)))
     assert 3 <= len(cut_short) < 19
+
+
+@in_memory
+def test_an_upgrade_that_holds_a_few_records_at_a_time_gives_the_same(put_back, monkeypatch):
+    monkeypatch.setattr(format_1, "_HELD_BYTES", 5000)
+    reads, decode = [], format_1._decode
+    monkeypatch.setattr(format_1, "_decode", lambda parts: reads.append(parts) or decode(parts))
+    rig, stored = put_back(FORMAT_1)
+    go_on(rig, stored, replicas=2, more=corrections(stored))
+    assert len(reads) > 8
+
+
+@in_memory
+@pytest.mark.parametrize("may_delete", [True, False])
+def test_the_upgrade_empties_the_partitions_that_no_shard_has_or_says_that_it_cannot(
+    put_back, monkeypatch, caplog, may_delete
+):
+    def refuse(*_):
+        raise failure("delete old records", "TOPIC_AUTHORIZATION_FAILED")
+
+    rig, stored = put_back(FORMAT_1)
+    rig.cluster.add_partitions(rig.internal.pending, 4)
+    rig.cluster.add_partitions(rig.labels, 4)
+    rig.cluster.set_offset(rig.group, rig.labels, 0, "", number=3)
+    rig.cluster.produce(
+        rig.internal.pending, [Record(each, partition=3) for each in encode_entry("w", b"\x90")]
+    )
+    if not may_delete:
+        monkeypatch.setattr(MemoryAdmin, "delete_before", refuse)
+    go_on(rig, stored, replicas=1)
+    assert rig.cluster.earliest(rig.internal.pending, 3) == may_delete
+    assert ("pending:3, which hold users' text" in caplog.text) != may_delete

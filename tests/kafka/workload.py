@@ -46,10 +46,11 @@ def keyed_by_reporter(messages):
 
 
 def produce(rig, messages):
+    timestamps = Timestamps(rig.runtime)
     for topic, is_label in ((rig.input, False), (rig.labels, True)):
-        rig.cluster.produce(
-            topic, [Record(each.body, each.key) for each in messages if each.is_label == is_label]
-        )
+        records = [timestamps.record_of(each) for each in messages if each.is_label == is_label]
+        rig.cluster.produce(topic, records)
+    rig.runtime.sleep(0.05)  # so that the next call's corrections are dated after these
 
 
 class Timestamps:

@@ -1,7 +1,6 @@
 """The upgrade of format 1, which stored each remembered message as it came, in its partition's shard."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
@@ -9,6 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
 
 from streamnb.engine.join.arrivals import Arrivals
 from streamnb.engine.join.record import (
@@ -28,7 +29,16 @@ from streamnb.engine.table import ID, LABEL, MESSAGE, POSITION, RowTable, publis
 from streamnb.errors import StateError
 
 DecodeMessages = Callable[[Sequence[Any]], RowTable]
+ReadParts = Callable[[], Iterable[bytes]]  # gives the same parts at each call
 
+_HELD_BYTES = 2**27  # of old records at a time, by format 1's own count. Each such share costs one more read.
+# One stored version of a record, without its message. `place` is its position among all that are stored.
+_SUMMARY = np.dtype(
+    {
+        "names": ["place", "partition", "number", "time", "size_bytes", "state", "id"],
+        "formats": ["i8", "i4", "i8", "f8", "u4", "u1", "S16"],
+    }
+)
 # A label that the upgrade passes on counts as sent before all others, which may overtake it on its way.
 _UPGRADE_SOURCE, _UPGRADE_SENT_AT = 2**16 - 1, 0.0
 
@@ -60,7 +70,7 @@ class _OldRecord(Struct, array_like=True, gc=False):
 
 def upgrade(
     store: JoinStore,
-    parts: Iterable[bytes],
+    read_parts: ReadParts,
     progress: Mapping[int, PartitionProgress],
     decode_messages: DecodeMessages,
 ) -> Iterator[None]:
@@ -68,22 +78,22 @@ def upgrade(
 
     A label that waited in one partition, for an event in another, is put in the outbox to be joined.
     """
-    records = _read(parts, progress)
+    summaries = _summarise(read_parts(), progress)
     # Partitions may have been with replicas at different stream times. The earliest expires nothing too soon.
     time = min(
         (each.stream_time for each in progress.values() if math.isfinite(each.stream_time)), default=-math.inf
     )
     store.stream_time = StreamTime(
-        time, [min(old.time, time) for old in records[-VOTES:] if old.time > 0 < time]
+        time, [min(vote, time) for vote in summaries["time"][-VOTES:].tolist() if vote > 0 < time]
     )
     for shard in store.shards.values():
         shard.records.cursors.time = shard.records.cursors.first_time = time
-    events = {old.id: old for old in records if old.state != WAITING}
-    latest = {old.id: old for old in records} | events
-    strays = [old for old in records if old.state == WAITING and old.id in events]
-    for period in _periods([old for old in records if old.state != WAITING or old.id not in events], store):
+    is_found, is_stray = _roles(summaries)
+    is_found = is_found[~is_stray]
+    for period in _periods(_fetch(read_parts, summaries, ~is_stray), store):
         arrivals = _convert(period, store, decode_messages)
-        arrivals.records["check"][[latest[old.id] is not old for old in period]] = 0  # the later one is found
+        arrivals.records["check"][~is_found[: len(period)]] = 0
+        is_found = is_found[len(period) :]
         for number, shard in store.shards.items():
             rows = np.flatnonzero(arrivals.shards == number)
             shard.append(np.asarray(arrivals.records).take(rows), arrivals.table.take(rows.tolist()))  # type: ignore[arg-type]
@@ -91,7 +101,7 @@ def upgrade(
         if period[-1].state != WAITING:
             store.latest_event = int(arrivals.records["check"][-1])
         yield
-    for period in _periods(strays, store):
+    for period in _periods(_fetch(read_parts, summaries, is_stray), store):
         arrivals = _convert(period, store, decode_messages)
         arrivals.records["label"] = [WITHDRAWAL if old.label is None else 0 for old in period]
         arrivals.records["source"], arrivals.records["sent_at"] = _UPGRADE_SOURCE, _UPGRADE_SENT_AT
@@ -102,32 +112,72 @@ def upgrade(
         yield
 
 
-def _read(parts: Iterable[bytes], progress: Mapping[int, PartitionProgress]) -> list[_OldRecord]:
-    """The last version of each record that is still in use, oldest first."""
-    decode, floors = msgspec.msgpack.Decoder(list[_OldRecord]).decode, defaultdict[int, int](int)
-    floors |= {partition: each.floor for partition, each in progress.items()}
-    latest: dict[tuple[int, int], _OldRecord] = {}
+def _decode(parts: Iterable[bytes]) -> Iterator[_OldRecord]:
+    decode = msgspec.msgpack.Decoder(list[_OldRecord]).decode
     for part in parts:
         try:
-            latest |= {
-                (old.partition, old.number): old
-                for old in decode(part)
-                if old.number >= floors[old.partition]
-            }
+            yield from decode(part)
         except msgspec.DecodeError as error:
             raise StateError(f"the remembered events cannot be read: {error}") from None
-    return sorted(
-        (old for old in latest.values() if old.state != CANCELLED), key=attrgetter("time", "number")
+
+
+def _summarise(parts: Iterable[bytes], progress: Mapping[int, PartitionProgress]) -> NDArray[Any]:
+    """The last version of each record that is still in use, oldest first."""
+    found = np.fromiter(
+        (
+            (place, old.partition, old.number, old.time, old.size_bytes, old.state, _digest(old.id))
+            for place, old in enumerate(_decode(parts))
+            if old.partition not in progress or old.number >= progress[old.partition].floor
+        ),
+        _SUMMARY,
     )
+    order = np.lexsort((found["number"], found["partition"]))
+    latest = order[_ends_run(found["partition"][order]) | _ends_run(found["number"][order])]
+    latest = latest[found["state"][latest] != CANCELLED]
+    return found[latest[np.lexsort((found["number"][latest], found["time"][latest]))]]
 
 
-def _periods(records: list[_OldRecord], store: JoinStore) -> Iterator[list[_OldRecord]]:
-    start = size_bytes = 0
-    for end, old in enumerate(records, 1):
-        size_bytes += old.size_bytes
-        if size_bytes >= store.full_period_bytes or end == len(records):
-            yield records[start:end]
-            start, size_bytes = end, 0
+def _digest(event_id: str | None) -> bytes:
+    return b"" if event_id is None else xxh3_128_digest(event_id.encode())
+
+
+def _ends_run(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.append(values[:-1] != values[1:], True)[: len(values)]
+
+
+def _roles(summaries: NDArray[Any]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """For each record: whether it is the one that its id finds, and whether it is a label that has an event.
+
+    An id finds its latest event or, if it has none, its latest label.
+    """
+    is_event = summaries["state"] != WAITING
+    order = np.lexsort((is_event, summaries["id"]))
+    ends = np.flatnonzero(_ends_run(summaries["id"][order]))
+    found = np.empty(len(order), np.int64)
+    found[order] = np.repeat(order[ends], np.diff(ends, prepend=-1))
+    return found == np.arange(len(found)), ~is_event & is_event[found]
+
+
+def _fetch(read_parts: ReadParts, summaries: NDArray[Any], wanted: NDArray[np.bool_]) -> Iterator[_OldRecord]:
+    """These records, in order, with `_HELD_BYTES` of them in memory at a time."""
+    shares = summaries["size_bytes"][wanted].cumsum() // _HELD_BYTES
+    for places in np.split(summaries["place"][wanted], np.flatnonzero(np.diff(shares)) + 1):
+        held: dict[int, Any] = dict.fromkeys(places.tolist())
+        for place, old in enumerate(_decode(read_parts()) if held else ()):
+            if place in held:
+                held[place] = old
+        yield from held.values()
+
+
+def _periods(records: Iterable[_OldRecord], store: JoinStore) -> Iterator[list[_OldRecord]]:
+    period, size_bytes = [], 0
+    for old in records:
+        period.append(old)
+        if (size_bytes := size_bytes + old.size_bytes) >= store.full_period_bytes:
+            yield period
+            period, size_bytes = [], 0
+    if period:
+        yield period
 
 
 def _convert(olds: list[_OldRecord], store: JoinStore, decode_messages: DecodeMessages) -> Arrivals:

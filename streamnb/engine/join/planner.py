@@ -62,6 +62,11 @@ class JoinPlanner:
     def join(self, batch: Batch, decoded: Decoded, outcome: Outcome, execute: Callable[[Plan], None]) -> None:
         """Join what other replicas have sent, and then the batch, until `batch.work_bytes` are spent."""
         store, rows = self._store, len(batch.values)
+        if store.overflow is not None:
+            self._joiner.begin(outcome, math.inf, execute)
+            self._joiner.evict_whole(store.overflow)
+            store.overflow, outcome.has_work_left = None, True
+            outcome.tally.forgotten.clear()  # the load has reported them
         if not batch.work_bytes:
             outcome.rows_left = rows
             return

@@ -34,6 +34,7 @@ class JoinStore:
         self.codes = LabelCodes()
         self.inbox = Inbox()
         self.outbox: dict[int, Transfer] = defaultdict(Transfer)
+        self.overflow: Shard | None = None  # records that a load had no room for, for the next batch to evict
         self.reader = 0  # as in `JoinRecord.reader`
         self.resume(1, StreamProgress())
         shard = self.new_shard(0)

@@ -60,13 +60,18 @@ class SubBatchJoiner:
             self.catch_up(-math.inf)
         return self._left_bytes > 0
 
-    def catch_up(self, time: float) -> None:
+    def evict_whole(self, shard: Shard) -> None:
+        """Forget all the records of a shard that is not in the store."""
+        shard.records.cursors.evict_to = shard.records.end
+        self.catch_up(-math.inf, [shard])
+
+    def catch_up(self, time: float, shards: list[Shard] | None = None) -> None:
         """Do the work that is due at a time, as far as the budget goes."""
         while self._left_bytes > 0:
             self._begin_sub_batch()
             most_effects = int(self._sub_batch_bytes // LEAST_ROW_BYTES) + 4
             work = KernelCalls(self._rules, self._coder, RowTable(), most_effects)
-            for shard in self._store.shards.values():
+            for shard in shards or self._store.shards.values():
                 if work.spent_bytes < self._sub_batch_bytes:
                     assumed = self._assumed_codes(shard, time, self._sub_batch_bytes - work.spent_bytes)
                     work.run(shard, catch_up, time, self._sub_batch_bytes, assumed=assumed)

@@ -15,7 +15,7 @@ from tests.kafka.workload import Message, check, make_messages
 @on_real_clients
 @pytest.mark.usefixtures("compiled_kernels")
 def test_the_short_chaos_run(own_broker, client, tmp_path):
-    chaos = Chaos(own_broker, client, tmp_path, seed=1, events=10_000, kills=2)
+    chaos = Chaos(own_broker, client, tmp_path, seed=1, events=10_000, kills=3)
     with closing(chaos.rig):
         figures = chaos.run()
     assert figures["predictions, each once"] > 10_000

@@ -2,13 +2,14 @@
 
 import logging
 import math
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
 
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
+from streamnb.errors import CacheError
 from streamnb.state.snapshot import restore_model, take_snapshot
 from streamnb.transport.kafka.clients.protocol import Assignment, Partition
 from streamnb.transport.kafka.group.context import ReplicaContext
@@ -123,7 +124,8 @@ class ActiveAssignment:
         """Stop cleanly: commit the stream time, and leave a cache and a snapshot for a short next start."""
         self._owned.transactions.commit_soon()
         self.commit(Batch(), Outcome())
-        self._owned.shards.save_heads()
+        with suppress(CacheError):  # it has been reported, and the snapshot needs no cache
+            self._owned.shards.save_heads()
         deadline = OutageDeadline(self._runtime, LAST_CATCH_UP_SECONDS, self._context.options.input.servers)
         self._journal.catch_up(deadline.callbacks)
         self._snapshots.finish(self._owned.trim_offsets())

@@ -140,12 +140,10 @@ class OwnedShards:
                 self._inboxes[entry.shard].add((), written.last + 1)
 
     def checkpoint(self, number: int) -> ShardCheckpoint:
-        shard, changelog, lineage, _ = self._shards[number]
+        shard, changelog, lineage, *_ = self._shards[number]
         progress, inbox = shard.progress(), self._inboxes[number].joined_to()
         restore_offset = changelog.restore_offset(progress.restore_from)
-        return ShardCheckpoint(
-            lineage, progress, restore_offset, changelog.end_offset, inbox, self._cache is not None
-        )
+        return ShardCheckpoint(lineage, progress, restore_offset, changelog.end_offset, inbox)
 
     def save_heads_if_due(self, loading: Collection[int]) -> None:
         """Keep the cache up to date. Call it between transactions."""

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Generator, Iterable, Mapping
+
+from msgspec.structs import replace
 
 from streamnb.engine import Engine
 from streamnb.engine.join.formats import StreamProgress
@@ -18,7 +20,8 @@ from streamnb.transport.kafka.io.feed import Feed
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
 from streamnb.transport.kafka.state.formats import ShardCheckpoint, SourceCheckpoint, Watermark
 from streamnb.transport.kafka.state.journal import Journal
-from streamnb.transport.kafka.state.shard_loading import ShardLoader
+from streamnb.transport.kafka.state.overflow import OverflowPart
+from streamnb.transport.kafka.state.shard_loading import LoadedShard, ShardLoader
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,7 @@ class Ownership:
             context.runtime, context.client, topic, context.config, store, cache, evicted
         )
         self._takeover = Takeover(context, self._loader)
+        self._overflowing: dict[int, tuple[LoadedShard, Generator[OverflowPart, None, None]]] = {}
         self._feed: Feed | None = None
         self._sources: frozenset[Partition] = frozenset()
         self._own_sources: list[int] = []
@@ -87,9 +91,9 @@ class Ownership:
         )
         self._take_partitions(claim)
         if self.partitions == self._sources:
-            self.shards.add(self._loader.load(self._unloaded(), callbacks))
+            self._add_loaded(self._loader.load(self._unloaded(), callbacks))
             self.shards.await_owed(callbacks)
-        elif self._unloaded():
+        if self._unloaded() or self._overflowing:
             self._reassigned_at = self._context.runtime.monotonic()
         self.advance()
 
@@ -99,6 +103,7 @@ class Ownership:
         numbers = {each.number for each in kept if each.topic == self._context.options.input.topic}
         self._journal.resume()
         self.shards.keep_only(numbers)
+        self._keep_overflowing(numbers)
         self.shards.follow_from_now()
         if not numbers.issuperset(self._takeover.loading):
             self._takeover.abandon_load()
@@ -111,18 +116,18 @@ class Ownership:
     def advance(self) -> None:
         """Take up what the background has made ready. Call it between transactions."""
         takeover, context = self._takeover, self._context
-        self.shards.save_heads_if_due(takeover.loading)
+        self.shards.save_heads_if_due(self._loading())
         if self._reassigned_at is not None:
             if (claim := takeover.claimed()) is not None:
                 self._take_partitions(claim)
             # A correction may undo what a shard's last owner learned, so the model must have that first.
             has_learned = self._journal.has_read(self._journal_end)
             if has_learned and (loaded := takeover.loaded()) is not None:
-                self.shards.add(loaded)
+                self._add_loaded(loaded)
             if not takeover.loading and (unloaded := self._unloaded()):
                 takeover.load(unloaded)
-            context.listener.loading(len(takeover.loading))
-            if has_learned and not takeover.loading and not takeover.is_claiming:
+            context.listener.loading(len(self._loading()))
+            if has_learned and not self._loading() and not takeover.is_claiming:
                 seconds, self._reassigned_at = context.runtime.monotonic() - self._reassigned_at, None
                 log.info(
                     "took over in %.1f s, and has %d of %d shards",
@@ -141,6 +146,7 @@ class Ownership:
 
     def prepare(self, batch: Batch) -> None:
         """Queue transfers, and tell a batch how far the other replicas have come."""
+        self._queue_overflow()
         self.shards.receive()
         self._hold_time = batch.hold_time
         batch.hold_time = min(batch.hold_time, self.shards.hold_time(self._foreign_sources))
@@ -165,9 +171,36 @@ class Ownership:
     def close(self) -> None:
         self._context.listener.loading(0)
         self._takeover.close()
+        self._keep_overflowing(())
         self.shards.close()
         if self._feed is not None:
             self._feed.close()
+
+    def _loading(self) -> set[int]:
+        return {*self._takeover.loading, *self._overflowing}
+
+    def _add_loaded(self, shards: list[LoadedShard]) -> None:
+        client, part_bytes = self._context.client, self._context.config.kafka.batch_bytes // 2
+        for loaded in shards:
+            if loaded.overflow is not None:
+                parts = loaded.overflow.parts(client, self._store, part_bytes, self._outage.callbacks)
+                self._overflowing[loaded.shard.number] = loaded._replace(overflow=None), parts
+        self.shards.add(loaded for loaded in shards if loaded.overflow is None)
+
+    def _queue_overflow(self) -> None:
+        """Have the next transaction evict a part of what a load dropped. After the last, use the shard."""
+        for number, (loaded, parts) in list(self._overflowing.items())[:1]:
+            if (part := next(parts, None)) is None:
+                del self._overflowing[number]
+                self.shards.add([loaded])
+            else:
+                key = Partition(self._context.options.input.topic, number)
+                checkpoints, self._store.overflow = self.transactions.checkpoints, part.records
+                checkpoints[key] = replace(checkpoints[key], shard=part.checkpoint)
+
+    def _keep_overflowing(self, numbers: Collection[int]) -> None:
+        for number in self._overflowing.keys() - numbers:
+            self._overflowing.pop(number)[1].close()
 
     def _take_partitions(self, claim: Claim) -> None:
         gained = claim.start
@@ -212,5 +245,5 @@ class Ownership:
             for key, checkpoint in sorted(self.transactions.checkpoints.items())
             if key.topic == topic
             and key.number < self._group.shards
-            and key.number not in self.shards.numbers
+            and key.number not in {*self.shards.numbers, *self._overflowing}
         }

@@ -7,13 +7,16 @@ Until then the group is still in format 1, so an upgrade that is cut short begin
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from streamnb.engine import Engine
 from streamnb.engine.join.format_1 import PartitionProgress, upgrade
 from streamnb.engine.join.formats import ShardProgress, StreamProgress
+from streamnb.engine.join.storage import MemoryStorage
+from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.clients.protocol import OffsetRange, Partition
 from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.group.start_position import StartPosition
@@ -35,6 +38,13 @@ from streamnb.transport.kafka.state.shard_loading import deleted_error
 log = logging.getLogger(__name__)
 
 
+class _UnkeptPages(MemoryStorage):
+    """The storage of a shard that is made only for its changelog."""
+
+    def append(self, header: bytes, pages: Sequence[bytes], end: int, time: float) -> int:
+        return 0
+
+
 def upgrade_group(
     context: ReplicaContext,
     group: SourceCheckpoint,
@@ -53,7 +63,7 @@ def upgrade_group(
     store.resume(group.shards, StreamProgress())
     changelogs, inboxes = {}, {}
     for number in range(group.shards):
-        store.add_shard(shard := store.new_shard(number))
+        store.add_shard(shard := store.new_shard(number, _UnkeptPages()))
         shard.finish_loading(ShardProgress(), has_changelog=True)
         partition = Partition(context.topics.pending, number)
         end = held[partition][1]
@@ -62,7 +72,7 @@ def upgrade_group(
             InboxPosition(end, end),
         )
     progress = {number: PartitionProgress(each.stream_time, each.floor) for number, each in old.items()}
-    for _ in upgrade(store, _read(context, old, held, callbacks), progress, engine.decode_stored):
+    for _ in upgrade(store, partial(_read, context, old, held, callbacks), progress, engine.decode_stored):
         entries = store.take_entries()
         writes = [
             changelogs[each.shard].write(each, writer, group.shards, inboxes[each.shard]) for each in entries
@@ -84,10 +94,22 @@ def upgrade_group(
         checkpoints[source] = replace(checkpoints[source], shard=shard_checkpoint)
     producer.begin()
     committer.commit(offsets, checkpoints)
-    # No shard will trim these, and the labels' extra partitions had them.
-    if spare := {partition: ends[1] for partition, ends in held.items() if partition.number >= group.shards}:
-        context.client.admin.delete_before(spare)
+    _empty_spare(context, {key: end for key, (_, end) in held.items() if key.number >= group.shards})
     return StartPosition(offsets, checkpoints)
+
+
+def _empty_spare(context: ReplicaContext, ends: Mapping[Partition, int]) -> None:
+    """Empty the partitions of `pending` that only the labels' extra partitions had: no shard trims them."""
+    try:
+        if ends:
+            context.client.admin.delete_before(ends)
+    except StreamnbError as error:
+        log.warning(
+            "the upgrade no longer needs the records in %s, which hold users' text; "
+            "delete them with kafka-delete-records.sh (%s)",
+            ", ".join(map(str, sorted(ends))),
+            error,
+        )
 
 
 def _newest_by_number(

@@ -58,7 +58,6 @@ class ShardCheckpoint(Struct, frozen=True):
     pending_offset: int  # a restore reads the changelog from here
     end_offset: int  # to here
     inbox: InboxPosition
-    is_on_disk: bool = False
 
     @property
     def trim_offset(self) -> int:

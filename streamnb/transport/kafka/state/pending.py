@@ -7,7 +7,15 @@ from msgspec import Struct
 
 from streamnb.engine.join.formats import ShardEntry
 from streamnb.transport.kafka.clients.protocol import OffsetRange, Partition, Write
-from streamnb.transport.kafka.state.formats import TRANSFER_KEY, InboxPosition, Watermark, encode_entry
+from streamnb.transport.kafka.state.formats import (
+    TRANSFER_KEY,
+    ChangelogChunk,
+    InboxPosition,
+    Watermark,
+    decode,
+    encode_entry,
+)
+from streamnb.transport.kafka.state.reading import Record
 
 # Entries this close together are trimmed as one run, which bounds the list of runs.
 _RUN_SECONDS = 5.0
@@ -54,6 +62,14 @@ class ShardChangelog:
         while self.runs and self.runs[0].end <= restore_from:
             self.runs.popleft()
         return self.runs[0].offset if self.runs else self.end_offset
+
+
+def changelog_chunk(record: Record) -> ChangelogChunk | None:
+    """A record's chunk of an entry. None for a transfer, and for format 1, which the upgrade has copied."""
+    if record.key == TRANSFER_KEY:
+        return None
+    chunk = decode(ChangelogChunk, record.value, record.where)
+    return chunk if chunk.shards else None
 
 
 def transfer_write(

@@ -1,7 +1,6 @@
 """Loading shards: from the cache as far as that goes, and then from `pending`."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -19,15 +18,9 @@ from streamnb.state.segments import SegmentStorage, ShardHead
 from streamnb.transport.kafka.clients.protocol import Client, OffsetRange, Partition
 from streamnb.transport.kafka.outage import ReadCallbacks
 from streamnb.transport.kafka.runtime import Runtime
-from streamnb.transport.kafka.state.formats import (
-    TRANSFER_KEY,
-    ChangelogChunk,
-    EntryAssembler,
-    InboxPosition,
-    ShardCheckpoint,
-    decode,
-)
-from streamnb.transport.kafka.state.pending import EntryRun, ShardChangelog
+from streamnb.transport.kafka.state.formats import EntryAssembler, InboxPosition, ShardCheckpoint
+from streamnb.transport.kafka.state.overflow import DroppedRecords, Overflow
+from streamnb.transport.kafka.state.pending import EntryRun, ShardChangelog, changelog_chunk
 from streamnb.transport.kafka.state.reading import Record, read_range
 
 log = logging.getLogger(__name__)
@@ -52,6 +45,7 @@ class LoadedShard(NamedTuple):
     changelog: ShardChangelog
     lineage: str
     inbox: InboxPosition  # as it was at the load
+    overflow: Overflow | None = None
 
     def save_head(self, cache: Cache) -> None:
         """Save the shard's head. All that the shard holds must be committed."""
@@ -97,13 +91,10 @@ class ShardLoader(NamedTuple):
         return [load.finish() for load in loads.values()]
 
     def _make_room(self, loads: list["_Load"]) -> None:
-        """Drop the oldest records if the disk is full, or if memory must hold what was on a disk."""
+        """Drop the oldest records if the disk is full, or if memory would hold far more than its cap."""
         used_bytes = sum(load.loaded.shard.size_bytes for load in loads)
-        limit_bytes = math.inf
-        if self.cache is not None:
-            limit_bytes = self.cache.room_bytes(used_bytes)
-        elif any(load.was_on_disk for load in loads):
-            limit_bytes = 2 * self.config.limits.remembered_bytes
+        memory_bytes = 2 * self.config.limits.remembered_bytes
+        limit_bytes = memory_bytes if self.cache is None else self.cache.room_bytes(used_bytes)
         if (excess_bytes := used_bytes - max(limit_bytes, _LEAST_LOAD_BYTES)) > 0:
             max(loads, key=lambda load: load.loaded.shard.size_bytes).drop_oldest(excess_bytes)
 
@@ -117,11 +108,10 @@ class _Load:
         self._loader = loader
         self._checkpoint = checkpoint
         self._assembler = EntryAssembler()
-        self._first_offset, self._dropped = -1, 0
+        self._first_offset, self._dropped = -1, DroppedRecords()
         self._saved_at = loader.runtime.monotonic()
         self._progress, self._inbox = ShardProgress(), InboxPosition(held.first, held.first)
         self._earliest = held.first
-        self.was_on_disk = checkpoint is None or checkpoint.is_on_disk
         self.end_offset = held.last if checkpoint is None else checkpoint.end_offset
         if checkpoint is not None:
             _check_held(partition, checkpoint, held)
@@ -130,13 +120,13 @@ class _Load:
             self.loaded, self._uses_head = self._begin(partition, head), head is not None
         except CacheError:  # it has been reported and deleted
             self.loaded, self._uses_head = self._begin(partition, None), False
+        if self._uses_head and checkpoint and self.loaded.shard.records.floor > checkpoint.progress.floor:
+            # An earlier load dropped records, and was cut short before they were evicted.
+            self.loaded, self._uses_head = self._begin(partition, None), False
 
     def add(self, record: Record) -> bool:
         """Take in a record of the partition, and say whether the shard has got new pages."""
-        if record.key == TRANSFER_KEY or record.offset >= self.end_offset:
-            return False
-        chunk = decode(ChangelogChunk, record.value, record.where)
-        if not chunk.shards:  # format 1, which the upgrade has copied
+        if record.offset >= self.end_offset or (chunk := changelog_chunk(record)) is None:
             return False
         if chunk.index and self._checkpoint is None and self._first_offset < 0:
             return False  # the rest of an entry whose beginning has been trimmed
@@ -146,6 +136,7 @@ class _Load:
         shard, paged_to = self.loaded.shard, self.loaded.shard.pages.tail_first
         try:
             self._progress, self._inbox = shard.load_entry(data), chunk.inbox or self._inbox
+            self._dropped.follow(data)
         except StateError as error:
             raise self._blame(error, record.where) from None
         written = OffsetRange(self._first_offset, record.offset)
@@ -159,8 +150,7 @@ class _Load:
         for freed_bytes in shard.evict_pages():
             if (size_bytes := size_bytes - freed_bytes) <= 0:
                 break
-        self._dropped += max(shard.evict_to - shard.records.floor, 0)
-        shard.skip_to(shard.evict_to)
+        self._dropped.drop(shard, shard.evict_to)
 
     def finish(self) -> LoadedShard:
         shard, checkpoint = self.loaded.shard, self._checkpoint
@@ -175,11 +165,23 @@ class _Load:
             raise self._blame(error, str(self.loaded.changelog.partition)) from None
         self.loaded.changelog.end_offset = self.end_offset
         self._save_head()
-        if self._dropped:
-            self._loader.evicted(self._dropped)
-        return self.loaded._replace(
-            inbox=replace(inbox, resume_offset=max(inbox.resume_offset, self._earliest))
+        inbox = replace(inbox, resume_offset=max(inbox.resume_offset, self._earliest))
+        if (dropped := self._dropped).first + len(dropped) <= progress.floor or not dropped:
+            return self.loaded._replace(inbox=inbox)
+        self._loader.evicted(len(dropped) - max(progress.floor - dropped.first, 0))
+        return self.loaded._replace(inbox=inbox, overflow=self._overflow(progress, inbox))
+
+    def _overflow(self, progress: ShardProgress, inbox: InboxPosition) -> Overflow | None:
+        states = self._dropped.owing_states(progress, self._loader.config.labels.assumes)
+        changelog, first = self.loaded.changelog, self._dropped.first
+        checkpoint = self._checkpoint or ShardCheckpoint(
+            self.loaded.lineage,
+            replace(progress, floor=max(progress.floor, first), restore_from=first),
+            changelog.runs[0].offset,
+            self.end_offset,
+            inbox,
         )
+        return Overflow(changelog.partition, checkpoint, first, states) if len(states) else None
 
     def _cached_head(self, partition: Partition) -> _CacheHead | None:
         cache, checkpoint = self._loader.cache, self._checkpoint
