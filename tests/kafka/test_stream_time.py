@@ -31,6 +31,8 @@ def test_labels_that_an_open_transaction_hid_for_hours_still_join(make_rig, rest
     upstream.commit_transaction()
     rig.cluster.read(rig.labels, at_least=5)
     replica = rig.start() if restarts else replica
+    if restarts:  # it goes on from the held time, until more records move that
+        rig.produce(dated(map(event, range(180, 200)), start + 3 * HOUR))
     replica.until(lambda: replica.label_outcomes["assumed"] >= 165)
     assert (replica.label_outcomes["applied"], replica.label_outcomes["changed"]) == (5, 0)
     assert rig.dead_letters() == []

@@ -134,7 +134,7 @@ def _summarise(parts: Iterable[bytes], progress: Mapping[int, PartitionProgress]
     order = np.lexsort((found["number"], found["partition"]))
     latest = order[_ends_run(found["partition"][order]) | _ends_run(found["number"][order])]
     latest = latest[found["state"][latest] != CANCELLED]
-    return found[latest[np.lexsort((found["number"][latest], found["time"][latest]))]]
+    return np.asarray(found[latest[np.lexsort((found["number"][latest], found["time"][latest]))]])
 
 
 def _digest(event_id: str | None) -> bytes:

@@ -131,16 +131,17 @@ def test_the_libraries_unsafe_and_slow_defaults_are_overridden(broker, client, c
 def test_a_slow_join_for_added_partitions_is_finished(broker, client, monkeypatch):
     """kafka-python would take it for finished once it had worked out the assignment, if a poll ended then."""
     age = "topic.metadata.refresh.interval.ms" if client == "confluent" else "metadata_max_age_ms"
-    topic, assign, delays_seconds = broker.topic(), RangePartitionAssignor.assign, [0.3]
+    topic, assign, delays_seconds = broker.topic(), RangePartitionAssignor().assign, [0.3]
+
+    def assign_slowly(*args):
+        time.sleep(delays_seconds.pop() if delays_seconds else 0)
+        return assign(*args)
+
     with (
         closing(connect([broker.servers], config_of(client, consumer={age: 300}).kafka)) as kafka,
         closing(PolledMember(broker, kafka, unique("group"), [topic])) as member,
     ):
         member.assigned(1)
-        monkeypatch.setattr(
-            RangePartitionAssignor,
-            "assign",
-            lambda *args: time.sleep(delays_seconds.pop() if delays_seconds else 0) or assign(*args),
-        )
+        monkeypatch.setattr(RangePartitionAssignor, "assign", staticmethod(assign_slowly))
         broker.add_partitions(topic, 2)
         assert member.assigned(2).partitions == {(topic, 0), (topic, 1)}

@@ -104,7 +104,7 @@ class Overflow(NamedTuple):
         rows = rows[self.states[places[rows]] != CLOSED]
         owing = records[rows]
         owing["state"], owing["label"] = self.states[places[rows]], NO_LABEL
-        part.append(owing, changes.table.take(rows.tolist()))  # type: ignore[arg-type]
+        part.append(owing, changes.table.take(rows.tolist()))
         return int(owing["size_bytes"].sum())
 
     def _checkpoint_at(self, floor: int) -> ShardCheckpoint:
