@@ -1,14 +1,17 @@
 """How stored state and pickled classifiers are taken up again, by the release and by today's code alike."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 
-from tests.release.samples import MESSAGES_AFTER, features
+from tests.release.samples import DEFAULT_FIELDS, MESSAGES_AFTER, example, features
 from tests.support import run_cli
 
 FIXTURES = Path(__file__).with_name("v0_1_0")
+
+NUMBERS_AFTER = range(200, 220)  # the examples that a pickled classifier goes on with
 
 EXACT = 1e-9
 CLOSE = 0.05  # for default models, to which a later release may add sensors or bring a better fusion
@@ -62,7 +65,7 @@ def go_on_from_export(name, state):
 def go_on_from_classifier(classifier, form):
     """Predict and learn, and take back examples that were learned before the pickle was made."""
     probabilities = []
-    for number in range(200, 220):
+    for number in NUMBERS_AFTER:
         x, y = features(number, form)
         probabilities.append(classifier.predict_proba_one(x))
         classifier.learn_one(x, y)
@@ -71,9 +74,20 @@ def go_on_from_classifier(classifier, form):
     return {"probabilities": probabilities, "class_counts": classifier.class_counts}
 
 
-def assert_agree(found, wanted, is_exact):
-    """Probabilities by class. Only what was nearly a tie may go to another class."""
-    assert found == (
-        pytest.approx(wanted, rel=EXACT, abs=0) if is_exact else pytest.approx(wanted, abs=CLOSE)
-    )
-    assert wanted[max(found, key=found.get)] >= max(wanted.values()) - CLOSE
+def assert_agree(numbers, found, wanted, is_exact):
+    """Each example's probabilities by class. Only what was nearly a tie may go to another class.
+
+    The release left a missing field out, and the default fusion imputes it. So such an answer may differ, and
+    is held only by the log-loss of all.
+    """
+    loss_now = loss_then = 0.0
+    for number, now, then in zip(numbers, found, wanted, strict=True):
+        event, label = example(number)
+        if is_exact:
+            assert now == pytest.approx(then, rel=EXACT, abs=0)
+            continue
+        if len(event) == len(DEFAULT_FIELDS):
+            assert now == pytest.approx(then, abs=CLOSE)
+            assert then[max(now, key=now.get)] >= max(then.values()) - CLOSE
+        loss_now, loss_then = loss_now - math.log(now[label]), loss_then - math.log(then[label])
+    assert loss_now <= loss_then * (1 + CLOSE)

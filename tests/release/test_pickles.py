@@ -6,7 +6,14 @@ import pickle
 import pytest
 
 import streamnb
-from tests.release.going_on import EXACT, FIXTURES, assert_agree, go_on_from_classifier, released
+from tests.release.going_on import (
+    EXACT,
+    FIXTURES,
+    NUMBERS_AFTER,
+    assert_agree,
+    go_on_from_classifier,
+    released,
+)
 from tests.release.samples import CLASSIFIERS
 
 
@@ -18,8 +25,7 @@ def unpickled(name):
 def test_it_goes_on_as_in_the_release(name):
     wanted, found = released("pickles")[name], go_on_from_classifier(unpickled(name), CLASSIFIERS[name][2])
     assert found["class_counts"] == pytest.approx(wanted["class_counts"], rel=EXACT)
-    for now, then in zip(found["probabilities"], wanted["probabilities"], strict=True):
-        assert_agree(now, then, is_exact=name != "fused_default")
+    assert_agree(NUMBERS_AFTER, found["probabilities"], wanted["probabilities"], name != "fused_default")
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

@@ -18,7 +18,9 @@ def assert_same_predictions(name, found, wanted):
             then["status"],
             then["learned"],
         ]
-        assert_agree(now["probabilities"], then["probabilities"], is_exact=name == "textbook")
+    numbers = [int(each["id"].removeprefix("e")) for each in wanted]
+    now, then = ([each["probabilities"] for each in answers] for answers in (found, wanted))
+    assert_agree(numbers, now, then, is_exact=name == "textbook")
 
 
 def assert_same_counts(name, found, wanted):
