@@ -117,7 +117,7 @@ groups:
           runbook: docs/runbook.md#streamnblabelsstopped
 
       - alert: StreamnbLabelsOneSided
-        expr: max by (job, warning) (streamnb_warning_active{warning=~"one_sided|share_gap|only_mistakes"}) == 1
+        expr: max by (job, warning) (streamnb_warning_active{warning=~"one_sided|share_gap|only_mistakes|untrained"}) == 1
         for: 30m
         labels: { severity: warning }
         annotations:

@@ -68,6 +68,16 @@ def test_quarantined_spam_that_is_assumed_to_be_ham(caplog, assume_predicted):
     assert ("assume_predicted = true" in caplog.text) == (not assume_predicted)
 
 
+@pytest.mark.parametrize("fallback", [{}, {"assume": "ham"}])
+def test_a_model_that_has_no_predictions_to_assume(caplog, fallback):
+    rig = Rig(SPAM_AND_HAM | {"labels": {"assume_predicted": True, "assume_after_seconds": 2} | fallback})
+    events = labelled_events(1500)
+    play(rig, [event if event["label"] == "spam" else without_label(event) for event in events])
+    assert ("untrained" in active(rig)) == ("still warming up" in caplog.text) == (not fallback)
+    play(rig, labelled_events(200))
+    assert "untrained" not in active(rig)
+
+
 def test_real_labels_are_measured_apart_and_once():
     rig = Rig(SPAM_AND_HAM | {"labels": {"assume_predicted": True, "assume_after_seconds": 2}})
     rig.feed(labelled_events(300, noise=0))

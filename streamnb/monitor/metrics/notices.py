@@ -15,7 +15,7 @@ from streamnb.monitor.metrics.samples import Sample, shortened
 log = logging.getLogger(__name__)
 
 WARNINGS = (
-    *("one_sided", "share_gap", "only_mistakes", "overturned", "threshold", "misspelt_class"),
+    *("one_sided", "share_gap", "only_mistakes", "untrained", "overturned", "threshold", "misspelt_class"),
     *("short_window", "mixed_configs", "wrong_times", "time_held", "cache"),
     "cross_partition",  # never active, but queries may name it
 )

@@ -19,6 +19,7 @@ MOST_RIGHT_IF_ONLY_MISTAKES = 5  # of the recent labelled verdicts
 LEAST_REACHED_RATIO = 1 / 3
 # A class that stops arriving leaves only doubtful predictions too. Labels that agree with them tell it apart.
 MANY_RIGHT_BUT_UNSURE = 10
+LONG_WARM_UP_PREDICTIONS = 1000
 
 
 class _Threshold:
@@ -55,7 +56,7 @@ class _Threshold:
 
 
 class VerdictChecks:
-    """The checks behind the warnings `threshold`, `overturned` and `only_mistakes`."""
+    """The checks behind the warnings `threshold`, `overturned`, `only_mistakes` and `untrained`."""
 
     def __init__(self, config: Config, warnings: WarningLog) -> None:
         self._labels = config.labels
@@ -64,7 +65,7 @@ class VerdictChecks:
             class_key(name): _Threshold(name, least) for name, least in config.output.thresholds.items()
         }
         self._keys: list[str] = []
-        self._overturned = 0
+        self._overturned = self._warming_up = 0
         self._recent_overturned: Booleans = np.zeros(0, np.bool_)
         self._recent_hits: Booleans = np.zeros(0, np.bool_)
 
@@ -94,6 +95,8 @@ class VerdictChecks:
             threshold.add(reached, reached + unsure)
         messages = filter(None, (threshold.warning() for threshold in self._thresholds.values()))
         self._warnings.set("threshold", next(messages, None))
+        if self._labels.assume_predicted and self._labels.assume is None and any(counts.values()):
+            self._check_warm_up(counts)
 
     def samples(self) -> Iterator[Sample]:
         yield Sample(Metric.OVERTURNED, self._overturned)
@@ -104,6 +107,16 @@ class VerdictChecks:
     def _index(self, key: str) -> int:
         """A class's index, or one that no class has."""
         return self._keys.index(key) if key in self._keys else len(self._keys)
+
+    def _check_warm_up(self, counts: Mapping[tuple[str | None, str], int]) -> None:
+        is_warm = any(count and status != "warming_up" for (_, status), count in counts.items())
+        self._warming_up = 0 if is_warm else self._warming_up + sum(counts.values())
+        message = (
+            f"the model is still warming up after {self._warming_up:,} predictions, so "
+            "labels.assume_predicted assumes nothing and only the reported classes are learned: train it on "
+            "examples of every class, or set [labels] assume to the class that nobody reports"
+        )
+        self._warnings.set("untrained", message if self._warming_up >= LONG_WARM_UP_PREDICTIONS else None)
 
     def _check_mistakes(self, hits: Booleans) -> None:
         self._recent_hits = _latest(self._recent_hits, hits)
