@@ -22,6 +22,7 @@ from tests.kafka.workload import Message, keyed_by_reporter, make_messages, prod
 from tests.support import wait_for
 
 FORMAT_1 = Path(__file__).with_name("format_1_replicas.json")
+FORMAT_2 = Path(__file__).with_name("format_2_replicas.json")
 PARTITIONS = 3
 
 

@@ -13,7 +13,7 @@ from tests.kafka.clients import in_memory
 from tests.kafka.cluster import Record
 from tests.kafka.memory.client import MemoryAdmin
 from tests.kafka.memory.simulation import LOST_RESPONSE
-from tests.kafka.stored_groups import FORMAT_1, StoredGroup
+from tests.kafka.stored_groups import FORMAT_1, FORMAT_2, StoredGroup
 from tests.kafka.workload import Message, check, produce
 
 CENTURY = {"window_seconds": 100 * 365 * 86400}  # however old the stored groups are
@@ -45,7 +45,7 @@ def corrections(stored):
     ]
 
 
-@pytest.mark.parametrize("path", [FORMAT_1], ids=["format 1"])
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
 @pytest.mark.parametrize("replicas", [1, 2, 4])
 def test_a_stored_group_goes_on(put_back, path, replicas):
     go_on(*put_back(path), replicas)
