@@ -21,6 +21,7 @@ _CLASS_AXES = {
     "counters.powers": 1,
     "gaussians.sums": 1,
 }
+_SIZEABLE_SHARE = 0.2  # of two merged classes
 
 
 def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> ModelState:
@@ -55,6 +56,7 @@ def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> Mo
 
 def _merge(arrays: Arrays, label: int, into: int) -> None:
     """Add one class's counts to another's. Both are numbered from the end."""
+    _merge_biases(arrays, label, into)
     arrays["fusion.classes"][into] += arrays["fusion.classes"][label]
     if "counters.rows" in arrays:
         for name in ("counters.rows", "counters.totals"):
@@ -66,6 +68,20 @@ def _merge(arrays: Arrays, label: int, into: int) -> None:
         arrays["gaussians.sums"] = records_to_floats(sums)
         labels, classes = arrays["gaussians.outliers"][..., 0], len(arrays["fusion.classes"])
         labels[labels == classes + label] = classes + into
+
+
+def _merge_biases(arrays: Arrays, label: int, into: int) -> None:
+    """Give the merged class the prior that stacking had learned for the two together.
+
+    A small class's bias mostly makes up for its poor counts, so the result leans towards the larger one's.
+    """
+    weights, masses = arrays["fusion.tempering_weights"], arrays["fusion.classes"][[label, into], 1]
+    biases = weights[[label, into]]
+    weights[into] = biases[masses.argmax()]
+    if masses.min() > 0:
+        shares, shares_weight = masses / masses.sum(), weights[-len(arrays["fusion.classes"]) - 1]
+        together = np.logaddexp.reduce((1 + shares_weight) * np.log(shares) + biases)
+        weights[into] += min(shares.min() / _SIZEABLE_SHARE, 1.0) * (together - weights[into])
 
 
 def _discount_tokens(arrays: Arrays, label: int) -> None:

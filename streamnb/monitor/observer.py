@@ -193,7 +193,7 @@ class Monitor:
                 weights=[(shortened(name), weights[name]) for name in heaviest],
                 warnings=list(self._warnings.active.values()),
                 history=list(self._history.points),
-                assumed=accumulator.totals.labels["assumed"],
+                assumed=accumulator.assumed,
                 real_accuracy=accumulator.real.recent_accuracy(),
                 real_accuracy_labels=len(accumulator.real.recent_hits),
             )

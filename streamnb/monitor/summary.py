@@ -57,7 +57,7 @@ class Summary(Struct, frozen=True):
         if not self.assumed:
             return overall
         real = (
-            "no real label has come"
+            "no real label has met a prediction"
             if self.real_accuracy is None
             else f"{self.real_accuracy:.1%} on the latest {self.real_accuracy_labels:,} real labels"
         )

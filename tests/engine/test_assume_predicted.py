@@ -6,7 +6,9 @@ import pytest
 from benchmarks.accuracy.streams import stream_of
 from benchmarks.feedback.playing import results
 from benchmarks.feedback.regimes import REGIMES
+from streamnb.model.dropping import drop_class
 from streamnb.model.model import Model
+from tests.engine.harness import LABELS as LABELS_SOURCE
 from tests.engine.harness import Harness, digest_of, event, label
 from tests.support import batch_of, shared_rows
 
@@ -67,16 +69,44 @@ def test_an_event_that_the_cap_pushes_out_is_assumed_as_published():
     assert harness.counts["spam"] - 6 == 300 - harness.engine.sizes().remembered_events > 100
 
 
-def test_events_from_before_the_setting_are_assumed_too():
-    harness = trained({"assume_predicted": False, "assume_after_seconds": None})
-    harness.send(event(1, "win cash"), time=100)
-    later = Harness({"labels": LABELS}, model=Model.load(harness.engine.config, harness.engine.model.dump()))
+def restarted(harness, state):
+    """An engine under `assume_predicted`, with this model and the harness's remembered events."""
+    later = Harness({"labels": LABELS}, model=Model.load(harness.engine.config, state))
     shard = later.engine.store.new_shard(0)
     shard.load_entry(harness.engine.store.shards[0].head())
     shard.finish_loading(harness.engine.store.shards[0].progress(), has_changelog=False)
     later.engine.store.add_shard(shard)
+    return later
+
+
+def test_events_from_before_the_setting_are_assumed_too():
+    harness = trained({"assume_predicted": False, "assume_after_seconds": None})
+    harness.send(event(1, "win cash"), time=100)
+    later = restarted(harness, harness.engine.model.dump())
     later.move_to(200)
     assert later.digest == digest_of(*TRAINING, ("win cash", "spam"))
+
+
+@pytest.mark.parametrize(
+    ("into", "counts"), [("junk", {"ham": 6, "junk": 7}), ("ham", {"ham": 13}), (None, {"ham": 6})]
+)
+def test_a_prediction_follows_its_class_when_that_is_renamed_merged_or_dropped(into, counts):
+    harness = trained()
+    harness.send(event(1, "win cash"), time=100)
+    later = restarted(harness, drop_class(harness.engine.model.dump(), "spam", into, epoch=1))
+    later.move_to(200)
+    assert later.counts == counts
+
+
+def test_a_report_that_is_early_or_brings_its_own_fields_leaves_fusion_alone_too():
+    harness = trained()
+    before = weights(harness)
+    harness.send(label(1, "ham"), event(2, "cash now", label="ham"), time=100, origin=LABELS_SOURCE)
+    harness.send(event(1, "win cash"), time=100)
+    assert harness.digest == digest_of(*TRAINING, ("win cash", "ham"), ("cash now", "ham"))
+    assert weights(harness) == before
+    harness.send({"text": "win now", "label": "ham"}, time=100, origin=LABELS_SOURCE)
+    assert weights(harness) != before
 
 
 @pytest.mark.parametrize("rows", [7, 400])

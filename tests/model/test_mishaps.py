@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.fusion.trials import upstream_rows
+from streamnb.model.dropping import drop_class
 from streamnb.model.steps import LEARN, UNBOUNDED, UNLEARN
 from tests.model.rig import Rig, assert_close
 from tests.support import shared_rows
@@ -90,13 +91,41 @@ def test_no_single_label_does_much_harm(examples, added, labels_since, row, size
     assert log_loss(rig, later) < MOST_HARM * before
 
 
+@pytest.mark.parametrize("examples", [1000, 4000])
+def test_a_wrong_label_just_after_a_confident_posterior_is_added(examples):
+    def sure(event, label):
+        return event | {"guess": {name: 0.999 if name == label else 0.001 for name in ("ham", "spam")}}
+
+    rig = tempered(TEXT | {"guess": "posterior"}, trained_on_sms(examples))
+    later = [(sure(event, label), label) for event, label in pairs("sms_spam")[4000:]]
+    before, ham = log_loss(rig, later), next(event for event, label in later if label == "ham")
+    assert log_loss(rig.learn([(ham, "spam")]), later) < MOST_HARM * before
+
+
+@pytest.mark.parametrize("misspelt_from", [300, 4500, 5985])
+def test_merging_two_spellings_of_a_class_gives_a_sound_model(misspelt_from):
+    history, later = pairs("airline_tweets")[:6000], pairs("airline_tweets")[6000:7500]
+    misspelt = [(event, label.replace("negative", "x")) for event, label in history[misspelt_from:]]
+    state = tempered(TEXT).learn(history[:misspelt_from] + misspelt).model.dump()
+    merged = tempered(TEXT, drop_class(state, "x", "negative", epoch=1))
+    assert log_loss(merged, later) < MOST_HARM * log_loss(tempered(TEXT).learn(history), later)
+
+
+@pytest.mark.parametrize("text", [None, ""])
+def test_a_text_that_is_missing_or_empty(text):
+    history, later = pairs("ag_news")[:5000], pairs("ag_news")[5000:]
+    never_had = log_loss(tempered({"title": "text"}).learn(history), later)
+    rig = tempered(TEXT | {"title": "text"}).learn(history)
+    assert log_loss(rig, [(event | {"text": text}, label) for event, label in later]) < 1.1 * never_had
+
+
 @cache
 def huge_message():
     return {"text": " ".join(event["text"] for event, _ in pairs("ag_news"))[:900_000]}
 
 
 @pytest.mark.parametrize("examples", [1000, 3500])
-@pytest.mark.parametrize("label", ["ham", "spam"])
+@pytest.mark.parametrize("label", ["ham", "spam", "spma"])
 def test_one_huge_message(examples, label):
     rig, later = tempered(TEXT, trained_on_sms(examples)), pairs("sms_spam")[4000:]
     digest, before = rig.digest, log_loss(rig, later)

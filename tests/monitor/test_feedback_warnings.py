@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from streamnb.engine import Engine
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events
 from tests.monitor.test_notices import active, spam_reports, without_label
 from tests.support import shared_rows
@@ -76,6 +77,16 @@ def test_a_model_that_has_no_predictions_to_assume(caplog, fallback):
     assert ("untrained" in active(rig)) == ("still warming up" in caplog.text) == (not fallback)
     play(rig, labelled_events(200))
     assert "untrained" not in active(rig)
+
+
+@pytest.mark.parametrize("setting", [{"assume": "ham"}, {"assume_predicted": True}])
+def test_a_frozen_model_is_not_overturned_and_its_accuracy_says_what_was_assumed(setting):
+    rig, events = Rig(SPAM_AND_HAM | {"labels": setting | {"assume_after_seconds": 2}}), labelled_events(2000)
+    rig.feed(events[:1000])
+    rig.engine = Engine(rig.config, rig.engine.model, learn=False)
+    rig.monitor.engine_changed(rig.engine)
+    assert "overturned" not in play(rig, list(map(without_label, events[1000:])))
+    assert "assumed ones included" in rig.monitor.summary().describe()
 
 
 def test_real_labels_are_measured_apart_and_once():

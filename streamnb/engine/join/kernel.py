@@ -149,6 +149,16 @@ def _gives_way(join: Join, number: int, arrival: JoinRecord) -> bool:
     return record.state == WAITING or (join.rules[0].learns and _replaces(arrival, record))
 
 
+@inlined
+def _report_hints(join: Join) -> int:
+    """The hints for a label that names an event, and did not come with it.
+
+    Where silence means agreement, those are the mistakes. Fusion would learn from them that the sensors are
+    always wrong, as it would from the assumed labels that they are always right.
+    """
+    return COUNTS_ONLY * join.rules[0].assumes_predicted
+
+
 @subroutine
 def _take_label(join: Join, arrival: JoinRecord, number: int, is_prompt: bool) -> None:
     """Apply the label that an arrival has, if any, to a remembered event."""
@@ -161,9 +171,7 @@ def _take_label(join: Join, arrival: JoinRecord, number: int, is_prompt: bool) -
         join.work.counts[SUPERSEDED] += 1
         return
     note_latest(record, arrival)
-    # Where silence means agreement, the labels that do come are the mistakes. Fusion would learn from them
-    # that the sensors are always wrong, as it would from the assumed ones that they are always right.
-    hints = PROMPT * is_prompt | COUNTS_ONLY * join.rules[0].assumes_predicted
+    hints = PROMPT * is_prompt | _report_hints(join)
     if arrival.label == WITHDRAWAL:
         withdraw(join, number, hints)
     else:
@@ -176,6 +184,7 @@ def _take_new(join: Join, arrival: JoinRecord, position: int, waiting: int) -> i
     shard, cursors = join.shard, join.shard.cursors[0]
     number = cursors.end
     record, moved = _copy(shard, arrival, number), NO_LABEL
+    is_report = arrival.state == LABELLED and arrival.check != 0
     join.work.added[number - join.work.cursors[0].first_added] = position
     if waiting != NOT_FOUND:
         early, rejection = shard.records[slot_of(shard, waiting)], 0
@@ -188,6 +197,7 @@ def _take_new(join: Join, arrival: JoinRecord, position: int, waiting: int) -> i
         if arrival.label == NO_LABEL or is_superseded:
             record.label, rejection = early.label, CLASS_REFUSED * (early.label == REFUSED)
             note_latest(record, early)
+            is_report = True
         record.sent_at = max(record.sent_at, early.sent_at)
         moved = NO_LABEL if early.state == WAITING else early.label
         cancel(join, waiting, rejection)
@@ -203,7 +213,7 @@ def _take_new(join: Join, arrival: JoinRecord, position: int, waiting: int) -> i
         if label >= 0 and label == moved:
             move_label(join, number, label)
         elif label >= 0:
-            set_label(join, number, label, record.time, PROMPT)
+            set_label(join, number, label, record.time, PROMPT | _report_hints(join) * is_report)
     # An event that no label can name is worth keeping only until a class is assumed for it.
     if arrival.check or join.rules[0].keeps_all or (label < 0 and join.rules[0].assumes):
         insert(shard.entries, record, number)

@@ -91,10 +91,14 @@ class LabelCoder:
         # Records may have a class that a rollback took from the model, and a repeated label must equal it.
         return self._codes.code(label) if self._codes.has_key(key) else PROVISIONAL + place
 
-    def codes_of_classes(self, names: tuple[str, ...]) -> Integers:
-        """The code of each class, or NO_LABEL for one that the model no longer has."""
-        found = zip(names, self._classes.find(names), strict=True)
-        return np.array([NO_LABEL if index < 0 else self._codes.code(name) for name, index in found])
+    def codes_of_classes(self, names: tuple[str, ...], epoch: int) -> Integers:
+        """The code of the class that each of an epoch's has become, or NO_LABEL if there is none."""
+        return np.array([self._present_code(name, epoch) for name in names])
+
+    def _present_code(self, name: str, epoch: int) -> int:
+        present = self._classes.model.present_class(name, epoch)
+        is_class = present is not None and self._classes.has_key(class_key(present))
+        return self._codes.code(present or name) if is_class else NO_LABEL
 
     def lasting_code(self, code: int) -> int:
         """The code that takes the place of a provisional one."""
@@ -107,9 +111,9 @@ class LabelCoder:
             return
         is_old = (effects["action"] & UNLEARN != 0) & (effects["epoch"] < model.epoch)
         for place in np.flatnonzero(is_old & (effects["label"] < PROVISIONAL)).tolist():
-            name = model.present_class(self._codes.names[effects["label"][place]], effects["epoch"][place])
-            if name is not None and self._classes.has_key(class_key(name)):
-                effects["label"][place] = self._codes.code(name)
+            code = self._present_code(self._codes.names[effects["label"][place]], effects["epoch"][place])
+            if code != NO_LABEL:
+                effects["label"][place] = code
             else:
                 effects["action"][place] = 0
 

@@ -13,7 +13,7 @@ import numpy as np
 from streamnb.model.fusion.buffers import StepBuffers
 from streamnb.model.fusion.kalman import BLOCK, KalmanFilter
 from streamnb.model.jit import inlined, subroutine
-from streamnb.model.sensors.base import ABSENT
+from streamnb.model.sensors.base import ABSENT, NO_TOKENS
 from streamnb.model.steps import Floats, Integers
 
 # The second order does not reach far: with less of the usual evidence, imputation fades to the class shares.
@@ -38,10 +38,15 @@ def new_imputation(columns: int) -> Imputation:
 
 
 @inlined
+def is_missing(evidence_scale: float) -> bool:
+    return (evidence_scale == ABSENT) | (evidence_scale == NO_TOKENS)
+
+
+@inlined
 def is_any_missing(evidence_scales: Floats) -> bool:
     found = False
     for scale in evidence_scales:
-        found |= scale == ABSENT
+        found |= is_missing(scale)
     return found
 
 

@@ -8,6 +8,7 @@ from streamnb.model.steps import Floats, Integers
 # Sensors added to a trained model have few counts and repeat what it knows, so they must earn their weight.
 YOUNG_EXAMPLES = 100  # at this size, a model gives them a quarter of their prior
 _ADDED_VARIANCE = 0.2  # of all added weights together, so that one label cannot swing them
+_ADDED_POSTERIOR_VARIANCE = 0.003  # its evidence needs no counts, so it is large from the first label on
 
 
 def drop_weights(weights: Floats, covariance: Floats, dropped: Integers) -> tuple[Floats, Floats]:
@@ -37,13 +38,24 @@ def rearranged(covariance: Floats, places: Integers) -> Floats:
     return result
 
 
-def resume(new: KalmanFilter, weights: Floats, covariance: Floats, places: Integers, trained_on: int) -> None:
-    """Set a new filter from a stored one. `places` has each weight's stored position, or -1 if it is new."""
+def resume(
+    new: KalmanFilter,
+    weights: Floats,
+    covariance: Floats,
+    places: Integers,
+    trained_on: int,
+    posteriors: list[int],
+) -> None:
+    """Set a new filter from a stored one.
+
+    `places` has each weight's stored position, or -1 if it is new. `posteriors` are those of such fields.
+    """
     kept, added = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
     new.weights[kept] = weights[places[kept]]
     new.covariance[:] = rearranged(covariance, places)
     youth, variances = YOUNG_EXAMPLES / (YOUNG_EXAMPLES + trained_on), new.prior_variances[added]
     new.weights[added] *= youth**2
-    new.covariance[added, added % BLOCK] = np.clip(
-        _ADDED_VARIANCE / max(len(added), 1), youth**2 * variances, variances
+    wanted = np.where(
+        np.isin(added, posteriors), _ADDED_POSTERIOR_VARIANCE, _ADDED_VARIANCE / max(len(added), 1)
     )
+    new.covariance[added, added % BLOCK] = np.clip(wanted, youth**2 * variances, variances)

@@ -15,11 +15,12 @@ from streamnb.model.fusion.missing import Imputation
 from streamnb.model.fusion.step_size import StepSizeControl
 from streamnb.model.jit import inlined, subroutine
 from streamnb.model.records import KernelRecord, RecordArray
-from streamnb.model.sensors.base import ABSENT, LogLikelihoods
+from streamnb.model.sensors.base import LogLikelihoods
 from streamnb.model.steps import Floats
 
 _MAX_SCALES = 100.0  # of the soft clip: evidence is cut off there, so that its variance cannot overflow
 _MAX_CONTRIBUTION = 50.0  # so that no published probability underflows, and Γ_opt can be recomputed from them
+_YOUNG_PULL = 3.0  # in nats, on the centre: a class of one long message is thousands of nats from the others
 
 _MEAN_CONTRIBUTION_LABELS = 500  # the memory of a sensor's mean contribution
 _LEAST_MEAN_CONTRIBUTION = 1e-4
@@ -73,7 +74,10 @@ def _centre_with_young(evidence: Floats, maturities: Floats) -> float:
     furthest = 0.0
     for maturity in maturities[: len(evidence)]:
         furthest = max(furthest, maturity if maturity < 1 else 0.0)
-    return furthest * _centre(evidence, maturities, 0.0) + (1 - furthest) * _centre(evidence, maturities, 1.0)
+    mature = _centre(evidence, maturities, 1.0)
+    return mature + furthest * clipped(
+        _centre(evidence, maturities, 0.0) - mature, _YOUNG_PULL / (1 - furthest)
+    )
 
 
 @inlined
@@ -106,7 +110,7 @@ def _plan_imputation(
     """Set how much of each column is imputed, and return the share of the usual contribution that makes."""
     shares, imputed = state.imputation.shares, 0.0
     for number, sensor in enumerate(state.sensors):
-        share = missing.reach(present_share) if evidence_scales[number] == ABSENT else 0.0
+        share = missing.reach(present_share) if missing.is_missing(evidence_scales[number]) else 0.0
         shares[number] = shares[max(sensor.meta_column, number)] = share
         imputed += share * (sensor.mean_contribution + _LEAST_MEAN_CONTRIBUTION) / usual_total
     return imputed

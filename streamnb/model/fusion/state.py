@@ -169,7 +169,8 @@ class Fusion:
         dropped = np.setdiff1d(np.arange(stored_size), places)
         weights, covariance = resuming.drop_weights(weights, covariance, dropped)
         places = np.concatenate([places, stored_size + np.arange(len(self.classes))])
-        resuming.resume(self._filter, weights, covariance, places, self._trained_on)
+        posteriors = [sensor.column for sensor in self._posteriors]
+        resuming.resume(self._filter, weights, covariance, places, self._trained_on, posteriors)
 
     def _load_recency(self, arrays: Arrays) -> None:
         classes = len(self.classes)

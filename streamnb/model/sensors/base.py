@@ -10,7 +10,8 @@ from streamnb.model.steps import Columns, Floats, Integers, SliceSteps
 from streamnb.model.stored import Arrays
 
 SILENT = -1.0  # the evidence scale of a sensor with nothing to say
-ABSENT = -2.0  # and of one whose field is missing from the event
+ABSENT = -2.0  # and of one whose field is missing from the event, or empty
+NO_TOKENS = -0.5  # Bernoulli's on an empty field: it has values, which only plain fusion uses
 
 
 class LogLikelihoods(NamedTuple):

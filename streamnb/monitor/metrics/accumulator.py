@@ -58,12 +58,17 @@ class MetricsAccumulator:
         self._drift = DriftDetector()
         self._feedback = ClassShareWindow()
         self._last_drift_at = 0.0
-        self.drifts = 0
+        self.drifts = self._assumed_judged = 0
         self.totals = Tally()
         self.quality = QualityMetrics(self._classes)
         self.real = RealAccuracy()
         self.recent_latencies_seconds: Floats = np.empty(0)
         self.use_classes(config.model.class_names)
+
+    @property
+    def assumed(self) -> int:
+        """The labels assumed. A frozen model learns none, but is still judged by them."""
+        return max(self.totals.labels["assumed"], self._assumed_judged)
 
     def use_classes(self, names: Sequence[str]) -> None:
         """Name the classes that the indexes of the coming outcomes stand for."""
@@ -129,7 +134,8 @@ class MetricsAccumulator:
             labels=numbers[labelled.labels], predictions=numbers[labelled.predictions]
         )
         self.quality.add(numbered, losses)
-        self._verdicts.add_labelled(labelled)
+        self._assumed_judged += int(labelled.is_assumed.sum())
+        self._verdicts.add_labelled(labelled, is_frozen=self.totals.labels["frozen"] > 0)
         if not self._assumes:
             self.real.add(labelled.labels == labelled.predictions)
         for drift in self._drift.add(losses):

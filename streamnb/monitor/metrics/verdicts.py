@@ -75,7 +75,7 @@ class VerdictChecks:
             if key in self._thresholds:
                 self._thresholds[key].name = name
 
-    def add_labelled(self, labelled: LabelledPredictions) -> None:
+    def add_labelled(self, labelled: LabelledPredictions, is_frozen: bool) -> None:
         """Add labelled predictions. Call it before `add_predictions` for the same batches."""
         hits = labelled.labels == labelled.predictions
         for key, threshold in self._thresholds.items():
@@ -83,7 +83,7 @@ class VerdictChecks:
             threshold.right_but_unsure += int((labelled.top_probabilities[is_right] < threshold.least).sum())
         if not self._labels.assumes:
             self._check_mistakes(hits[~np.isnan(labelled.label_probabilities)])
-        elif self._labels.assume is not None and not self._labels.assume_predicted:
+        elif self._labels.assume is not None and not (self._labels.assume_predicted or is_frozen):
             is_other = labelled.predictions != self._index(class_key(self._labels.assume))
             is_confident = labelled.top_probabilities >= CONFIDENT_PROBABILITY
             self._check_overturned(labelled.is_assumed[is_other & is_confident])

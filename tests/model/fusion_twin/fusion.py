@@ -32,6 +32,7 @@ FEW_SENSORS = 4
 USUAL_SOFT_CLIP_SCALE = 2.0
 POSTERIOR_SOFT_CLIP_SCALE = 8.0
 MAX_SOFT_CLIP_SCALES = 100.0
+YOUNG_PULL = 3.0
 CENTRE_CLASSES = 3
 MAX_CONTRIBUTION = 50.0
 CONTRIBUTION_LABELS = 500
@@ -94,7 +95,8 @@ def centred(evidence, maturities):
         return np.sort(columns)[:, -CENTRE_CLASSES:].mean(axis=1, keepdims=True)
 
     furthest = maturities[maturities < 1].max(initial=0)
-    return evidence - furthest * centre(evidence) - (1 - furthest) * centre(evidence[:, maturities == 1])
+    mature = centre(evidence[:, maturities == 1])
+    return evidence - mature - furthest * clip(centre(evidence) - mature, YOUNG_PULL / (1 - furthest))
 
 
 def held_to_shares(logits, log_masses, maturities):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-ABSENT = -2  # the evidence scale of a sensor whose field is missing
+MISSING = [-2, -0.5]  # the evidence scales of a sensor whose field is missing or empty
 LEAST_PRESENT_SHARE = 0.25
 SHARPENING_POWER = 0.3
 JITTER = 1e-9
 
 
 def shares_to_impute(evidence_scales, present_share):
-    return (evidence_scales == ABSENT) * min(present_share / LEAST_PRESENT_SHARE, 1) ** 2
+    return np.isin(evidence_scales, MISSING) * min(present_share / LEAST_PRESENT_SHARE, 1) ** 2
 
 
 def imputed(covariance, inputs, rows):

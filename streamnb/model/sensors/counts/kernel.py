@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.model.features.bags import MISSING, Bags, Hashes
 from streamnb.model.jit import inlined, kernel, prefetch, subroutine
-from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods
+from streamnb.model.sensors.base import ABSENT, NO_TOKENS, SILENT, LogLikelihoods
 from streamnb.model.sensors.counts import absent, estimates, meta_features
 from streamnb.model.sensors.counts.state import (
     BERNOULLI,
@@ -225,6 +225,8 @@ def run_counts(
                 _uncount(counts, number, bag, action, label)
             known = _look_up(counts.table, number, bag, buffers)
             scale = _score(counts, number, known, values[sensor.column])
+            if span.start == span.end:
+                scale = ABSENT if scale == SILENT else NO_TOKENS
             likelihoods.evidence_scales[step, sensor.column] = scale
             if scale > 0 and sensor.meta_feature == PEAK:
                 meta_features.peak(counts.totals[number], known, values[sensor.meta_column])
