@@ -40,7 +40,7 @@ class Batch(Struct):
     headers: Sequence[Headers] | None = None
     idle_seconds: float = 0.0  # of an empty batch: the wait since the last batch, if the source is caught up
     hold_time: float = math.inf  # the join's time may not pass this, since earlier records are yet to be read
-    group_time: float = -math.inf  # the stream time of other replicas, for a reader with nothing to read
+    group_time: float = -math.inf  # a time known to have come: other replicas' stream time, or the clock's
     work_bytes: float = (
         math.inf
     )  # the most of remembered events that it may learn from or make dead letters of

@@ -55,6 +55,8 @@ class LocalPipeline:
             self.engine = self._start_engine(make_engine)
             self._resources = resources.pop_all()
         self._read = _merged_reader(source, labels_source, self.engine)
+        are_files = all(isinstance(each, FileSource) for each in (source, labels_source or source))
+        self._is_dated_on_arrival = are_files and config.input.time is None
         self._is_caught_up = False
         self._saved_at = time.monotonic()
         self._state_changed = self._model_changed = False
@@ -62,6 +64,8 @@ class LocalPipeline:
     def poll(self) -> Batch | None:
         batch = self._read(POLL_SECONDS)
         self._is_caught_up = batch is None or batch.idle_seconds > 0
+        if batch is not None and batch.values and self._is_dated_on_arrival:
+            batch.group_time = min(batch.times)  # our own clock needs no other records to confirm it
         return batch
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:

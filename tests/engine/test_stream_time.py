@@ -49,6 +49,16 @@ def test_wrong_times_in_a_backlog_lose_no_label_and_are_counted(wrong, place, co
     assert harness.engine.sizes().remembered_events < 30  # and it holds up no expiry
 
 
+@pytest.mark.parametrize("every", [2, 3, 4])
+@pytest.mark.parametrize("wrong", [1.0, NOW / 1000, NOW - 4 * DAY])
+def test_a_producer_whose_clock_stands_still_is_reported_and_as_a_minority_stops_nothing(every, wrong):
+    times = [NOW - 4 * DAY + 45 * number + 1200 * (number > 100) for number in range(2000)]
+    timed = [(time if number % every else wrong, event(number)) for number, time in enumerate(times)]
+    harness, outcome = run(timed, False, ASSUME)
+    assert outcome.tally.outliers.total() > 0.9 * 2000 / every
+    assert every == 2 or harness.counts["ham"] > 1900
+
+
 def test_right_times_are_no_outliers():
     assert not run(backlog(), False, ASSUME)[1].tally.outliers
 

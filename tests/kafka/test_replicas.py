@@ -4,6 +4,7 @@ import pytest
 
 from streamnb.errors import StreamnbError
 from streamnb.state.snapshot import restore_model
+from streamnb.transport.kafka.group import unassigned
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic
 from tests.kafka.clients import (
     on_every_client,
@@ -157,6 +158,18 @@ def test_of_two_replicas_with_one_name_the_older_exits(rig):
         older.until(lambda: False)
     newer.until(lambda: newer.records == 5)
     assert rig.ids() == ids(range(5))
+
+
+@on_every_client
+def test_added_partitions_are_read_though_a_named_replica_has_restarted(make_rig, monkeypatch):
+    monkeypatch.setattr(unassigned, "SEARCH_SECONDS", 0.5)
+    rig = make_rig()
+    rig.produce([event(0)])
+    rig.run(instance="a")
+    rig.cluster.add_partitions(rig.input, 2)
+    rig.produce([Record(event(1), partition=1)])
+    rig.start(instance="a").until(lambda: len(rig.ids()) == 2)
+    assert sorted(rig.ids()) == ids([0, 1])
 
 
 def test_added_partitions_need_no_operator(make_rig):

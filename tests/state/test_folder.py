@@ -1,6 +1,7 @@
 import resource
 import signal
 import subprocess
+import time
 from contextlib import closing, suppress
 
 import pytest
@@ -198,3 +199,10 @@ def test_a_config_with_none_of_the_learned_fields_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"\['body'\].*\['text'\].*--config"):
         run(tmp_path, labelled(1))
     assert (tmp_path / "state" / "current").read_bytes() == before
+
+
+def test_a_run_of_one_event_assumes_the_labels_that_have_fallen_due_since_the_last(tmp_path, monkeypatch):
+    config, now = parse_config({"labels": {"assume": "ham"}}), time.time()
+    for day in range(3):
+        monkeypatch.setattr(time, "time", lambda day=day: now + day * 86_400)
+        assert run(tmp_path, [{"id": day, "text": "hello"}], config)[0]["learned"] == day

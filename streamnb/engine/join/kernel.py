@@ -103,11 +103,11 @@ def find_events(arrivals: RecordArray[JoinRecord], shards: Integers, positions: 
 
 
 @kernel
-def catch_up(join: Join, own: int, time: float, budget_bytes: float) -> None:
-    """Do part of the work that is due at a time. At minus infinity, that is only what the cap demands."""
+def catch_up(join: Join, own: int, time: float, budget_bytes: float, only_cap: bool) -> None:
+    """Do part of the work that is due at a time, or at the shard's own if that is later."""
     begin_call(join, own)
     advance(join.shard, time)
-    do_due_work(join, join.shard.cursors[0].time if time > -math.inf else time, budget_bytes)
+    do_due_work(join, -math.inf if only_cap else join.shard.cursors[0].time, budget_bytes)
 
 
 @kernel

@@ -17,6 +17,8 @@ _MISSING, _FUTURE, _PAST = range(3)  # the places in OUTLIER_KINDS
 # Without three quarters of the votes, a step is at most this long, or this many of the usual gaps.
 _FREE_STEP_SECONDS = 1.0
 _USUAL_GAPS = 8
+# If over a quarter of the records stay behind for good, a lasting majority must do instead.
+_LASTING_LEAD = 16
 
 
 class Votes(KernelRecord):
@@ -24,6 +26,7 @@ class Votes(KernelRecord):
 
     time: float
     count: int  # of all votes so far
+    lead: int  # of the recent votes that were far ahead of it, over the others
     has_timeless: bool  # a record has come with no usable time
     latest: Annotated[Floats, (np.float64, VOTES)]  # a ring
     is_counted: Annotated[Integers, (np.int64, VOTES)]  # as an outlier already
@@ -106,6 +109,8 @@ def _read(state: RecordArray[Votes], own_times: Floats, now: float, reading: Rea
             is_future = own > now + TOLERANCE_SECONDS
             reading.outliers[_FUTURE] += is_future
             own = min(own, now)
+            is_ahead = own > votes.time + TOLERANCE_SECONDS
+            votes.lead = min(max(votes.lead + (1 if is_ahead else -1), 0), _LASTING_LEAD)
             _vote(votes, own, is_future)
             _follow(votes)
             _count_outliers(votes, reading.outliers)
@@ -138,7 +143,7 @@ def _follow(votes: Votes) -> None:
     ascending, size = votes.ascending, min(votes.count, VOTES)
     if size < 2 or ascending[size - 1] <= votes.time:
         return
-    quorum = max(size * 3 // 4, 2)
+    quorum = size // 2 + 1 if votes.lead == _LASTING_LEAD else max(size * 3 // 4, 2)
     votes.time = max(votes.time, ascending[size - quorum])
     for place in range(size - quorum + 1, size):
         step = ascending[place] - votes.time
@@ -159,7 +164,9 @@ def _count_outliers(votes: Votes, outliers: Integers) -> None:
     if votes.count < VOTES:
         return
     ascending, middle = votes.ascending, votes.count - VOTES // 2
-    spread = ascending[VOTES * 3 // 4 - 1] - ascending[VOTES // 4]
+    spread = math.inf  # of the closest half
+    for first in range(VOTES // 2 + 1):
+        spread = min(spread, ascending[first + VOTES // 2 - 1] - ascending[first])
     tolerance = max(TOLERANCE_SECONDS, _USUAL_GAPS * spread)
     for number in range(0 if votes.count == VOTES else middle, middle + 1):
         distance = votes.latest[number % VOTES] - ascending[VOTES // 2]

@@ -57,16 +57,16 @@ class SubBatchJoiner:
     def evict(self) -> bool:
         """Forget the records that the cap wants gone, and say whether any of the budget is left."""
         if any(shard.evict_to > shard.records.floor for shard in self._store.shards.values()):
-            self.catch_up(-math.inf)
+            self.catch_up(-math.inf, only_cap=True)
         return self._left_bytes > 0
 
     def evict_whole(self, shard: Shard) -> None:
         """Forget all the records of a shard that is not in the store."""
         shard.records.cursors.evict_to = shard.records.end
-        self.catch_up(-math.inf, [shard])
+        self.catch_up(-math.inf, [shard], only_cap=True)
 
-    def catch_up(self, time: float, shards: list[Shard] | None = None) -> None:
-        """Do the work that is due at a time, as far as the budget goes."""
+    def catch_up(self, time: float, shards: list[Shard] | None = None, only_cap: bool = False) -> None:
+        """Do the work that is due at a time, or only what the cap demands, as far as the budget goes."""
         while self._left_bytes > 0:
             self._begin_sub_batch()
             most_effects = int(self._sub_batch_bytes // LEAST_ROW_BYTES) + 4
@@ -74,7 +74,7 @@ class SubBatchJoiner:
             for shard in shards or self._store.shards.values():
                 if work.spent_bytes < self._sub_batch_bytes:
                     assumed = self._assumed_codes(shard, time, self._sub_batch_bytes - work.spent_bytes)
-                    work.run(shard, catch_up, time, self._sub_batch_bytes, assumed=assumed)
+                    work.run(shard, catch_up, time, self._sub_batch_bytes, only_cap, assumed=assumed)
             self._finish(work, 0, _NO_ROWS, _NO_ROWS, [])
             if work.spent_bytes < self._sub_batch_bytes:
                 return

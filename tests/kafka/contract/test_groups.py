@@ -23,6 +23,7 @@ def join(cluster, kafka, opened, group):
 
 def test_ranges_keep_a_partition_number_together_and_return_when_a_member_leaves(cluster, kafka, group, join):
     topics = cluster.topic(partitions=3), cluster.topic(partitions=3)
+    assert kafka.admin.assigned(group) is None
     second = join(*topics)
     alone = second.assigned(6)
     cluster.runtime.sleep(0.3)
@@ -30,7 +31,7 @@ def test_ranges_keep_a_partition_number_together_and_return_when_a_member_leaves
     first = join(*topics, instance="named")  # static members are served first
     for member, numbers in ((first, [0, 1]), (second, [2])):
         assert member.assigned(2 * len(numbers)).partitions == {(t, n) for t in topics for n in numbers}
-    assert kafka.admin.members(group) == 2
+    assert kafka.admin.members(group) == 2 and kafka.admin.assigned(group) == alone.partitions
     second.close()
     assert kafka.admin.members(group) == 1
     assert first.assigned(6).partitions == alone.partitions

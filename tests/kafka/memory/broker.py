@@ -73,7 +73,7 @@ class MemoryBroker:
         logs = self.topic(name).logs
         logs += [Log() for _ in range(total - len(logs))]
         for group in self.groups.values():
-            if any(name in member.topics for member in group.members):
+            if any(name in member.topics and not member.is_closed for member in group.members):
                 group.rebalance()
 
     def append(self, topic, number, record, epoch=None):

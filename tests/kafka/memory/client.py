@@ -91,6 +91,9 @@ class MemoryAdmin:
     def members(self, group):
         return self._call("describe a group", lambda: len(self._broker.groups[group].members))
 
+    def assigned(self, group):
+        return self._call("describe a group", self._broker.groups[group].assigned)
+
 
 class MemoryReader:
     """The `Reader` in memory. Only a fetch that has an answer counts as a request."""
@@ -158,6 +161,9 @@ class MemoryMember:
             self._assignment = self._current()
             self._heartbeat_due_at = process.monotonic() + membership.session_seconds / HEARTBEATS_PER_SESSION
         return self._assignment
+
+    def rejoin(self):
+        self._client.call("join the group", self._group.rebalance)
 
     def close(self):
         """A static member does not leave: its session runs out."""

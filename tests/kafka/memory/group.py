@@ -60,6 +60,11 @@ class Group:
         """None while the member has to join, or waits for the others to."""
         return member.assignment if member in self.members and not self.is_rebalancing else None
 
+    def assigned(self):
+        if self.is_rebalancing or not self.members:
+            return None
+        return frozenset().union(*(member.assignment.partitions for member in self.members))
+
     def check_instance(self, member):
         if member.is_fenced:
             raise BrokerError("FENCED_INSTANCE_ID")

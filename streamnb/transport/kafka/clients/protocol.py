@@ -106,6 +106,9 @@ class Member(Protocol):
     def poll(self, join_seconds: float) -> Assignment | None:
         """Return the assignment, as one object for each generation, or None if a join is not over in time."""
 
+    def rejoin(self) -> None:
+        """Join again at the next poll. The group rebalances if this member is its leader."""
+
     def close(self) -> None: ...
 
 
@@ -145,6 +148,9 @@ class Admin(Protocol):
     def delete_before(self, offsets: Mapping[Partition, int]) -> None: ...
 
     def members(self, group: str) -> int: ...
+
+    def assigned(self, group: str) -> frozenset[Partition] | None:
+        """The partitions of all the group's members, or None unless the group is stable."""
 
 
 class Client(Protocol):

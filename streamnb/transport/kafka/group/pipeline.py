@@ -22,6 +22,7 @@ from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.group.takeover import SingleReplicaError
 from streamnb.transport.kafka.group.task import Task
+from streamnb.transport.kafka.group.unassigned import UnassignedPartitions
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.outage import ReadCallbacks, Watchdog
@@ -78,6 +79,8 @@ class GroupPipeline:
                 options.group, options.instance, [each.topic for each in options.sources]
             )
             self._resources.callback(self._member.close)
+            self._unassigned = UnassignedPartitions(runtime, client.admin, options)
+            self._resources.callback(self._unassigned.close)
             self._resources = self._resources.pop_all()
         transactional_id = f"{options.group}.streamnb.{name}"
         self._context = ReplicaContext(
@@ -176,6 +179,8 @@ class GroupPipeline:
         return self._active.poll(POLL_SECONDS)
 
     def _poll_group(self) -> None:
+        if self._assignment is not None and self._unassigned.were_found():
+            self._member.rejoin()
         assignment = self._member.poll(JOIN_SECONDS)
         self._group_polled_at = self._runtime.monotonic()
         if assignment is not self._assignment:

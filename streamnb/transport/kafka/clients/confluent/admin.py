@@ -4,7 +4,14 @@ from collections.abc import Collection, Hashable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    ConsumerGroupState,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     ConfigResource,
@@ -65,9 +72,19 @@ class ConfluentAdmin:
             self._answer("delete old records", asked)
 
     def members(self, group: str) -> int:
-        [asked] = self._admin.describe_consumer_groups([group], **self._timeout).values()
-        found = self._answer(f"describe the group {group}", asked, KafkaError.GROUP_ID_NOT_FOUND)
+        found = self._describe_group(group)
         return len(found.members) if found else 0
+
+    def assigned(self, group: str) -> frozenset[Partition] | None:
+        found = self._describe_group(group)
+        if not found or found.state != ConsumerGroupState.STABLE:
+            return None
+        entries = (entry for member in found.members for entry in member.assignment.topic_partitions)
+        return frozenset(Partition(entry.topic, entry.partition) for entry in entries)
+
+    def _describe_group(self, group: str) -> Any:
+        [asked] = self._admin.describe_consumer_groups([group], **self._timeout).values()
+        return self._answer(f"describe the group {group}", asked, KafkaError.GROUP_ID_NOT_FOUND)
 
     def _offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
         request = {TopicPartition(*partition): _spec(query) for partition in partitions}

@@ -94,7 +94,12 @@ class ConfluentMember:
     def __init__(self, consumer: Consumer, topics: Sequence[str]) -> None:
         self._consumer = consumer
         self._assignment: Assignment | None = None
-        consumer.subscribe(list(topics), on_assign=self._assigned, on_revoke=self._revoked)
+        self._topics = list(topics)
+        self.rejoin()
+
+    def rejoin(self) -> None:
+        with attempt("join the group"):
+            self._consumer.subscribe(self._topics, on_assign=self._assigned, on_revoke=self._revoked)
 
     def poll(self, join_seconds: float) -> Assignment | None:
         deadline = time.monotonic() + join_seconds

@@ -64,14 +64,27 @@ class PythonAdmin:
         within(self._seconds, "delete old records", lambda: self._admin.delete_records(request))
 
     def members(self, group: str) -> int:
+        return len(self._describe_group(group)["members"])
+
+    def assigned(self, group: str) -> frozenset[Partition] | None:
+        found = self._describe_group(group)
+        if found["group_state"] != "Stable":
+            return None
+        assignments = filter(None, (member["member_assignment"] for member in found["members"]))
+        entries = (entry for each in assignments for entry in each["assigned_partitions"])
+        return frozenset(
+            Partition(each["topic"], number) for each in entries for number in each["partitions"]
+        )
+
+    def close(self) -> None:
+        self._admin.close()
+
+    def _describe_group(self, group: str) -> Any:
         doing = f"describe the group {group}"
         found = within(self._seconds, doing, lambda: self._admin.describe_groups([group]))[group]
         if found["error"] and errors.GroupIdNotFoundError.__name__ not in found["error"]:
             raise failure(doing, found["error"])
-        return len(found["members"])
-
-    def close(self) -> None:
-        self._admin.close()
+        return found
 
 
 def _check(doing: str, error_code: int, message: str | None = None) -> None:

@@ -89,6 +89,9 @@ class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.poll(_JOIN_POLL_MS)
         return self._current()
 
+    def rejoin(self) -> None:
+        self._consumer._coordinator.request_rejoin()
+
     def close(self) -> None:
         with suppress(ClientError):
             within(
