@@ -125,8 +125,11 @@ def _upstream_classifiers() -> Losses:
     stream, later = Stream("", {"x": "posterior"}, []), upstream_rows(1000, 99)
     losses = [loss_after(stream, [(LEARN, upstream_rows(12, seed))], later) for seed in range(10)]
     yield "a good posterior, 12 labels", float(np.mean(losses))
-    old_age = [(LEARN, upstream_rows(20_000, 0))] * 30
-    for name, sharpness in (("turns round", -1.0), ("grows overconfident", 1.5)):
+    past = (LEARN, upstream_rows(20_000, 0))
+    for name, sharpness, repeats, labels in (
+        ("turns round", -1.0, 30, 500),
+        ("grows overconfident", 1.5, 150, 5000),
+    ):
         rows = upstream_rows(15_000, 1, sharpness)
-        history = [*old_age, (LEARN, rows[: 500 if sharpness < 0 else 10_000])]
+        history = [*[past] * repeats, (LEARN, rows[:labels])]
         yield f"an old sensor {name}", loss_after(stream, history, rows[10_000:])

@@ -1,6 +1,7 @@
 """The upgrade of format 1, which stored each remembered message as it came, in its partition's shard."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
@@ -29,10 +30,11 @@ from streamnb.engine.table import ID, LABEL, MESSAGE, POSITION, RowTable, publis
 from streamnb.errors import StateError
 
 DecodeMessages = Callable[[Sequence[Any]], RowTable]
-ReadParts = Callable[[], Iterable[bytes]]  # gives the same parts at each call
+ReadParts = Callable[[], Iterable[bytes]]  # the same at each call, but partitions may interleave differently
 
 _HELD_BYTES = 2**27  # of old records at a time, by format 1's own count. Each such share costs one more read.
-# One stored version of a record, without its message. `place` is its position among all that are stored.
+_PLACES_IN_PARTITION = 2**40
+# One stored version of a record, without its message. `place` tells it from all others.
 _SUMMARY = np.dtype(
     {
         "names": ["place", "partition", "number", "time", "size_bytes", "state", "id"],
@@ -112,13 +114,17 @@ def upgrade(
         yield
 
 
-def _decode(parts: Iterable[bytes]) -> Iterator[_OldRecord]:
-    decode = msgspec.msgpack.Decoder(list[_OldRecord]).decode
+def _decode(parts: Iterable[bytes]) -> Iterator[tuple[int, _OldRecord]]:
+    """Each stored record, after its place: its partition, and its position among that partition's."""
+    decode, seen = msgspec.msgpack.Decoder(list[_OldRecord]).decode, Counter[int]()
     for part in parts:
         try:
-            yield from decode(part)
+            olds = decode(part)
         except msgspec.DecodeError as error:
             raise StateError(f"the remembered events cannot be read: {error}") from None
+        for old in olds:
+            seen[old.partition] += 1
+            yield old.partition * _PLACES_IN_PARTITION + seen[old.partition], old
 
 
 def _summarise(parts: Iterable[bytes], progress: Mapping[int, PartitionProgress]) -> NDArray[Any]:
@@ -126,7 +132,7 @@ def _summarise(parts: Iterable[bytes], progress: Mapping[int, PartitionProgress]
     found = np.fromiter(
         (
             (place, old.partition, old.number, old.time, old.size_bytes, old.state, _digest(old.id))
-            for place, old in enumerate(_decode(parts))
+            for place, old in _decode(parts)
             if old.partition not in progress or old.number >= progress[old.partition].floor
         ),
         _SUMMARY,
@@ -163,7 +169,7 @@ def _fetch(read_parts: ReadParts, summaries: NDArray[Any], wanted: NDArray[np.bo
     shares = summaries["size_bytes"][wanted].cumsum() // _HELD_BYTES
     for places in np.split(summaries["place"][wanted], np.flatnonzero(np.diff(shares)) + 1):
         held: dict[int, Any] = dict.fromkeys(places.tolist())
-        for place, old in enumerate(_decode(read_parts()) if held else ()):
+        for place, old in _decode(read_parts()) if held else ():
             if place in held:
                 held[place] = old
         yield from held.values()

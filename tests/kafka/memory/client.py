@@ -135,9 +135,11 @@ class MemoryReader:
         ]
 
     def _read(self):
+        """The partitions come in any order."""
+        partitions = sorted(self._fetchable(), key=lambda _: self._client.process.new_id())
         return {
             partition: self._logs[partition].read(self._positions[partition], self._partition_bytes)
-            for partition in self._fetchable()
+            for partition in partitions
         }
 
 
