@@ -162,7 +162,7 @@ class Replica:
             return
         self._is_stopping = self.is_closed = True
         if self.loop is not None:
-            self.runtime.wait(self.loop)
+            assert self.runtime.wait(self.loop, WAIT_SECONDS), "the loop did not end"
         self.pipeline.close(clean)
 
     def kill(self):
