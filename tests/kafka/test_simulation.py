@@ -77,7 +77,7 @@ def restore_without_the_journal(monkeypatch):
 )
 def test_some_seed_finds_each_breakage(monkeypatch, breakage):
     breakage(monkeypatch)
-    signs = r"predictions lost|counts differ|dead letters differ|waiting for the group to finish"
+    signs = r"predictions lost|counts differ|dead letters differ|are missing|waiting for the group to finish"
     with pytest.raises(AssertionError, match=signs):
         for seed in SEEDS:
             SimulatedChaos(seed).run()
