@@ -9,6 +9,7 @@ from streamnb.config.kafka import KafkaSettings
 from streamnb.fields import FieldType
 from streamnb.fields.text import TextField
 from streamnb.section import Count, Name, Positive, Probability, Section
+from streamnb.times import TimeUnit
 
 DEFAULT_ASSUME_AFTER_SECONDS = 3600.0
 
@@ -19,6 +20,7 @@ class InputSettings(Section, frozen=True):
     id: Name = "id"
     label: Name = "label"
     time: Name | None = None
+    time_unit: TimeUnit = "seconds"
 
 
 class ModelSettings(Section, frozen=True):

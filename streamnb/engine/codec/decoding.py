@@ -1,6 +1,7 @@
 """Decoding of messages into checked columns of ids, labels, times and fields."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from operator import is_not, or_
 from types import NoneType
@@ -13,7 +14,7 @@ from streamnb.config import Config, label_text
 from streamnb.engine.codec.parsing import Errors, Parser
 from streamnb.errors import BadMessageError
 from streamnb.fields.values import finite_numbers, read_distinct, some_names, wrong_type
-from streamnb.times import MAX_EPOCH_SECONDS, read_time
+from streamnb.times import TimeUnit, epoch_seconds, read_time
 
 
 class Decoded(Struct):
@@ -52,7 +53,7 @@ class Decoder:
         raw, errors = self._parser.parse(values, {keys.label: unread.labels, **fields})
         given_ids, ids = _read_ids(keys.id, raw[keys.id], errors)
         labels = _read_labels(keys.label, raw[keys.label], errors, unread.labels)
-        times = _read_times(keys.time, raw[keys.time], errors) if keys.time else None
+        times = _read_times(keys.time, raw[keys.time], errors, keys.time_unit) if keys.time else None
         for name in self._fields if any(unread.fields) else ():
             pairs = zip(raw[name], unread.fields, strict=True)
             raw[name] = [UNSET if is_unread else value for value, is_unread in pairs]
@@ -109,19 +110,18 @@ def _read_labels(name: str, column: list[Any], errors: Errors, unread: Sequence[
     return read_distinct(column, types, _read_label) or _read_each(name, column, _read_label, errors)
 
 
-def _read_times(name: str, column: list[Any], errors: Errors) -> list[float | None]:
-    seconds = finite_numbers(column)
-    if seconds and max(map(abs, filter(None, seconds)), default=0.0) <= MAX_EPOCH_SECONDS:
-        return seconds
-    return _read_each(name, column, _read_time, errors)
+def _read_times(name: str, column: list[Any], errors: Errors, unit: TimeUnit) -> list[float | None]:
+    numbers = finite_numbers(column)
+    seconds = numbers and epoch_seconds(numbers, unit)
+    return seconds or _read_each(name, column, partial(_read_time, unit), errors)
 
 
-def _read_time(value: object) -> float | None:
+def _read_time(unit: TimeUnit, value: object) -> float | None:
     if value is None or value is UNSET or value == "":
         return None
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise wrong_type(value, "ISO 8601 or epoch seconds")
-    return read_time(value)
+        raise wrong_type(value, f"ISO 8601 or epoch {unit}")
+    return read_time(value, unit)
 
 
 def _read_id(value: object) -> str | None:

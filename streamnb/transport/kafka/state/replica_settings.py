@@ -25,6 +25,7 @@ _MUST_AGREE = {
     "input.id": _OTHER_JOIN,
     "input.label": "one of them would not see the labels",
     "input.time": "their windows would run on different clocks",
+    "input.time_unit": "one of them would reject the times",
     "model.classes": "one of them could not restore a class that the other has learned",
     "model.half_life_examples": _OTHER_COUNTS,
     "limits.vocabulary": _OTHER_COUNTS,
