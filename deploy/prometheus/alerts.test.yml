@@ -266,6 +266,22 @@ tests:
               summary: Two classes of spam look like spellings of one.
               runbook: docs/runbook.md#streamnbclassmisspelt
 
+  - name: few replicas
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_warning_active{job="spam", instance="a", warning="few_replicas"}', values: 1x20 }
+      - { series: 'streamnb_warning_active{job="mended", warning="few_replicas"}', values: 1x7 0x12 }
+      - { series: 'streamnb_warning_active{job="another-warning", warning="cache"}', values: 1x20 }
+    alert_rule_test:
+      - { alertname: StreamnbFewReplicas, eval_time: 3m, exp_alerts: [] }
+      - alertname: StreamnbFewReplicas
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: spam, severity: warning }
+            exp_annotations:
+              summary: The topics that hold the model of spam have too few replicas.
+              runbook: docs/runbook.md#streamnbfewreplicas
+
   - name: labels unmatched
     interval: 1m
     input_series:

@@ -188,6 +188,14 @@ groups:
           summary: "{{ $labels.instance }} of {{ $labels.job }} cannot rely on its cache."
           runbook: docs/runbook.md#streamnbcachefailing
 
+      - alert: StreamnbFewReplicas
+        expr: max by (job) (streamnb_warning_active{warning="few_replicas"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The topics that hold the model of {{ $labels.job }} have too few replicas."
+          runbook: docs/runbook.md#streamnbfewreplicas
+
       - alert: StreamnbShardsLoading
         expr: sum by (job) (streamnb_shards_loading) > 0
         for: 30m

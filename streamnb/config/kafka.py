@@ -36,6 +36,7 @@ class KafkaSettings(Section, frozen=True):
     outage_seconds: Positive = 300.0  # without progress, before giving up
     batch_records: Count = 10_000
     batch_bytes: Count = 4 * 2**20
+    replication_factor: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None  # else the input's
 
     # Passed on to the client, in its own spelling.
     common: ClientSettings = field(default_factory=dict)

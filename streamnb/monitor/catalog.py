@@ -82,8 +82,8 @@ class Metric(Enum):
         "Predictions with a probability of 0.9 or more that `labels.assume` gave another class.")
     WARNING = _declare("Labels", "warning_active", "gauge", "warning",
         "1 while a warning stands: `one_sided`, `share_gap`, `only_mistakes`, `untrained`, `overturned`, "
-        "`threshold`, `misspelt_class`, `short_window`, `mixed_configs`, `wrong_times`, `time_held` or "
-        "`cache`. `cross_partition` is always 0.")
+        "`threshold`, `misspelt_class`, `short_window`, `mixed_configs`, `wrong_times`, `time_held`, "
+        "`few_replicas` or `cache`. `cross_partition` is always 0.")
 
     CONFUSION = _declare("Quality", "confusion_total", "counter", "label prediction",
         "Judged predictions: those that have met a label, real or assumed.")

@@ -111,6 +111,10 @@ class Monitor:
         with self._lock:
             self._warnings.configs_differ(message)
 
+    def few_replicas(self, message: str | None) -> None:
+        with self._lock:
+            self._warnings.set("few_replicas", message)
+
     def restored(self, seconds: float) -> None:
         self._restores = Distribution(self._restores.total + seconds, self._restores.observations + 1)
 

@@ -91,6 +91,9 @@ class PipelineListener(Protocol):
     def configs_differ(self, message: str | None) -> None:
         """Report how the running replicas' configs differ, or None once they agree. Any thread may."""
 
+    def few_replicas(self, message: str | None) -> None:
+        """Report which internal topics have too few replicas, or None if none has."""
+
     def restored(self, seconds: float) -> None:
         """Report that state was restored, and how long that took."""
 

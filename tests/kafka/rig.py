@@ -49,7 +49,7 @@ class RecordingListener:
 
     def __init__(self):
         self.lags, self.rebalances, self.restores, self.snapshots = {}, 0, 0, []
-        self.difference = None
+        self.difference = self.replication_warning = None
         self.shards_loading, self.cache_failures, self.evicted = 0, [], 0
 
     def lag(self, records):
@@ -60,6 +60,9 @@ class RecordingListener:
 
     def configs_differ(self, message):
         self.difference = message
+
+    def few_replicas(self, message):
+        self.replication_warning = message
 
     def restored(self, seconds):
         self.restores += 1

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from streamnb.errors import StreamnbError, UsageError
@@ -33,6 +33,11 @@ _COMPACTED = {
     "max.compaction.lag.ms": "21600000",
     "max.message.bytes": str(DEFAULT_MESSAGE_BYTES),
 }
+# These only bound how long deleted records stay on a broker's disk, and some managed clusters refuse them.
+_OPTIONAL_SETTINGS = ("segment.ms", "max.compaction.lag.ms")
+_REFUSED_SETTING = re.compile(r"invalid.?(config|request)|policy.?violation", re.I)
+_REFUSED_REPLICAS = re.compile(r"invalid.?replication.?factor", re.I)
+USUAL_REPLICAS = (3, 2, 1)  # tried in turn where there is no input to go by
 
 
 def check_name(flag: str, name: str) -> None:
@@ -69,20 +74,28 @@ class InternalTopics(NamedTuple):
     def chunks(self) -> Partition:
         return Partition(self.snapshots, 1)
 
-    def ensure(self, runtime: Runtime, admin: Admin, shards: int | None) -> int:
-        """Create or check them, and return their least replication. With no `shards`, pending is left out."""
+    def ensure(
+        self, runtime: Runtime, admin: Admin, shards: int | None, replicas: int | None = None
+    ) -> dict[str, int]:
+        """Create or check them, and return the replication factor of each.
+
+        With no `shards`, pending is left out. With no `replicas`, they get three, or one on each broker.
+        """
+        choices = USUAL_REPLICAS if replicas is None else (replicas,)
         wanted = [_Topic(self.journal, 1, _TRIMMED), _Topic(self.snapshots, 2, _COMPACTED)]
         if shards is not None:
             wanted.append(_Topic(self.pending, shards, _TRIMMED, may_have_fewer=True))
         absent = [topic for topic in wanted if admin.describe(topic.name) is None]
         try:
             for topic in absent:
-                admin.create(topic.name, topic.partitions, topic.settings)
-                log.info("created the topic %s", topic.name)
+                topic.create(admin, choices)
         except StreamnbError as error:
-            commands = "".join(f"\n  {topic.command()}" for topic in absent)
-            raise StreamnbError(f"{error}. Have these created, and start again:{commands}") from None
-        return min(topic.check(runtime, admin).replicas for topic in wanted)
+            commands = "".join(f"\n  {topic.command(choices[0])}" for topic in absent)
+            remedy = "Have these created"
+            if _REFUSED_REPLICAS.search(str(error)):
+                remedy = "Set `kafka.replication_factor` to what the cluster allows, or have these created"
+            raise StreamnbError(f"{error}. {remedy}, and start again:{commands}") from None
+        return {topic.name: topic.check(runtime, admin).replicas for topic in wanted}
 
 
 class _Topic(NamedTuple):
@@ -93,9 +106,34 @@ class _Topic(NamedTuple):
     settings: Mapping[str, str]
     may_have_fewer: bool = False  # partitions, if it exists
 
-    def command(self) -> str:
+    def create(self, admin: Admin, choices: Sequence[int]) -> None:
+        """Create it with the first of these replication factors that the cluster allows."""
+        try:
+            admin.create(self.name, self.partitions, self.settings, choices[0])
+        except StreamnbError as error:
+            needed = {key: value for key, value in self.settings.items() if key not in _OPTIONAL_SETTINGS}
+            if _REFUSED_REPLICAS.search(str(error)) and choices[1:]:
+                self.create(admin, choices[1:])
+            elif _REFUSED_SETTING.search(str(error)) and needed != self.settings:
+                self._replace(settings=needed).create(admin, choices)
+                log.warning(
+                    "%s goes without %s, which the cluster refuses, so deleted records may stay longer on "
+                    "the brokers' disks (%s)",
+                    self.name,
+                    ", ".join(sorted(self.settings.keys() - needed)),
+                    error,
+                )
+            else:
+                raise
+        else:
+            log.info("created the topic %s with a replication factor of %d", self.name, choices[0])
+
+    def command(self, replicas: int) -> str:
         settings = " ".join(f"--config {key}={value}" for key, value in self.settings.items())
-        return f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} {settings}"
+        return (
+            f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} "
+            f"--replication-factor {replicas} {settings}"
+        )
 
     def check(self, runtime: Runtime, admin: Admin) -> TopicDescription:
         description = retry_until_ready(runtime, lambda: _with_leaders(admin, self.name))

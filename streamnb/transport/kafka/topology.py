@@ -50,12 +50,20 @@ def describe_sources(admin: Admin, options: GroupOptions) -> SourceTopics:
     return SourceTopics(frozenset(partitions), *descriptions[options.input.topic])
 
 
-def prepare_topics(runtime: Runtime, admin: Admin, options: GroupOptions) -> None:
-    """Create or check the internal topics, and warn of what does not match the input."""
+def prepare_topics(
+    runtime: Runtime, admin: Admin, options: GroupOptions, settings: KafkaSettings
+) -> str | None:
+    """Create or check the internal topics. Returns a warning if any has fewer replicas than it should."""
     sources = describe_sources(admin, options)
-    replicas = InternalTopics.of(options.group).ensure(runtime, admin, sources.input_partitions)
-    if replicas < sources.replicas:
-        log.warning("the internal topics have %d replicas where the input has %d", replicas, sources.replicas)
+    wanted = settings.replication_factor or max(sources.replicas, 1)  # a service may list no replicas
+    found = InternalTopics.of(options.group).ensure(runtime, admin, sources.input_partitions, wanted)
+    if not (fewer := [f"{topic} has {count}" for topic, count in found.items() if 0 < count < wanted]):
+        return None
+    standard = "`kafka.replication_factor` is" if settings.replication_factor else "the input has"
+    return (
+        f"the model's only copy is on too few brokers: {standard} {wanted} replicas, and {', '.join(fewer)}. "
+        "Add replicas with kafka-reassign-partitions.sh, and restart"
+    )
 
 
 def start_offsets(admin: Admin, partitions: Collection[Partition], start: Start) -> dict[Partition, int]:

@@ -21,6 +21,11 @@ def test_a_topic_is_created_once_with_its_settings_and_the_defaults(cluster, kaf
     assert wanted.items() <= settings.items()
 
 
+def test_a_topic_gets_no_more_replicas_than_there_are_brokers(cluster, kafka):
+    with pytest.raises(StreamnbError, match=r"(?i)invalid.?replication.?factor"):
+        kafka.admin.create(cluster.unique("topic"), 1, {}, replicas=2)
+
+
 def test_a_cluster_has_one_identity_under_two_names(cluster, kafka, connect):
     alias = connect(cluster.servers.replace("127.0.0.1", "localhost"))
     assert alias.admin.identity() == kafka.admin.identity()

@@ -47,7 +47,8 @@ class MemoryBroker:
     def __init__(self, simulation):
         self.address = f"127.0.0.1:{len(simulation.brokers) + 1}"  # a name only: no socket is opened
         self.is_up = True
-        self.topics = {}
+        self.topics, self.replicas = {}, {}  # a replication factor is only a number here
+        self.most_replicas, self.refused_settings = 1, set()
         self.groups = defaultdict(lambda: Group(lambda topic: len(self.topic(topic).logs)))
         self._epochs = {}  # by transactional id
         self._simulation, self._scheduler = simulation, simulation.scheduler
@@ -65,7 +66,12 @@ class MemoryBroker:
             raise BrokerError("UNKNOWN_TOPIC_OR_PARTITION")
         return logs[number]
 
-    def create(self, name, partitions, settings):
+    def create(self, name, partitions, settings, replicas=-1):
+        if replicas > self.most_replicas:
+            raise BrokerError("INVALID_REPLICATION_FACTOR")
+        if self.refused_settings & settings.keys():
+            raise BrokerError("INVALID_CONFIG")
+        self.replicas.setdefault(name, max(replicas, 1))
         settings = DEFAULT_SETTINGS | {key: str(value) for key, value in settings.items()}
         self.topics.setdefault(name, Topic([Log() for _ in range(partitions)], settings))
 

@@ -63,13 +63,13 @@ class MemoryAdmin:
 
     def describe(self, topic):
         found = self._call("describe a topic", lambda: self._broker.topics.get(topic))
-        return found and TopicDescription(len(found.logs), replicas=1)
+        return found and TopicDescription(len(found.logs), self._broker.replicas[topic])
 
     def settings(self, topic):
         return self._call("read a topic's settings", lambda: dict(self._broker.topic(topic).settings))
 
-    def create(self, topic, partitions, settings):
-        self._call("create a topic", lambda: self._broker.create(topic, partitions, settings))
+    def create(self, topic, partitions, settings, replicas=-1):
+        self._call("create a topic", lambda: self._broker.create(topic, partitions, settings, replicas))
 
     def offsets(self, partitions, query):
         def look_up(log):

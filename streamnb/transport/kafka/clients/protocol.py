@@ -139,8 +139,8 @@ class Admin(Protocol):
     def settings(self, topic: str) -> dict[str, str]:
         """The topic's settings, or nothing if they may not be read."""
 
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str]) -> None:
-        """Create the topic unless it exists, with the cluster's default replication."""
+    def create(self, topic: str, partitions: int, settings: Mapping[str, str], replicas: int = -1) -> None:
+        """Create the topic unless it exists. -1 replicas are the cluster's default."""
 
     def offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
         """Look up offsets. One is negative for a time after its partition's last record."""

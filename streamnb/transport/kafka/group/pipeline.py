@@ -72,7 +72,7 @@ class GroupPipeline:
             self._resources.callback(client.close)
             outputs = Outputs(client.admin, options, local_topics(runtime, options, config.kafka), open_sink)
             self._resources.callback(outputs.close)
-            prepare_topics(runtime, client.admin, options)
+            listener.few_replicas(prepare_topics(runtime, client.admin, options, config.kafka))
             peers = Peers(runtime, client, config, options, listener.configs_differ)
             self._resources.callback(peers.close)
             self._member = client.member(

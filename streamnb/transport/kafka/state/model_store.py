@@ -61,7 +61,7 @@ class GroupStore:
 
     def _write_changed(self, snapshot: Snapshot, change: ModelChange) -> None:
         admin, journal = self._client.admin, self._topics.journal_partition
-        self._topics.ensure(self._runtime, admin, shards=None)
+        self._topics.ensure(self._runtime, admin, shards=None, replicas=self._settings.replication_factor)
         listing = self._listing()
         if listing.era is not None:
             self._snapshot_current_model(listing.era)

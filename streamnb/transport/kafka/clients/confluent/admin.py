@@ -49,8 +49,8 @@ class ConfluentAdmin:
         found = self._answer(f"read the settings of {topic}", asked, KafkaError.TOPIC_AUTHORIZATION_FAILED)
         return {name: entry.value for name, entry in (found or {}).items()}
 
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str]) -> None:
-        request = [NewTopic(topic, partitions, config=dict(settings))]
+    def create(self, topic: str, partitions: int, settings: Mapping[str, str], replicas: int = -1) -> None:
+        request = [NewTopic(topic, partitions, replicas, config=dict(settings))]
         [asked] = self._admin.create_topics(request, **self._timeout).values()
         self._answer(f"create the topic {topic}", asked, KafkaError.TOPIC_ALREADY_EXISTS)
 

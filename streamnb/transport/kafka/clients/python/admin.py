@@ -40,8 +40,8 @@ class PythonAdmin:
         found = within(self._seconds, doing, lambda: self._admin.describe_configs(resources, False, "all"))
         return {name: entry["value"] for name, entry in found["topic"][topic].items()}
 
-    def create(self, topic: str, partitions: int, settings: Mapping[str, str]) -> None:
-        request = {topic: {"num_partitions": partitions, "configs": settings}}
+    def create(self, topic: str, partitions: int, settings: Mapping[str, str], replicas: int = -1) -> None:
+        request = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": settings}}
         doing = f"create the topic {topic}"
         answer = within(self._seconds, doing, lambda: self._admin.create_topics(request, raise_errors=False))
         [result] = answer["topics"]
