@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def add_file_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="JSON Lines, CSV or TSV, also .gz; - is standard input")
+    parser.add_argument(
+        "file", metavar="FILE", help="JSON Lines, a JSON array, CSV, TSV or Parquet; - is standard input"
+    )
     add_file_options(parser)
 
 

@@ -38,6 +38,12 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add_option(
         parser, "--decimal", choices=list(_DECIMAL_MARKS), help="settles a table's cells such as 1,234"
     )
+    add_option(
+        parser,
+        "--escape",
+        choices=["quote", "backslash"],
+        help='a quote in a CSV cell is "" or, from Spark, \\"',
+    )
 
 
 def file_options(args: argparse.Namespace) -> "FileOptions":
@@ -47,6 +53,7 @@ def file_options(args: argparse.Namespace) -> "FileOptions":
         encoding=args.encoding,
         columns=args.columns,
         decimal=_DECIMAL_MARKS.get(args.decimal),
+        escape=args.escape,
         progress=sys.stderr.isatty(),
     )
 

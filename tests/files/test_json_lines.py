@@ -92,9 +92,6 @@ def test_truncated_gzip_delivers_its_whole_lines_and_then_fails(tmp_path, count)
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ('[{"text": "a"}, {"text": "b"}]\n', "JSON array"),
-        ('[\n  {\n    "text": "a"\n  }\n]', "JSON array"),
-        ('[{"text": "a"},\n{"text": "b"}]', "JSON array"),
         ('{\r\n  "text": "a"\r\n}', "pretty-printed"),
         ('{"text": "a", "Label": "x"}', "'Label' where the config reads 'label'"),
         ('{"text ": "a"}', "'text ' where the config reads 'text'"),
@@ -105,6 +102,22 @@ def test_truncated_gzip_delivers_its_whole_lines_and_then_fails(tmp_path, count)
 def test_what_is_not_json_lines_is_refused_on_opening(tmp_path, content, cause):
     with pytest.raises(StreamnbError, match=cause):
         read(tmp_path / "a.json", content)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("% Title\n\n@RELATION spam\n@attribute text string\n@data\n'a',ham\n", "ARFF"),
+        ("__label__spam win, win\n__label__ham hello\n", "fastText"),
+        ("+1 1:0.5 7:-1e-3\n-1 2:1\n", "LibSVM"),
+        ("1 |words win now\n-1 |words hello\n", "no header"),
+        ("win now\nhello\n", "no column 'text'"),
+        (b"Obj\x01\x04\x16avro.schema", "Avro"),
+    ],
+)
+def test_another_format_is_told_which_are_read(tmp_path, content, name):
+    with pytest.raises(UsageError, match=f"{name}.*reads JSON Lines, a JSON array of objects, CSV"):
+        read(tmp_path / "train.txt", content)
 
 
 def test_keys_that_only_some_lines_misspell_are_warned_of(tmp_path, caplog):

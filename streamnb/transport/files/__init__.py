@@ -1,4 +1,4 @@
-"""Files, pipes and terminals: JSON Lines, CSV and TSV in, JSON Lines out."""
+"""Files, pipes and terminals: JSON, CSV, TSV and Parquet in, JSON Lines out."""
 
 from streamnb.transport.files.options import FileOptions
 from streamnb.transport.files.sink import FileSink, open_file_sink

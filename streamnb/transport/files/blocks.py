@@ -14,7 +14,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import FileAddress
@@ -39,6 +39,9 @@ class InputFile:
         self.deadline = 0.0  # on the monotonic clock: how long a read may wait
         self.was_quiet = False  # the latest read found nothing
         self.read_bytes = 0
+        self.counts = "line"  # what the numbers of its records count, once the format is known
+        self.delimiter: str | None = None  # once it is known to be a table
+        self._is_read_in_order = True
         self._summed = (0, 0)  # the size and the result of the latest `checksum`
         try:
             # O_NONBLOCK, or opening a FIFO would wait for its writer, ignoring signals.
@@ -68,8 +71,18 @@ class InputFile:
         head, blocks = yield from peek(self._raw_blocks(), lambda head: not GZIP_MAGIC.startswith(head), b"")
         yield from self._gunzip(blocks) if head.startswith(GZIP_MAGIC) else blocks
 
+    def random_access(self) -> BinaryIO:
+        """A regular file's bytes as they are stored, to be read in any order. It need not be closed."""
+        self._is_read_in_order = False
+        return open(self._descriptor, "rb", buffering=0, closefd=False)
+
     def checksum(self, size_bytes: int) -> int:
-        """The CRC-32 of a regular file's first bytes, or of all if it is shorter. Reading is not affected."""
+        """The CRC-32 of a regular file's first bytes, or of all if it is shorter. Reading is not affected.
+
+        After `random_access` it is always of the whole file, since any part may have been used.
+        """
+        if not self._is_read_in_order:
+            size_bytes = self.size_bytes or 0
         start, checksum = self._summed if self._summed[0] <= size_bytes else (0, 0)
         try:
             while block := os.pread(self._descriptor, min(size_bytes - start, BLOCK_BYTES), start):

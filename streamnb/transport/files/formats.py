@@ -5,28 +5,29 @@ import json
 import logging
 import re
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 from streamnb.config import Config
 from streamnb.errors import UsageError
 from streamnb.transport.files.blocks import SAMPLE_BYTES, Blocks, InputFile, peek
-from streamnb.transport.files.json_lines import check_spelling, json_records, refuse_other_json
+from streamnb.transport.files.folders import InputFolder
+from streamnb.transport.files.json_array import ArraySplitter, array_records, is_array
+from streamnb.transport.files.json_lines import CHECKED_LINES, check_spelling, json_records
 from streamnb.transport.files.lines import NO_RECORDS, FileRecords, split_lines
 from streamnb.transport.files.names import config_keys, plain_name
 from streamnb.transport.files.options import FileOptions
+from streamnb.transport.files.other_formats import (
+    refuse_binary_formats,
+    refuse_other_json,
+    refuse_text_formats,
+)
 from streamnb.transport.files.tables.layout import check_layout, find_layout
 from streamnb.transport.files.tables.rows import MAX_ROW_BYTES, read_rows, text_lines
 from streamnb.transport.files.tables.table import TableConverter
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_UNSUPPORTED = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive: save it as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
-    b"PAR1\x15": "a Parquet file: export it as JSON Lines or CSV",
-    b"BZh91AY": "compressed with bzip2: unpack it, or use gzip",
-    b"\xfd7zXZ\x00": "compressed with xz: unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
-}
+_PARQUET_MAGIC = re.compile(rb"PAR1[\x15\x19]")  # then Thrift, unlike in a header that begins with "PAR1"
 # The encodings in which tables are usually saved. Each further code page would make a guess less sure.
 _UNICODE = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-32")
 _CODE_PAGES = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
@@ -39,28 +40,60 @@ log = logging.getLogger(__name__)
 
 
 def read_records(
-    file: InputFile, options: FileOptions, config: Config | None, is_labels: bool = False
+    file: InputFile | InputFolder, options: FileOptions, config: Config | None, is_labels: bool = False
 ) -> Iterator[FileRecords]:
     """Yield a file's records as JSON messages. Without a config, a table's keys are its own header."""
-    head, blocks = yield from peek(
-        file.blocks(), lambda head: not file.is_regular and bool(_WHOLE_LINE.search(head)), NO_RECORDS
-    )
-    for magic, what in _UNSUPPORTED.items():
-        if head.startswith(magic):
-            raise UsageError(f"{file.name} is {what}")
+    if isinstance(file, InputFolder):
+        yield from _read_parquet(file, config, is_labels)
+        return
+    head, blocks = yield from peek(file.blocks(), lambda head: _shows_format(head, file), NO_RECORDS)
+    if _PARQUET_MAGIC.match(head):
+        yield from _read_parquet(file, config, is_labels)
+        return
+    refuse_binary_formats(head, file.name)
     encoding = codecs.lookup(options.encoding or json.detect_encoding(head)).name
     text = head.decode(encoding, "replace").removeprefix("\ufeff")
     if _is_table(text, file, options, config or Config()):
+        if not options.columns:
+            refuse_text_formats(text, file.name)
         yield from _read_table(file, blocks, options, config, is_labels)
         return
-    refuse_other_json(text, file)
-    if config is not None:
-        check_spelling(text, config, file)
-    max_bytes = (config or Config()).limits.message_bytes
-    # Lines of UTF-8, or of no JSON at all, pass as they are, so that a bad one spoils no other.
+    refuse_other_json(text, file.name, file.is_regular, config_keys(config or Config()))
+    # Bytes of UTF-8, or of no JSON at all, pass as they are, so that a bad message spoils no other.
     passes_unchanged = encoding.startswith("utf-8") or not (options.encoding or _JSON_START.search(text))
-    for lines in split_lines(file.name, blocks, None if passes_unchanged else encoding, max_bytes):
+    yield from _read_json(file, text, blocks, None if passes_unchanged else encoding, config)
+
+
+def _shows_format(head: bytearray, file: InputFile) -> bool:
+    """Whether a pipe has given a whole line, other than the one that opens an indented array."""
+    return not file.is_regular and bool(_WHOLE_LINE.search(head)) and head.strip() != b"["
+
+
+def _read_json(
+    file: InputFile, text: str, blocks: Blocks, encoding: str | None, config: Config | None
+) -> Iterator[FileRecords]:
+    max_bytes = (config or Config()).limits.message_bytes
+    if is_array(text, file.is_regular):
+        file.counts = "row"
+        if config is not None:
+            check_spelling(ArraySplitter(max_bytes).split(text.encode()), config, file)
+        yield from array_records(file.name, blocks, encoding, max_bytes)
+        return
+    if config is not None:
+        check_spelling(re.split(r"[\r\n]+", text, maxsplit=CHECKED_LINES), config, file)
+    for lines in split_lines(file.name, blocks, encoding, max_bytes):
         yield json_records(lines, max_bytes)
+
+
+def _read_parquet(
+    file: InputFile | InputFolder, config: Config | None, is_labels: bool
+) -> Iterator[FileRecords]:
+    if find_spec("pyarrow") is None:
+        raise UsageError(f'{file.name} is Parquet, which needs pyarrow: pip install ".[parquet]"')
+    from streamnb.transport.files.parquet import parquet_records
+
+    file.counts = "row"
+    return parquet_records(file, config, is_labels)
 
 
 def _read_table(
@@ -72,10 +105,13 @@ def _read_table(
     encoding = options.encoding or _table_encoding(head, file.name)
     sample = text_lines(head.decode(encoding, "ignore").encode(errors="ignore").splitlines())
     settings = config or Config()
-    layout = find_layout(sample, config_keys(settings), options.columns)
+    layout = find_layout(sample, config_keys(settings), options.columns, options.escape)
     if not layout.header:
         return
     check_layout(file.name, layout, config_keys(settings), options.columns)
+    file.delimiter = layout.dialect.delimiter
+    if layout.dialect.escape == "backslash" and not options.escape and config is not None:
+        log.info('%s: reading \\" as a quote, as Spark writes it (--escape overrides that)', file.name)
     table = TableConverter(file.name, layout, config, options, is_labels)
     max_bytes = max(MAX_ROW_BYTES, settings.limits.message_bytes)
     lines = split_lines(file.name, blocks, encoding, max_bytes)

@@ -2,9 +2,9 @@
 
 import codecs
 import logging
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -18,38 +18,15 @@ from streamnb.transport.files.names import config_keys, plain_name
 
 CHECKED_LINES = 1000  # for keys that are spelt otherwise than in the config
 
-_PRETTY_PRINTED = re.compile(r'\s*\{[ \t]*[\r\n]\s*"[^"]*"\s*:')
-_ARRAY = re.compile(r"\s*\[\s*\{")
-_FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
-
 log = logging.getLogger(__name__)
 
 
-def refuse_other_json(text: str, file: InputFile) -> None:
-    """Refuse pretty-printed JSON and JSON arrays, which line by line would give only dead letters."""
-    if _PRETTY_PRINTED.match(text):
-        raise UsageError(
-            f"{file.name} is pretty-printed JSON, and streamnb reads one object a line: "
-            "convert it with `jq -c . FILE`"
-        )
-    if _ARRAY.match(text) and (first := _FIRST_LINE.match(text)):
-        # An array on one line, with more to come, is just a bad message.
-        is_alone = file.is_regular and first.end() == len(text)
-        if is_alone or not first[1].rstrip().endswith("]"):
-            raise UsageError(
-                f"{file.name} is a JSON array, and streamnb reads one object a line: "
-                "convert it with `jq -c '.[]' FILE`"
-            )
-
-
-def check_spelling(text: str, config: Config, file: InputFile) -> None:
+def check_spelling(values: Iterable[str | bytes | Unreadable], config: Config, file: InputFile) -> None:
     """Refuse or warn of a key that differs from a configured one only in its spelling.
 
     JSON keys are exact, so `Label` for `label` would make a run that silently learns nothing.
     """
-    found = {
-        key for message in objects(re.split(r"[\r\n]+", text, maxsplit=CHECKED_LINES)) for key in message
-    }
+    found = {key for message in objects(islice(values, CHECKED_LINES)) for key in message}
     roots = {key.partition(".")[0] for key in config_keys(config)}
     wanted = roots.union(config_keys(config))
     by_plain_name = {plain_name(key): key for key in sorted(wanted)}
@@ -79,11 +56,11 @@ def json_records(lines: Lines, max_bytes: int) -> FileRecords:
         return FileRecords(values, numbers)
     values = [value.removeprefix(codecs.BOM_UTF8) if len(value) <= max_bytes else value for value in values]
     kept = [row for row, value in enumerate(values) if value.strip() or len(value) > max_bytes]
-    return FileRecords([_within(values[row], max_bytes) for row in kept], [numbers[row] for row in kept])
+    return FileRecords([within_limit(values[row], max_bytes) for row in kept], [numbers[row] for row in kept])
 
 
-def _within(value: bytes, max_bytes: int) -> bytes | Unreadable:
+def within_limit(value: bytes, max_bytes: int, what: str = "line") -> bytes | Unreadable:
     if len(value) <= max_bytes:
         return value
-    detail = f"the line is longer than limits.message_bytes ({max_bytes}), and this is its start"
+    detail = f"the {what} is longer than limits.message_bytes ({max_bytes}), and this is its start"
     return Unreadable(value[:max_bytes], "too_large", detail)

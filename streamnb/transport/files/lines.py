@@ -17,7 +17,7 @@ class Lines(NamedTuple):
 
 
 class FileRecords(NamedTuple):
-    """Messages, and the line on which each begins."""
+    """Messages, and the line on which each begins, or its row's number in a format without lines."""
 
     values: Sequence[bytes | Unreadable]
     numbers: Sequence[int]
@@ -35,7 +35,7 @@ def split_lines(name: str, blocks: Blocks, encoding: str | None, max_bytes: int)
     unfinished = bytearray()
     after_return = False
     try:
-        for block in blocks if encoding is None else _to_utf8(blocks, encoding):
+        for block in blocks if encoding is None else to_utf8(blocks, encoding):
             values = block.splitlines()
             if after_return and block.startswith(b"\n"):
                 del values[0]
@@ -49,15 +49,16 @@ def split_lines(name: str, blocks: Blocks, encoding: str | None, max_bytes: int)
             yield Lines(values, range(number, number + len(values)))
             number += len(values)
     except UnicodeError:
-        raise UsageError(
-            f"{name}:{number}: this line is not {encoding}; name the file's encoding with --encoding, "
-            "such as cp1252"
-        ) from None
+        raise wrong_encoding(f"{name}:{number}: this line", encoding) from None
     if unfinished:
         yield Lines([bytes(unfinished)], range(number, number + 1))
 
 
-def _to_utf8(blocks: Blocks, encoding: str) -> Blocks:
+def wrong_encoding(what: str, encoding: str | None) -> UsageError:
+    return UsageError(f"{what} is not {encoding}; name the file's encoding with --encoding, such as cp1252")
+
+
+def to_utf8(blocks: Blocks, encoding: str) -> Blocks:
     decoder = codecs.getincrementaldecoder(encoding)()
     for block in blocks:
         state = decoder.getstate()

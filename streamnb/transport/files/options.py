@@ -8,6 +8,7 @@ from msgspec import Struct
 from streamnb.errors import UsageError
 
 DecimalMark = Literal[".", ","]
+Escape = Literal["quote", "backslash"]
 
 
 class FileOptions(Struct, frozen=True):
@@ -17,6 +18,7 @@ class FileOptions(Struct, frozen=True):
     columns: Sequence[str] | None = None  # of a table that has no header
     progress: bool = False  # shown only on a terminal
     decimal: DecimalMark | None = None  # settles a cell such as 1,234
+    escape: Escape | None = None  # what goes before a quote inside a quoted cell
 
     def __post_init__(self) -> None:
         try:

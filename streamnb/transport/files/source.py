@@ -12,6 +12,7 @@ from streamnb.config import Config
 from streamnb.engine.records import Batch, Origin
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import InputFile
+from streamnb.transport.files.folders import InputFolder, open_input
 from streamnb.transport.files.formats import read_records
 from streamnb.transport.files.json_lines import objects
 from streamnb.transport.files.lines import FileRecords
@@ -21,10 +22,10 @@ _STANDARD_ERROR = 2
 
 
 class FileSource:
-    """A `Source` that gives a batch for each block of a file, with line numbers as offsets."""
+    """A `Source` that gives a batch for each block of a file, with line or row numbers as offsets."""
 
     def __init__(
-        self, file: InputFile, records: Iterator[FileRecords], is_labels: bool, progress: bool
+        self, file: InputFile | InputFolder, records: Iterator[FileRecords], is_labels: bool, progress: bool
     ) -> None:
         self.is_regular = file.is_regular  # all of it is there, so no read waits
         self.file = file
@@ -67,7 +68,7 @@ def open_file_source(
     address: FileAddress, config: Config, options: FileOptions, is_labels: bool = False
 ) -> FileSource:
     """Open a source. A regular file is read up to its first records, so a wrong header fails at once."""
-    file = InputFile(address)
+    file = open_input(address)
     records = read_records(file, options, config, is_labels)
     if file.is_regular:
         try:
@@ -80,7 +81,7 @@ def open_file_source(
 
 def iter_rows(path: str | Path, options: FileOptions) -> Iterator[dict[str, Any]]:
     """Yield the readable rows of a file, with no config. A table's cells are strings, or None if empty."""
-    with closing(InputFile(FileAddress(str(path)))) as file:
+    with closing(open_input(FileAddress(str(path)))) as file:
         for records in read_records(file, options, None):
             file.deadline = time.monotonic() + 1.0
             yield from objects(records.values)

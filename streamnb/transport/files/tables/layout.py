@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from streamnb.errors import UsageError
 from streamnb.transport.files.names import plain_name
+from streamnb.transport.files.options import Escape
+from streamnb.transport.files.other_formats import FORMATS_READ
 from streamnb.transport.files.tables.numbers import read_number
 from streamnb.transport.files.tables.rows import Dialect, Row, parse_rows
 
@@ -28,7 +30,7 @@ class NoHeaderError(UsageError):
     def __init__(self, name: str, width: int) -> None:
         super().__init__(
             f"{name} seems to have no header: name its {width} columns with --columns, "
-            "as in --columns label,text"
+            f"as in --columns label,text. {FORMATS_READ}"
         )
         self.width = width
 
@@ -54,7 +56,9 @@ class Layout(NamedTuple):
         return (widths.count(len(self.header)) + 1) / (len(widths) + 1)
 
 
-def find_layout(lines: list[str], keys: Collection[str], columns: Sequence[str] | None) -> Layout:
+def find_layout(
+    lines: list[str], keys: Collection[str], columns: Sequence[str] | None, escape: Escape | None = None
+) -> Layout:
     """Detect the layout. `keys` are names that the header may have; `columns` stand in for a header."""
     names = {plain_name(key) for key in columns or keys}
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
@@ -62,12 +66,17 @@ def find_layout(lines: list[str], keys: Collection[str], columns: Sequence[str] 
         lines = ["\n", *lines[1:]]
 
     def rank(delimiter: str) -> tuple[float, ...]:
-        layout = _lay_out(lines[:TRIAL_LINES], Dialect(delimiter), names, columns)
+        trial = lines[:TRIAL_LINES]
+        dialect = Dialect(delimiter, escape=escape or _find_escape(trial, delimiter))
+        layout = _lay_out(trial, dialect, names, columns)
         is_split = len(layout.header) > 1
         return 0 if columns else _matches(layout.header, names), is_split * layout.fit, layout.fit
 
     delimiter = declared[1] if declared else max(DELIMITERS, key=rank)
-    return _lay_out(lines, Dialect(delimiter, _uses_quotes(lines, delimiter)), names, columns)
+    dialect = Dialect(delimiter, escape=escape or _find_escape(lines, delimiter))
+    if escape is None and not _uses_quotes(lines, dialect):
+        dialect = Dialect(delimiter, quotes=False)
+    return _lay_out(lines, dialect, names, columns)
 
 
 def check_layout(name: str, layout: Layout, keys: Collection[str], columns: Sequence[str] | None) -> None:
@@ -107,12 +116,25 @@ def _lacks_header(layout: Layout) -> bool:
     return bool(numbered) and all(numbered)
 
 
-def _uses_quotes(lines: list[str], delimiter: str) -> bool:
+def _find_escape(lines: list[str], delimiter: str) -> Escape:
+    """The standard's doubled quote, unless more rows are well formed if a backslash escapes a quote."""
+
+    def well_formed_rows(escape: Escape) -> int:
+        rows, _ = parse_rows(lines, 1, Dialect(delimiter, escape=escape), is_end=True)
+        return max(Counter(len(row.cells) for row in rows if not row.stray_quote).values(), default=0)
+
+    may_escape = any('\\"' in line for line in lines)
+    return (
+        "backslash" if may_escape and well_formed_rows("backslash") > well_formed_rows("quote") else "quote"
+    )
+
+
+def _uses_quotes(lines: list[str], dialect: Dialect) -> bool:
     """Whether quotes enclose cells. Tab-separated text is often written with no quoting."""
     tabs = {line.count("\t") for line in lines if line.strip()}
-    if delimiter != "\t" or len(tabs) != 1 or tabs == {0}:
+    if dialect.delimiter != "\t" or len(tabs) != 1 or tabs == {0}:
         return True
-    rows, _ = parse_rows(lines, 1, Dialect(delimiter), is_end=True)
+    rows, _ = parse_rows(lines, 1, dialect, is_end=True)
     return not any(row.stray_quote or len(row.lines) > 1 for row in rows)
 
 

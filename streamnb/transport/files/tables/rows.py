@@ -1,24 +1,28 @@
 """The parsing of lines into rows of cells, such that a stray quote never swallows the rows after it."""
 
 import csv
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from streamnb.errors import UsageError
 from streamnb.transport.files.lines import Lines
+from streamnb.transport.files.options import Escape
 
 MAX_ROW_BYTES = 16 * 2**20  # or limits.message_bytes, if that is more
+_ESCAPED = re.compile(r'\\(["\\])')
 
 # The csv module's limit on a cell is global to the process. It is lifted, and rows are limited instead.
 csv.field_size_limit(sys.maxsize)
 
 
 class Dialect(NamedTuple):
-    """A table's delimiter, and whether quotes enclose cells."""
+    """A table's delimiter, whether quotes enclose cells, and what goes before a quote inside one."""
 
     delimiter: str
     quotes: bool = True
+    escape: Escape = "quote"
 
 
 class Row(NamedTuple):
@@ -55,7 +59,11 @@ def parse_rows(lines: list[str], first_number: int, dialect: Dialect, is_end: bo
     """Return the non-empty rows and the number of lines used. An open quoted cell is left for later."""
     quote = '"' if dialect.quotes else None
     reader = csv.reader(
-        [*lines, "\n"], delimiter=dialect.delimiter, quotechar=quote, skipinitialspace=True, strict=True
+        [*_with_doubled_quotes(lines, dialect), "\n"],
+        delimiter=dialect.delimiter,
+        quotechar=quote,
+        skipinitialspace=True,
+        strict=True,
     )
     rows = []
     used = 0
@@ -73,8 +81,25 @@ def parse_rows(lines: list[str], first_number: int, dialect: Dialect, is_end: bo
     return [row for row in rows if any(row.cells)], used
 
 
+def _with_doubled_quotes(lines: list[str], dialect: Dialect) -> list[str]:
+    """The lines in the standard's spelling, if a backslash escapes quotes in them.
+
+    The csv module's `escapechar` would also drop backslashes outside quotes, which Spark does not escape.
+    """
+    if dialect.escape == "quote" or not lines:
+        return lines
+    quoted_cell = rf'(?s)(?<![^{re.escape(dialect.delimiter)}\n]) *+"(?:[^"\\]++|\\.|"")*+"?'
+    text = re.sub(quoted_cell, lambda cell: _ESCAPED.sub(_unescape, cell[0]), "".join(lines))
+    return [f"{line}\n" for line in text.split("\n")[:-1]]
+
+
+def _unescape(match: re.Match[str]) -> str:
+    return '""' if match[1] == '"' else match[1]
+
+
 def _parse_alone(line: str, number: int, dialect: Dialect) -> Row:
-    cells = next(csv.reader([line], delimiter=dialect.delimiter, skipinitialspace=True))
+    standard = _with_doubled_quotes([line], dialect)
+    cells = next(csv.reader(standard, delimiter=dialect.delimiter, skipinitialspace=True))
     unclosed = bool(cells) and cells[-1].endswith("\n")
     return Row(number, [line], list(map(str.strip, cells)), stray_quote=True, unclosed=unclosed)
 

@@ -1,12 +1,14 @@
 """The rows of a CSV or TSV file as JSON messages."""
 
 import logging
+import re
 
 import msgspec
 
 from streamnb.config import Config
 from streamnb.engine.records import Unreadable
 from streamnb.errors import UsageError
+from streamnb.transport.files.header import holds_events, label_message
 from streamnb.transport.files.lines import FileRecords
 from streamnb.transport.files.options import FileOptions
 from streamnb.transport.files.tables.columns import AmbiguousNumberError, match_columns, plain_columns
@@ -32,15 +34,16 @@ class TableConverter:
         self._header = layout.header
         self._first_line = layout.first_data_line
         self._delimiter = layout.dialect.delimiter
+        self._doubles_quotes = layout.dialect.quotes and layout.dialect.escape == "quote"
+        self._escaped_quote = re.compile(rf'\\"(?! *[{re.escape(self._delimiter)}\n])')  # it ends no path
         self._named_width = layout.named_width
         self._columns = (
             plain_columns(layout)
             if config is None
             else match_columns(name, layout, config, options.decimal, is_labels)
         )
-        self._label = None if config is None else config.input.label
-        self._fields = set(() if config is None else config.fields)
-        self._holds_events = not is_labels and any(column.key in self._fields for column in self._columns)
+        keys = [column.key for column in self._columns]
+        self._labels_config = None if config is None or holds_events(keys, config, is_labels) else config
         self._warned: set[str] | None = None if config is None else set()  # None when sampling: no warnings
         if layout.titles and config is not None:
             log.info("%s: skipping what is above the header, on line %d", name, layout.first_data_line - 1)
@@ -57,6 +60,8 @@ class TableConverter:
 
     def _message(self, row: Row) -> bytes | Unreadable | None:
         if fault := self._fault(row):
+            if self._doubles_quotes and any('\\"' in line for line in row.lines):
+                fault += '; if its \\" is a quote, as Spark writes one, read the file with --escape backslash'
             return Unreadable("".join(row.lines).removesuffix("\n").encode(), "bad_row", fault)
         self._warn_of_oddities(row)
         cells = row.cells + [""] * (len(self._header) - len(row.cells))
@@ -64,12 +69,10 @@ class TableConverter:
             message = {key: read(cells[position]) for key, position, read in self._columns}
         except AmbiguousNumberError as error:
             raise UsageError(f"{self._name}:{row.number}: {error}") from None
-        if self._label is not None and not self._holds_events:
-            if message[self._label] is None:  # an empty cell is no withdrawal
-                return None
-            if all(message.get(key) is None for key in self._fields):
-                message = {key: value for key, value in message.items() if key not in self._fields}
-        return msgspec.json.encode(message)
+        if self._labels_config is None:
+            return msgspec.json.encode(message)
+        label = label_message(message, self._labels_config)
+        return None if label is None else msgspec.json.encode(label)
 
     def _fault(self, row: Row) -> str | None:
         """Why the row cannot be used, or None if it can."""
@@ -77,6 +80,12 @@ class TableConverter:
         if row.unclosed:
             return "a quote is opened on this line and not closed"
         is_short = len(cells) < self._named_width
+        if (
+            (row.stray_quote or is_short)
+            and self._doubles_quotes
+            and self._escaped_quote.search(row.lines[0])
+        ):
+            return "a quoted cell goes on after its closing quote"
         is_note = len(cells) == 1 and self._named_width > 2
         if any(cells[width:]) or is_note or (is_short and row.stray_quote):
             return f"the table has {width} columns, and this row has {len(cells)}"
