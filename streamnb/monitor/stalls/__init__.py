@@ -1,0 +1,1 @@
+"""Stalls: finding them, naming them, and ending a process that cannot stop by itself."""
