@@ -8,6 +8,7 @@ from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
 from streamnb.errors import CacheError
 from streamnb.transport.protocol import Pipeline
+from streamnb.waits import waiting_for
 
 
 class Observer(Protocol):
@@ -35,8 +36,9 @@ def run_daemon(
         _Loop(pipeline, observer).run(stop, until_idle_seconds)
         clean = True
     finally:
-        observer.engine_changed(None)
-        pipeline.close(clean)
+        with waiting_for("output", "the sources and sinks to close"):
+            observer.engine_changed(None)
+            pipeline.close(clean)
 
 
 class _Loop:
@@ -50,19 +52,22 @@ class _Loop:
     def run(self, stop: threading.Event, until_idle_seconds: float | None) -> None:
         busy_at = time.monotonic()
         while not stop.is_set():
-            self._observer.alive()
-            started = time.monotonic()
-            batch = self._pipeline.poll()
-            self._track_engine()
-            if batch is None:
-                break
-            has_work_left = self._process(batch, poll_seconds=time.monotonic() - started)
-            if batch.values or has_work_left or self._engine is None:
-                busy_at = time.monotonic()
-            elif _has_idled(busy_at, until_idle_seconds) and self._pipeline.caught_up():
-                break
+            with waiting_for("computation", "the loop to turn"):  # for what no inner wait names
+                self._observer.alive()
+                started = time.monotonic()
+                with waiting_for("input", "a read of the input"):
+                    batch = self._pipeline.poll()
+                self._track_engine()
+                if batch is None:
+                    break
+                has_work_left = self._process(batch, poll_seconds=time.monotonic() - started)
+                if batch.values or has_work_left or self._engine is None:
+                    busy_at = time.monotonic()
+                elif _has_idled(busy_at, until_idle_seconds) and self._pipeline.caught_up():
+                    break
         if self._engine is not None and not self._pipeline.keeps_state:
-            self._commit(Batch(now=time.time()), self._engine.finish(), {})
+            with waiting_for("computation", "the labels that are due at the end of the input"):
+                self._commit(Batch(now=time.time()), self._engine.finish(), {})
 
     def _track_engine(self) -> None:
         if self._pipeline.engine is not self._engine:
@@ -75,7 +80,8 @@ class _Loop:
             return False
         started = time.monotonic()
         try:
-            outcome = self._engine.process(batch)
+            with waiting_for("computation", _describe(batch)):
+                outcome = self._engine.process(batch)
         except CacheError as error:
             self._pipeline.discard_cache(error)
             self._observer.aborted()
@@ -86,13 +92,23 @@ class _Loop:
 
     def _commit(self, batch: Batch, outcome: Outcome, stage_seconds: dict[str, float]) -> None:
         started = time.monotonic()
-        if self._pipeline.commit(batch, outcome):
+        with waiting_for("output", "a write to the output"):
+            is_committed = self._pipeline.commit(batch, outcome)
+        if is_committed:
             batch = batch.part(slice(-outcome.rows_left)) if outcome.rows_left else batch
             self._observer.committed(batch, outcome, stage_seconds | {"commit": time.monotonic() - started})
         else:
             self._observer.aborted()
         # After a failed commit, let go of the old engine before the restore builds the next.
         self._track_engine()
+
+
+def _describe(batch: Batch) -> str:
+    if not batch.values:
+        return "expiry and assumed labels"
+    name, partition = batch.origins[0].name, batch.origins[0].partition
+    first = f"{name}:{batch.offsets[0]}" if partition is None else f"{name}:{partition}:{batch.offsets[0]}"
+    return f"the scoring and learning of {len(batch.values)} records, from {first} on"
 
 
 def _has_idled(busy_at: float, seconds: float | None) -> bool:

@@ -43,7 +43,7 @@ class Wait:
         return self
 
     def __exit__(self, *_: object) -> None:
-        del _current[self]
+        _current.pop(self, None)
 
 
 def waiting_for(cause: Cause, what: str, limit_seconds: float = math.inf) -> Wait:

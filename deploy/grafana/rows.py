@@ -84,6 +84,24 @@ def flow() -> Iterator[Panel]:
         },
     )
     yield chart(
+        "Stalls",
+        "The longest wait under way on any replica, once it has lasted 10 s. The log says what it is for.",
+        "s",
+        {"{{cause}}": aggregate("max", series(Metric.STALLED), "cause")},
+    )
+    yield chart(
+        "Stalls begun",
+        "In the smoothing period, so that those which end between two scrapes show too.",
+        "none",
+        {"{{cause}}": count(Metric.STALLS, "cause", over=SMOOTHED)},
+    )
+    yield chart(
+        "Since the loop turned",
+        "Up to a second is usual. More is a call or a computation that has not returned.",
+        "s",
+        {"{{instance}}": f"timestamp({series(Metric.LAST_TURN)}) - {series(Metric.LAST_TURN)}"},
+    )
+    yield chart(
         "Shards loading",
         "Scoring goes on, and their labels wait.",
         "none",

@@ -50,6 +50,22 @@ tests:
               summary: stuck of spam has stopped working through its input.
               runbook: docs/runbook.md#streamnbstalled
 
+  - name: waiting
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_stalled_seconds{job="spam", instance="blocked", cause="output"}', values: 0x5 60+60x10 }
+      - { series: 'streamnb_stalled_seconds{job="spam", instance="new-leader", cause="kafka"}', values: 0x7 40 0 40 0x5 }
+      - { series: 'streamnb_stalled_seconds{job="spam", instance="large", cause="restore"}', values: 0+60x15 }
+    alert_rule_test:
+      - { alertname: StreamnbWaiting, eval_time: 7m, exp_alerts: [] }
+      - alertname: StreamnbWaiting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: spam, instance: blocked, cause: output, severity: warning }
+            exp_annotations:
+              summary: "blocked of spam has waited 5m 0s for one thing: output."
+              runbook: docs/runbook.md#streamnbwaiting
+
   - name: not ready
     interval: 1m
     input_series:

@@ -26,6 +26,15 @@ groups:
           summary: "{{ $labels.instance }} of {{ $labels.job }} has stopped working through its input."
           runbook: docs/runbook.md#streamnbstalled
 
+      - alert: StreamnbWaiting
+        # A start, a restore and a snapshot may take long, and have alerts of their own.
+        expr: streamnb_stalled_seconds{cause!~"startup|restore|snapshot"} > 60
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} of {{ $labels.job }} has waited {{ $value | humanizeDuration }} for one thing: {{ $labels.cause }}."
+          runbook: docs/runbook.md#streamnbwaiting
+
       - alert: StreamnbNotReady
         # A mean, so that a replica which restores over and over counts too.
         expr: avg_over_time(streamnb_ready[10m]) < 0.5

@@ -29,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else list(argv)
     logging_args, arguments = _logging_parser().parse_known_args(arguments)  # wherever they stand
     args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    args.owns_process = argv is None  # and is not a call from another program
     # The kernels use no BLAS, whose idle threads would take memory and spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from streamnb.monitor.logs import configure_logging

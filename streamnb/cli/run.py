@@ -3,10 +3,9 @@
 import argparse
 import gc
 import logging
-import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from streamnb.cli.options import (
@@ -18,7 +17,10 @@ from streamnb.cli.options import (
     seconds,
 )
 from streamnb.cli.run_options import RunOptions
+from streamnb.cli.signals import stopping_on_signals
 from streamnb.errors import BadMessageError, StreamnbError
+from streamnb.monitor.stalls.watchdog import Watchdog
+from streamnb.waits import waiting_for
 
 if TYPE_CHECKING:
     from streamnb.config import Config
@@ -84,9 +86,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     stop = threading.Event()
-    with _stopping_on_signals(stop):  # from before the slow imports, so that an early SIGTERM also exits 0
+    # From before the slow imports, so that an early SIGTERM also exits 0.
+    with Watchdog(getattr(args, "owns_process", False)) as watchdog, stopping_on_signals(stop, watchdog):
         flags = {name: getattr(args, name) for name in RunOptions._fields if name != "files"}
-        serve(config_from(args), RunOptions(**flags, files=file_options(args)), stop=stop)
+        serve(config_from(args), RunOptions(**flags, files=file_options(args)), stop=stop, watchdog=watchdog)
 
 
 def serve(
@@ -94,6 +97,7 @@ def serve(
     options: RunOptions,
     watch: "Callable[[Monitor, int | None], None] | None" = None,
     stop: threading.Event | None = None,
+    watchdog: Watchdog | None = None,
 ) -> None:
     """Run the daemon to its end. `watch` is given the monitor and the HTTP port before the first record."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
@@ -104,15 +108,22 @@ def serve(
     from streamnb.transport.addresses import KafkaAddress
 
     addresses = read_addresses(options)
-    monitor = Monitor(config, log_rejects=addresses.dead_letter is None)
     with ExitStack() as stack:
+        watchdog = watchdog or stack.enter_context(Watchdog())
         if stop is None:
-            stop = stack.enter_context(_stopping_on_signals(threading.Event()))
+            stack.enter_context(stopping_on_signals(stop := threading.Event(), watchdog))
+        monitor = Monitor(config, log_rejects=addresses.dead_letter is None, stalls=watchdog.stalls)
         port = None
         if options.http or isinstance(addresses.input, KafkaAddress):
             port = _start_http(stack, monitor, config, options.http)
-        warm_up(config)  # before joining a group, whose other members would wait for the compiler
-        pipeline = open_pipeline(config, options, addresses, monitor)
+        with waiting_for("startup", "the kernels to be compiled, and the model's files to be loaded"):
+            warm_up(config)  # before joining a group, whose other members would wait for the compiler
+            watchdog.start_backstop()
+        places = ", ".join(f"{flag} {address}" for flag, address in addresses.by_flag().items())
+        with waiting_for("startup", f"the stored state, and for these to open: {places}"):
+            pipeline = open_pipeline(config, options, addresses, monitor)
+        if not isinstance(addresses.input, KafkaAddress):  # a group loses nothing by a forced end
+            watchdog.forced_exit_code = StreamnbError.exit_code
         if watch is not None:
             watch(monitor, port)
         gc.freeze()
@@ -136,23 +147,6 @@ def _start_http(stack: ExitStack, monitor: "Monitor", config: "Config", asked: t
         port = server.start()
     stack.callback(server.stop)
     return port
-
-
-@contextmanager
-def _stopping_on_signals(stop: threading.Event) -> Iterator[threading.Event]:
-    """Set `stop` on SIGTERM or SIGINT, which lets the batch finish. A second Ctrl-C does not wait."""
-
-    def request_stop(number: int, frame: object) -> None:
-        if stop.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        stop.set()
-
-    before = {number: signal.signal(number, request_stop) for number in (signal.SIGTERM, signal.SIGINT)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _start(text: str) -> "Start":

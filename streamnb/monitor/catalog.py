@@ -58,6 +58,10 @@ class Metric(Enum):
         "Changes of this replica's partitions.")
     LAST_TURN = _declare("Flow", "last_turn_timestamp_seconds", "gauge", "",
         "When the loop last turned, with or without records.")
+    STALLED = _declare("Flow", "stalled_seconds", "gauge", "cause",
+        "How long the longest stall under way has lasted; 0 if there is none.")
+    STALLS = _declare("Flow", "stalls_total", "counter", "cause",
+        "Waits that lasted 10 s or more.")
     READY = _declare("Flow", "ready", "gauge", "",
         "1 while state is loaded, as `/readyz` tells.")
     HTTP_REQUESTS = _declare("Flow", "predict_requests_total", "counter", "code",

@@ -25,6 +25,13 @@ def configure_logging(format: Literal["text", "json"], level: str) -> None:
     logging.captureWarnings(True)
 
 
+def formatted(logger: str, level: int, message: str) -> str:
+    """The line that the log would have for this message, for code that must write it without `logging`."""
+    record = logging.LogRecord(logger, level, "", 0, message, None, None)
+    ours = (each for each in logging.root.handlers if isinstance(each, _StandardErrorHandler))
+    return next((each.format(record) for each in ours), message) + "\n"
+
+
 def printable(text: str) -> str:
     r"""Text that cannot steer a terminal.
 

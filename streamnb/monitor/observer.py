@@ -18,6 +18,7 @@ from streamnb.monitor.metrics.notices import RejectLog, WarningLog
 from streamnb.monitor.metrics.quality import RECENT_LABELS
 from streamnb.monitor.metrics.samples import Distribution, Sample, samples_by_label, shortened
 from streamnb.monitor.metrics.sensors import SensorLosses, limit_samples, size_samples
+from streamnb.monitor.stalls.tracker import StallTracker
 from streamnb.monitor.summary import History, HistoryPoint, Summary
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,9 @@ class Monitor:
         log_rejects: bool = False,
         clock: Callable[[], float] = time.time,
         steady_clock: Callable[[], float] = time.monotonic,
+        stalls: StallTracker | None = None,
     ) -> None:
+        self._stalls = stalls or StallTracker()
         self._config = config
         self._clock, self._steady_clock = clock, steady_clock
         self._lock = threading.Lock()
@@ -219,6 +222,8 @@ class Monitor:
         yield Sample(Metric.CACHE_FAILURES, self._cache_failures)
         yield Sample(Metric.RESTORES, self._restores)
         yield from samples_by_label(Metric.STAGE_SECONDS, self._stage_seconds)
+        yield from samples_by_label(Metric.STALLED, self._stalls.stalled_seconds)
+        yield from samples_by_label(Metric.STALLS, self._stalls.counts)
         for (topic, partition), records in self._lag.items():
             yield Sample(Metric.LAG, records, (topic, str(partition)))
         if self._snapshot:

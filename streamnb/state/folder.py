@@ -26,6 +26,7 @@ from streamnb.state.snapshot import (
     take_snapshot,
 )
 from streamnb.state.store import ModelChange, SnapshotInfo, expired, in_new_epoch, snapshot_name
+from streamnb.waits import waiting_for
 
 _NAME_STEP_SECONDS = 0.002
 _SNAPSHOT_FILE = re.compile(r"(\d{8}T\d{6}\.\d{3}Z)-epoch(\d+)-learned(\d+)\.snapshot")
@@ -105,14 +106,15 @@ class StateFolder:
 
         The engine is the one that was given to `resume`. Returns the newest snapshot.
         """
-        snapshot = take_snapshot(engine.config, engine.model, self._next_time())
-        sealed = encode_snapshot(snapshot)
-        self._write_checkpoint(sealed)
-        if model_changed or not self._is_listed(snapshot):
-            self._add(snapshot, [sealed])
-        for old in expired(self._list(), snapshot.taken_at, engine.config.snapshots.keep_seconds):
-            self._file_of(old).unlink()
-        return self._list()[-1]
+        with waiting_for("disk", f"the state to be saved in {self._path}"):
+            snapshot = take_snapshot(engine.config, engine.model, self._next_time())
+            sealed = encode_snapshot(snapshot)
+            self._write_checkpoint(sealed)
+            if model_changed or not self._is_listed(snapshot):
+                self._add(snapshot, [sealed])
+            for old in expired(self._list(), snapshot.taken_at, engine.config.snapshots.keep_seconds):
+                self._file_of(old).unlink()
+            return self._list()[-1]
 
     def snapshots(self) -> list[SnapshotInfo]:
         """List the snapshots, oldest first."""

@@ -1,9 +1,5 @@
 """Every fault ends in recovery or in a loud exit."""
 
-import math
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -103,18 +99,6 @@ def test_an_outage_is_outlasted_up_to_its_limit_and_then_named(rig):
     rig.cluster.kill()
     with pytest.raises(StreamnbError, match=f"no progress with Kafka at {rig.cluster.servers} for 300 s"):
         replica.until(lambda: False, seconds=320)
-
-
-@in_memory
-def test_the_watchdog_ends_a_replica_whose_commit_never_returns(rig, caplog):
-    replica = rig.start().ready()
-    process = replica.runtime
-    process.on_call = lambda name: process.sleep(math.inf) if name == "commit" else None
-    rig.produce([event(0)])
-    replica.run_in_background()
-    rig.runtime.sleep(400)
-    replica.kill()
-    assert (process.exit_code, "a commit has hung for over 360 s" in caplog.text) == (1, True)
 
 
 def test_offsets_that_aged_out_stop_the_group_until_they_are_reset(rig):
@@ -268,17 +252,3 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
             daemon.kill()
         for rig in patient + hasty:
             rig.close()
-
-
-def test_the_watchdog_ends_a_process_that_hangs():
-    program = """
-import time
-from streamnb.transport.kafka import outage, runtime
-outage._WATCHDOG_GRACE_SECONDS = 0.1
-with outage.Watchdog(runtime.SYSTEM, 0.1).watching("a commit"):
-    time.sleep(100)
-"""
-    started = time.monotonic()
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (result.returncode, "a commit has hung" in result.stderr) == (1, True)
-    assert time.monotonic() - started < 100

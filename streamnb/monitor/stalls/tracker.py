@@ -34,7 +34,10 @@ class StallTracker:
 
     def check(self, now: float) -> Wait | None:
         """Take a sample, and log what is new. Returns a wait that has passed its limit, if one has."""
-        before, self._seen = self._seen, {wait: self._seen.get(wait) or _Seen(now) for wait in current_waits()}
+        before, self._seen = (
+            self._seen,
+            {wait: self._seen.get(wait) or _Seen(now) for wait in current_waits()},
+        )
         for wait, seen in before.items():
             if wait not in self._seen and seen.logged_at is not None:
                 log.info("no longer waiting, after %.0f s, for %s", now - seen.first_at, wait.what)
@@ -59,7 +62,9 @@ class StallTracker:
         if wait.cause in _MAY_TAKE_LONG:
             log.info("still waiting, after %.0f s, for %s", now - seen.first_at, describe(wait), extra=extra)
         else:
-            log.warning("stalled for %.0f s, waiting for %s", now - seen.first_at, describe(wait), extra=extra)
+            log.warning(
+                "stalled for %.0f s, waiting for %s", now - seen.first_at, describe(wait), extra=extra
+            )
 
 
 def innermost(waits: list[Wait]) -> list[Wait]:

@@ -16,6 +16,7 @@ from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import BLOCK_BYTES, GZIP_WINDOW
 from streamnb.transport.files.json_lines import objects
 from streamnb.transport.protocol import Messages
+from streamnb.waits import waiting_for
 
 _STANDARD_OUTPUT = 1
 _OPEN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
@@ -45,6 +46,7 @@ class FileSink:
             raise UsageError(f"cannot write to {self._name}: {error.strerror}") from None
         status = os.fstat(self._descriptor)
         self._is_regular = stat.S_ISREG(status.st_mode)
+        self._wait = f"the {'disk under' if self._is_regular else 'reader of'} {self._name}"
         # A stream that the shell opened, under whatever name, is never truncated here.
         is_ours = not address.is_standard and not address.path.startswith(_OPEN_STREAMS)
         has_content = self._is_regular and is_ours and status.st_size > 0
@@ -60,7 +62,8 @@ class FileSink:
             if self._holds_old_output:  # not before, so that a run that fails to start destroys nothing
                 os.ftruncate(self._descriptor, 0)
                 self._holds_old_output = False
-            self._write_all(data)
+            with waiting_for("output", self._wait):
+                self._write_all(data)
         except OSError as error:
             raise self._failure(error) from None
         if self._appends:  # the caller is about to commit its offsets
@@ -70,7 +73,8 @@ class FileSink:
         """Make what was written survive a power cut."""
         if self._is_regular:
             try:
-                os.fsync(self._descriptor)
+                with waiting_for("output", self._wait):
+                    os.fsync(self._descriptor)
             except OSError as error:
                 raise self._failure(error) from None
 

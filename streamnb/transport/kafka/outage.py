@@ -1,9 +1,7 @@
 """Limits on how long a Kafka fault may last before the daemon exits and names it."""
 
 import logging
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 from streamnb.errors import StreamnbError
@@ -14,7 +12,7 @@ from streamnb.transport.kafka.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-_WATCHDOG_GRACE_SECONDS = 60.0  # so that an orderly exit, which knows the cause, comes first
+_SILENT_SECONDS = 2.0  # without progress, which an idle replica too makes at every poll
 _READY_SECONDS = 30.0
 _READY_POLL_SECONDS = 0.05
 
@@ -54,6 +52,18 @@ class OutageDeadline:
     def callbacks(self) -> ReadCallbacks:
         return ReadCallbacks(self.check, self.record_progress)
 
+    @property
+    def is_failing(self) -> bool:
+        return self._failing_since is not None
+
+    @property
+    def is_silent(self) -> bool:
+        return self._runtime.monotonic() - self._progress_at > _SILENT_SECONDS
+
+    @property
+    def description(self) -> str:
+        return f"Kafka at {self._servers}: {self._cause}"
+
     def record_progress(self) -> None:
         """Extend the deadline, because a restore has come further. It may yet fail."""
         self._progress_at = self._runtime.monotonic()
@@ -83,33 +93,3 @@ class OutageDeadline:
                 f"no progress with Kafka at {self._servers} for {self._limit_seconds:g} s "
                 f"(`kafka.outage_seconds`): {self._cause}"
             )
-
-
-class Watchdog:
-    """A background task that ends the process when a watched call never returns."""
-
-    def __init__(self, runtime: Runtime, limit_seconds: float) -> None:
-        self._runtime = runtime
-        self._limit_seconds = limit_seconds + _WATCHDOG_GRACE_SECONDS
-        self._watched: tuple[str, float] | None = None
-        self._closed: Future[None] = Future()
-        runtime.spawn(self._watch)
-
-    @contextmanager
-    def watching(self, doing: str) -> Iterator[None]:
-        self._watched = (doing, self._runtime.monotonic())
-        try:
-            yield
-        finally:
-            self._watched = None
-
-    def close(self) -> None:
-        if not self._closed.done():
-            self._closed.set_result(None)
-
-    def _watch(self) -> None:
-        while not self._runtime.wait(self._closed, min(self._limit_seconds / 10, _WATCHDOG_GRACE_SECONDS)):
-            watched = self._watched
-            if watched and self._runtime.monotonic() - watched[1] > self._limit_seconds:
-                log.critical("%s has hung for over %g s; exiting", watched[0], self._limit_seconds)
-                self._runtime.exit(StreamnbError.exit_code)

@@ -1,6 +1,5 @@
 """What the Kafka transport takes from its surroundings, as one object that a simulation can replace."""
 
-import os
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -44,10 +43,6 @@ class Runtime:
 
     def connect(self, servers: Sequence[str], settings: KafkaSettings) -> Client:
         return connect(servers, settings)
-
-    def exit(self, code: int) -> None:
-        """End the process at once, from any thread."""
-        os._exit(code)
 
 
 SYSTEM = Runtime()

@@ -44,7 +44,6 @@ class Process(Runtime):
         self._frozen_until = 0.0
         self.name = self.new_id()[:6]
         self.on_call = lambda name: None
-        self.exit_code = None
 
     def is_running(self):
         return self._scheduler.now >= self._frozen_until
@@ -104,11 +103,6 @@ class Process(Runtime):
         if not self.wait_until(lambda: broker is not None and broker.is_up, settings.connect_seconds):
             raise connection_failure(",".join(servers), settings.security_protocol, "connection refused")
         return MemoryClient(self, broker, settings)
-
-    def exit(self, code):
-        self.exit_code = code
-        self.kill()
-        self.sleep(math.inf)
 
     def _travel(self):
         self.sleep(self._simulation.chance.uniform(*LATENCY_SECONDS))

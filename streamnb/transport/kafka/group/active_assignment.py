@@ -25,6 +25,7 @@ from streamnb.transport.kafka.state.formats import SourceCheckpoint
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic, StoredSnapshot
 from streamnb.transport.protocol import FilePosition
+from streamnb.waits import waiting_for
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +52,19 @@ class ActiveAssignment:
         self._outage = outage
         self._has_work_left = False
         with ExitStack() as self._resources:
-            group, claim = self._claim_partitions(callbacks)
-            self.engine, base, is_outdated = self._load_snapshot(callbacks)
+            with waiting_for("restore", "the group's offsets, which an open transaction may hold"):
+                group, claim = self._claim_partitions(callbacks)
+            with waiting_for("restore", f"a snapshot from {context.topics.snapshots}"):
+                self.engine, base, is_outdated = self._load_snapshot(callbacks)
             self._era = base.era
-            self._replay_journal(base, callbacks)
+            with waiting_for("restore", f"the end of {context.topics.journal}, and of its transactions"):
+                self._replay_journal(base, callbacks)
             self._owned = Ownership(
                 context, self.engine, self._journal, self._committer, self._writer, outage
             )
             self._resources.callback(self._owned.close)
-            self._owned.begin(group, claim, callbacks)
+            with waiting_for("restore", f"the remembered events from {context.topics.pending}"):
+                self._owned.begin(group, claim, callbacks)
             self._snapshots = SnapshotScheduler(
                 context, self.engine, self._journal, base, self._is_leader(), is_outdated
             )

@@ -25,11 +25,12 @@ from streamnb.transport.kafka.group.task import Task
 from streamnb.transport.kafka.group.unassigned import UnassignedPartitions
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
-from streamnb.transport.kafka.outage import ReadCallbacks, Watchdog
+from streamnb.transport.kafka.outage import ReadCallbacks
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import InternalTopics, check_name
 from streamnb.transport.kafka.topology import GroupOptions, local_topics, prepare_topics
 from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink
+from streamnb.waits import StandingWait, Wait, waiting_for
 
 __all__ = ["GroupOptions", "GroupPipeline"]
 
@@ -39,6 +40,7 @@ POLL_SECONDS = 0.5
 JOIN_SECONDS = 1.0
 GROUP_POLL_SECONDS = 0.25  # how often the group is polled, and the lag reported
 RETRY_SECONDS = 1.0  # between restores that fail
+HUNG_GRACE_SECONDS = 60.0  # beyond `kafka.outage_seconds`, so that an orderly exit comes first
 
 
 class GroupPipeline:
@@ -98,7 +100,8 @@ class GroupPipeline:
             self._labels is not None,
         )
         self._outage = self._context.new_outage_deadline()
-        self._watchdog = Watchdog(runtime, config.kafka.outage_seconds)
+        self._servers = ",".join(options.input.servers)
+        self._stall = StandingWait()
         self._assignment: Assignment | None = None
         self._restore: Task[ActiveAssignment] | None = None
         self._active: ActiveAssignment | None = None
@@ -112,7 +115,7 @@ class GroupPipeline:
         return None if self._active is None else self._active.engine
 
     def poll(self) -> Batch:
-        with self._watchdog.watching("reading from Kafka"):
+        with self._calling("a read"):
             try:
                 batch = self._poll()
             except (ClientError, CacheError, SingleReplicaError) as error:
@@ -122,6 +125,7 @@ class GroupPipeline:
                 self._runtime.sleep(RETRY_SECONDS)
                 batch = None
             self._outage.check()
+        self._report_stall()
         return batch or Batch(now=self._runtime.time(), hold_time=-math.inf, work_bytes=0)
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
@@ -131,7 +135,7 @@ class GroupPipeline:
         if outcome.rows_left and not (self._labels is not None and self._labels.holds(batch)):
             self._active.put_back(batch, len(batch.values) - outcome.rows_left)
         labels_file = None if self._labels is None else self._labels.position_after(batch, outcome.rows_left)
-        with self._watchdog.watching("a commit"):
+        with self._calling("a commit"):
             try:
                 self._active.commit(batch, outcome, labels_file)
             except ClientError as error:
@@ -148,18 +152,39 @@ class GroupPipeline:
         if self._active is None or self._assignment is None or (self._labels and not self._labels.is_drained):
             return False
         try:
-            return self._active.confirm_caught_up()
+            with self._calling("a request for offsets"):
+                return self._active.confirm_caught_up()
         except ClientError as error:
             self._outage.record_failure(str(error))
             return False
 
     def close(self, clean: bool) -> None:
-        with self._resources, self._watchdog.watching("stopping"):
-            self._resources.callback(self._watchdog.close)
+        self._stall.clear()
+        with self._calling("the last commit and the closing of the clients"), self._resources:
             if clean and self._active is not None:
                 self._finish(self._active)
             self._drop_assignment()
             self._runtime.wait(self._closing, 2 * CLOSE_SECONDS)
+
+    def _calling(self, what: str) -> Wait:
+        limit_seconds = self._context.config.kafka.outage_seconds + HUNG_GRACE_SECONDS
+        return waiting_for("kafka", f"Kafka at {self._servers} to finish {what}", limit_seconds)
+
+    def _report_stall(self) -> None:
+        """Say what keeps a loop that turns from getting any work done."""
+        if self._outage.is_failing:
+            self._stall.set("kafka", self._outage.description)
+        elif self._assignment is None:
+            group = self._context.options.group
+            self._stall.set(
+                "kafka", f"Kafka at {self._servers} to assign the partitions of the group {group}"
+            )
+        elif self._active is None:
+            self._stall.set("restore", f"the state to be restored from Kafka at {self._servers}")
+        elif self._outage.is_silent:
+            self._stall.set("kafka", self._outage.description)
+        else:
+            self._stall.clear()
 
     def _poll(self) -> Batch | None:
         is_serving = self._active is not None and self._assignment is not None
@@ -201,7 +226,7 @@ class GroupPipeline:
             work = partial(ActiveAssignment, self._context, assignment, self._outage)
             callbacks = ReadCallbacks(lambda: None, self._outage.record_progress)
             # After the last has closed, so that there is one producer, and one model in memory, at a time.
-            self._restore = Task(self._runtime, work, callbacks, after=self._closing)
+            self._restore = Task(self._runtime, "the restore", work, callbacks, after=self._closing)
         self._active = self._restore.result(GROUP_POLL_SECONDS)
         if self._active is not None:
             seconds = self._runtime.monotonic() - self._restore.begun_at

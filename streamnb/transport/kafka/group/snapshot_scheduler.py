@@ -12,12 +12,13 @@ from streamnb.transport.kafka.clients.protocol import Partition
 from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotTopic, StoredSnapshot
+from streamnb.waits import waiting_for
 
 log = logging.getLogger(__name__)
 
 PREFIX_STALL_SECONDS = 0.25  # scoring waits this long for another replica's transaction to end
 RETRY_SECONDS = 5.0
-LAST_SNAPSHOT_SECONDS = 10.0  # of a clean stop; the journal has everything anyway
+LAST_SNAPSHOT_SECONDS = 4.0  # of a clean stop; the journal has everything anyway
 
 
 class _TakenSnapshot(NamedTuple):
@@ -74,7 +75,7 @@ class SnapshotScheduler:
         self._due_at = self._runtime.monotonic() + (
             min(RETRY_SECONDS, every_seconds) if was_blocked else every_seconds
         )
-        self._job = self._runtime.spawn(lambda: self._write_and_trim(taken, trim_offsets))
+        self._job = self._runtime.spawn(lambda: self._run_job(taken, trim_offsets))
 
     def finish(self, trim_offsets: Mapping[Partition, int]) -> None:
         """Write a last snapshot, if one is wanted and there is time."""
@@ -97,6 +98,12 @@ class SnapshotScheduler:
             return None
         snapshot = take_snapshot(self._context.config, self._engine.model, self._runtime.time())
         return _TakenSnapshot(snapshot, offset, self._journal.entries)
+
+    def _run_job(self, taken: _TakenSnapshot | None, trim_offsets: Mapping[Partition, int]) -> None:
+        with waiting_for(
+            "snapshot", f"a write to {self._context.topics.snapshots}, and the trimming after it"
+        ):
+            self._write_and_trim(taken, trim_offsets)
 
     def _write_and_trim(self, taken: _TakenSnapshot | None, trim_offsets: Mapping[Partition, int]) -> None:
         context = self._context

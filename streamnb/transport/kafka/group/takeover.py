@@ -64,7 +64,10 @@ class Takeover:
         if self._claim is not None:
             self._claim.abandon()
         self._claim = Task(
-            self._context.runtime, partial(self._find, assigned, gained, group), self._callbacks()
+            self._context.runtime,
+            "the offsets of the partitions gained",
+            partial(self._find, assigned, gained, group),
+            self._callbacks(),
         )
 
     def claimed(self) -> Claim | None:
@@ -76,7 +79,9 @@ class Takeover:
     def load(self, checkpoints: Mapping[int, ShardCheckpoint | None]) -> None:
         self.loading = set(checkpoints)
         work = partial(self._loader.load, checkpoints)
-        self._load = Task(self._context.runtime, work, self._callbacks(), self._load_ended)
+        self._load = Task(
+            self._context.runtime, "the shards gained", work, self._callbacks(), self._load_ended
+        )
 
     def loaded(self) -> list[LoadedShard] | None:
         shards = None if self._load is None else _result(self._load)

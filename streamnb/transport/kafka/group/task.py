@@ -9,6 +9,7 @@ from typing import Any, Generic
 from streamnb.transport.kafka.background import Result
 from streamnb.transport.kafka.outage import ReadCallbacks
 from streamnb.transport.kafka.runtime import Runtime
+from streamnb.waits import waiting_for
 
 
 class _AbandonedError(Exception):
@@ -16,17 +17,22 @@ class _AbandonedError(Exception):
 
 
 class Task(Generic[Result]):
-    """Work that begins once `after` is done, and that ends at its next callback if it is abandoned."""
+    """Work that begins once `after` is done, and that ends at its next callback if it is abandoned.
+
+    `what` names its result, should that be long in coming.
+    """
 
     def __init__(
         self,
         runtime: Runtime,
+        what: str,
         work: Callable[[ReadCallbacks], Result],
         callbacks: ReadCallbacks,
         after: Future[Any] | None = None,
     ) -> None:
         self.begun_at = runtime.monotonic()
         self._runtime = runtime
+        self._what = what
         self._abandoned = threading.Event()
         self._outcome = runtime.spawn(lambda: self._run(work, callbacks, after))
 
@@ -51,12 +57,13 @@ class Task(Generic[Result]):
     def _run(
         self, work: Callable[[ReadCallbacks], Result], callbacks: ReadCallbacks, after: Future[Any] | None
     ) -> Result:
-        if after is not None:
-            self._runtime.wait(after)
-        self._check(lambda: None)
-        return work(
-            ReadCallbacks(lambda: self._check(callbacks.waiting), lambda: self._check(callbacks.advanced))
-        )
+        with waiting_for("restore", self._what):
+            if after is not None:
+                self._runtime.wait(after)
+            self._check(lambda: None)
+            return work(
+                ReadCallbacks(lambda: self._check(callbacks.waiting), lambda: self._check(callbacks.advanced))
+            )
 
     def _check(self, callback: Callable[[], None]) -> None:
         if self._abandoned.is_set():

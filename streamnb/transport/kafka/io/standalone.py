@@ -19,13 +19,14 @@ from streamnb.transport.kafka.topics import (
 from streamnb.transport.kafka.topology import start_offsets
 from streamnb.transport.outgoing import pick_rows
 from streamnb.transport.protocol import Messages, Start
+from streamnb.waits import StandingWait, waiting_for
 
 
 class KafkaSink:
     """A topic as a sink. A message goes to its key's partition; those without one, in order, to the first."""
 
     def __init__(self, address: KafkaAddress, config: Config, runtime: Runtime = SYSTEM) -> None:
-        self._topic = address.topic
+        self._topic, self._wait = address.topic, f"a write to {address}"
         with closing(runtime.connect(address.servers, config.kafka)) as client:
             require_topic(client.admin, address)
             limit_bytes = message_limit_bytes(client.admin, address.topic)
@@ -38,7 +39,8 @@ class KafkaSink:
         for partition, has_key in ((None, True), (0, False)):
             if rows := [row for row, key in enumerate(keys) if (key is not None) == has_key]:
                 writes.append(Write(self._topic, partition, *pick_rows(messages, rows)))
-        self._producer.deliver(writes)
+        with waiting_for("kafka", self._wait):
+            self._producer.deliver(writes)
 
     def close(self) -> None:
         self._producer.close()
@@ -51,6 +53,7 @@ class KafkaSource:
         self, address: KafkaAddress, config: Config, start: Start, is_labels: bool, runtime: Runtime = SYSTEM
     ) -> None:
         self._outage = OutageDeadline(runtime, config.kafka.outage_seconds, address.servers)
+        self._stall = StandingWait()
         with ExitStack() as stack:
             client = stack.enter_context(closing(runtime.connect(address.servers, config.kafka)))
             partitions = partitions_of(address.topic, require_topic(client.admin, address))
@@ -69,7 +72,12 @@ class KafkaSource:
                 0
             )  # no time passes, yet a source's reader sees that it is caught up
         self._outage.check()
+        if self._outage.is_failing or self._outage.is_silent:
+            self._stall.set("kafka", self._outage.description)
+        else:
+            self._stall.clear()
         return batch
 
     def close(self) -> None:
+        self._stall.clear()
         self._resources.close()
