@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import settings
 
+from streamnb import waits
+
 pytest_plugins = ["tests.kafka.broker", "tests.kafka.clients"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

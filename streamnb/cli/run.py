@@ -123,7 +123,7 @@ def serve(
         with waiting_for("startup", f"the stored state, and for these to open: {places}"):
             pipeline = open_pipeline(config, options, addresses, monitor)
         if not isinstance(addresses.input, KafkaAddress):  # a group loses nothing by a forced end
-            watchdog.forced_exit_code = StreamnbError.exit_code
+            watchdog.fail_if_forced()
         if watch is not None:
             watch(monitor, port)
         gc.freeze()

@@ -8,10 +8,11 @@ import sys
 from contextlib import contextmanager
 from urllib.request import urlopen
 
-from tests.support import free_port, run_cli, wait_for
+from streamnb.state.folder import StateFolder
+from tests.support import free_port, wait_for
 
 PROGRAM = """
-import re, sys, time
+import re, signal, sys, time
 from streamnb.cli import main
 from streamnb.engine import Engine
 from streamnb.monitor.stalls import backstop, tracker, watchdog
@@ -79,6 +80,7 @@ def test_a_slow_save_is_waited_for_and_a_blocked_one_leaves_the_folder_as_it_was
     slow = """
 from streamnb.state import folder
 def encode_slowly(snapshot, encode=folder.encode_snapshot):
+    signal.raise_signal(signal.SIGTERM)
     until = time.monotonic() + 2
     while time.monotonic() < until: pass
     return encode(snapshot)
@@ -87,16 +89,17 @@ watchdog._WORKING_SHARE = 0.01
 """
     with running(tmp_path, *flags, fault=slow, save_seconds=30) as (process, _):
         send(process, 1)
-        process.stdout.readline()
-        assert terminate(process) == 0
+        process.stdin.close()
+        assert process.wait(120) == 0
     os.mkfifo(state / "current.unfinished")  # opening it blocks, as a dead disk would
     with running(tmp_path, *flags) as (process, logged):
         send(process, 1)
-        process.stdout.readline()
+        process.stdin.close()
+        logged("waiting for the state to be saved")
         assert terminate(process) == 1
         assert f"the state to be saved in {state}" in logged("told to stop")
     (state / "current.unfinished").unlink()
-    assert json.loads(run_cli("run", "--input", "-", *flags, input=lines(1)).stdout)["learned"] == 1
+    assert StateFolder(state).load().snapshot.learned == 1
 
 
 def test_a_computation_that_holds_the_interpreter_is_logged_and_ended(tmp_path):

@@ -53,19 +53,21 @@ class Backstop:
         arrays = self._cells, self._lines, is_stop_signal, poll_request, np.zeros(1, np.uint8)
         _stand_by(descriptor, *ticks, *arrays)  # returns at once, compiled
         self._cells[_IS_OPEN] = True
-        self.beat(0, 0)
+        self.beat(0)
         threading.Thread(
             target=_stand_by, args=(descriptor, *ticks, *arrays), name="streamnb-backstop", daemon=True
         ).start()
 
-    def beat(self, exit_code: int, extra_seconds: float) -> None:
+    def beat(self, extra_seconds: float) -> None:
         """Show that Python runs, and put off a forced end until `extra_seconds` from now at least."""
         for line, message in zip(self._lines, _MESSAGES, strict=True):
             text = formatted(__name__, logging.ERROR, message).encode()
             line[:] = np.frombuffer(text.ljust(_LINE_BYTES, b"\0"), np.uint8)
-        self._cells[_EXIT_CODE] = exit_code
         self._cells[_EXTRA_TICKS] = _ticks(extra_seconds + GRACE_SECONDS) if extra_seconds else 0
         self._cells[_BEATS] += 1
+
+    def exit_with(self, code: int) -> None:
+        self._cells[_EXIT_CODE] = code
 
     def close(self) -> None:
         self._cells[_IS_OPEN] = False

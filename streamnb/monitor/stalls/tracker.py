@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
@@ -12,7 +13,7 @@ log = logging.getLogger(__name__)
 
 STALL_SECONDS = 10.0
 REPEAT_SECONDS = 60.0  # between the log lines of one stall
-CAUSES: tuple[Cause, ...] = get_args(Cause)
+CAUSES: tuple[str, ...] = get_args(Cause)
 _MAY_TAKE_LONG = ("startup", "restore", "snapshot")  # and so are no cause for a warning
 
 
@@ -74,7 +75,7 @@ def innermost(waits: list[Wait]) -> list[Wait]:
 
 def describe(wait: Wait) -> str:
     """What is waited for, and the line of our code that its thread stands at."""
-    frame = sys._current_frames().get(wait.thread or 0)
+    frame = None if wait.thread == threading.get_ident() else sys._current_frames().get(wait.thread or 0)
     while frame is not None:
         if (module := frame.f_globals.get("__name__", "")).startswith("streamnb."):
             return f"{wait.what} (in {module}.{frame.f_code.co_qualname}, line {frame.f_lineno})"

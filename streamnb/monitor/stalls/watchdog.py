@@ -36,7 +36,7 @@ class Watchdog:
     def __init__(self, outlasts_run: bool = False) -> None:
         """With `outlasts_run`, a signal's deadline holds after the block too, while libraries shut down."""
         self.stalls = StallTracker()
-        self.forced_exit_code = 0  # for the run to raise, once a forced end would lose work
+        self._forced_exit_code = 0
         self._outlasts_run = outlasts_run
         self._signals, self._wakeup = socket.socketpair()
         self._signals.setblocking(False)
@@ -70,6 +70,12 @@ class Watchdog:
 
         self._backstop = Backstop(self._signals.fileno(), STOP_SIGNALS, STOP_SECONDS)
 
+    def fail_if_forced(self) -> None:
+        """From now on a forced end would lose work, so it exits with 1."""
+        self._forced_exit_code = StreamnbError.exit_code
+        if self._backstop is not None:
+            self._backstop.exit_with(self._forced_exit_code)
+
     def _watch(self) -> None:
         deadline, used_seconds = math.inf, time.process_time()
         while not self._closed.wait(TICK_SECONDS):
@@ -82,11 +88,11 @@ class Watchdog:
             if is_saving:
                 deadline = max(deadline, now + SAVE_SECONDS)
             if self._backstop is not None:
-                self._backstop.beat(self.forced_exit_code, SAVE_SECONDS if is_saving else 0)
+                self._backstop.beat(SAVE_SECONDS if is_saving else 0)
             if now >= deadline:
                 waits = " and for ".join(map(describe, innermost(current_waits()))) or "the run to end"
                 message = f"told to stop, and still waiting for {waits}; ending now"
-                _exit(self.forced_exit_code, message)
+                _exit(self._forced_exit_code, message)
             if (hung := self.stalls.check(now)) is not None:
                 message = f"hung for over {hung.limit_seconds:g} s, waiting for {describe(hung)}; exiting"
                 _exit(StreamnbError.exit_code, message)
