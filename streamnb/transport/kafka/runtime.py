@@ -9,6 +9,7 @@ from typing import Any
 from streamnb.config.kafka import KafkaSettings
 from streamnb.transport.kafka.background import Result, in_background
 from streamnb.transport.kafka.clients import connect
+from streamnb.transport.kafka.clients.checked import CheckedClient
 from streamnb.transport.kafka.clients.protocol import Client
 
 
@@ -42,6 +43,10 @@ class Runtime:
         return uuid.uuid4().hex
 
     def connect(self, servers: Sequence[str], settings: KafkaSettings) -> Client:
+        return CheckedClient(self.open_client(servers, settings), self, settings)
+
+    def open_client(self, servers: Sequence[str], settings: KafkaSettings) -> Client:
+        """The library's own client, whose answers are not checked."""
         return connect(servers, settings)
 
 

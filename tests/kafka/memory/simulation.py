@@ -98,7 +98,7 @@ class Process(Runtime):
     def new_id(self):
         return f"{self._simulation.chance.getrandbits(128):032x}"
 
-    def connect(self, servers, settings):
+    def open_client(self, servers, settings):
         broker = self._simulation.brokers.get(servers[0].replace("localhost", "127.0.0.1"))
         if not self.wait_until(lambda: broker is not None and broker.is_up, settings.connect_seconds):
             raise connection_failure(",".join(servers), settings.security_protocol, "connection refused")

@@ -11,6 +11,14 @@ from streamnb.errors import StreamnbError
 
 log = logging.getLogger(__name__)
 
+NO_ANSWER = "no answer"
+# A port that speaks another protocol hangs up, so these are no reason to doubt that setting.
+_CONNECTION_ADVICE = {
+    rf"{NO_ANSWER}|timed? ?out": "the broker may be frozen or overloaded, or a firewall or a proxy may be "
+    "passing nothing on",
+    r"refused|resol(ve|ution)|unreachable|no route": "check the address, and that the broker is running",
+}
+
 
 class ClientError(StreamnbError):
     """A retriable failure: a new client, or a restore, may cure it."""
@@ -68,5 +76,7 @@ def failure(doing: str, text: str) -> StreamnbError:
 
 def connection_failure(servers: str, protocol: str, text: str) -> StreamnbError:
     if not fatal_cause(text):
-        text = f"{text}; check the address, and that the port speaks {protocol} (`kafka.security_protocol`)"
+        known = (advice for sign, advice in _CONNECTION_ADVICE.items() if re.search(sign, text, re.I))
+        mismatch = f"check the address, and that the port speaks {protocol} (`kafka.security_protocol`)"
+        text = f"{text}; {next(known, mismatch)}"
     return failure(f"connect to Kafka at {servers}", text)

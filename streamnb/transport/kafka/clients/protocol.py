@@ -10,6 +10,7 @@ from streamnb.engine.records import Headers
 
 # "stable" is where the oldest open transaction begins; a number is a time in epoch seconds.
 OffsetQuery = Literal["earliest", "latest", "stable"] | float
+AFTER_LAST_RECORD = -1  # the offset of a time that is later than all of a partition's records
 
 # Called now and then during a long wait, which it may end by raising.
 OnWait = Callable[[], None]
@@ -43,6 +44,7 @@ class Write(NamedTuple):
     values: Sequence[bytes | None]
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None
+    needs_offsets: bool = True  # if not, its `OffsetRange` may be invalid
 
 
 class OffsetRange(NamedTuple):
@@ -143,7 +145,7 @@ class Admin(Protocol):
         """Create the topic unless it exists. -1 replicas are the cluster's default."""
 
     def offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:
-        """Look up offsets. One is negative for a time after its partition's last record."""
+        """Look up offsets. Only the answer for a time can be negative, and is then `AFTER_LAST_RECORD`."""
 
     def delete_before(self, offsets: Mapping[Partition, int]) -> None: ...
 

@@ -18,7 +18,7 @@ from streamnb.errors import StreamnbError, UsageError
 from streamnb.fields.values import some_names
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
-from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks, retry_until_ready
+from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.state.base_snapshot import check_stored_model
 from streamnb.transport.kafka.state.replica_registry import RegisteredReplica, Registration, ReplicaRegistry
@@ -140,7 +140,7 @@ class Peers:
         """The killed replicas that need no waiting for. If the group is empty, all but those now joining."""
         limit_seconds = STALE_SECONDS
         group = self._options.group
-        if self._is_mixed() and not retry_until_ready(self._runtime, lambda: self._admin.members(group)):
+        if self._is_mixed() and not self._admin.members(group):
             limit_seconds = self._kafka.session_timeout_seconds + self._kafka.connect_seconds
         return [peer for peer in self._others() if self._runtime.time() - peer.written_at > limit_seconds]
 

@@ -38,7 +38,7 @@ class KafkaSink:
         writes = []
         for partition, has_key in ((None, True), (0, False)):
             if rows := [row for row, key in enumerate(keys) if (key is not None) == has_key]:
-                writes.append(Write(self._topic, partition, *pick_rows(messages, rows)))
+                writes.append(Write(self._topic, partition, *pick_rows(messages, rows), needs_offsets=False))
         with waiting_for("kafka", self._wait):
             self._producer.deliver(writes)
 

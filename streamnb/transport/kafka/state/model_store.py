@@ -10,7 +10,7 @@ from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import Snapshot, restore_model, take_snapshot
 from streamnb.state.store import ModelChange, SnapshotInfo, in_new_epoch
-from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks, retry_until_ready
+from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.state.base_snapshot import find_base_snapshot
 from streamnb.transport.kafka.state.journal import Journal
@@ -122,7 +122,7 @@ class GroupStore:
             self._runtime.sleep(_POLL_SECONDS)
 
     def _members(self) -> int:
-        return retry_until_ready(self._runtime, lambda: self._client.admin.members(self._group))
+        return self._client.admin.members(self._group)
 
     def _listing(self) -> SnapshotListing:
         if self._client.admin.describe(self._topics.snapshots) is None:

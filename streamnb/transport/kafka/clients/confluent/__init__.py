@@ -24,6 +24,7 @@ from streamnb.transport.kafka.clients.settings import milliseconds, secret
 _PREFETCH_KBYTES = 16 * 2**10
 _MESSAGE_MAX_BYTES = range(1000, 10**9 + 1)  # what librdkafka allows
 _LONGEST_MS = 2**31 - 1
+_LONGEST_SOCKET_MS = 300_000
 
 
 class ConfluentClient:
@@ -32,8 +33,10 @@ class ConfluentClient:
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
         self._servers = ",".join(servers)
         self._settings = settings
+        # By default a frozen broker would hold a request, and the search for its successor, for a minute.
+        self._asking = {"socket.timeout.ms": min(milliseconds(settings.connect_seconds), _LONGEST_SOCKET_MS)}
         errors = ConnectionErrors()
-        admin = self._open(AdminClient, {"error_cb": errors.record}, {})
+        admin = self._open(AdminClient, {"error_cb": errors.record, **self._asking}, {})
         errors.await_connection(admin, self._servers, settings)
         self.admin = ConfluentAdmin(admin, settings.connect_seconds)
 
@@ -98,7 +101,7 @@ class ConfluentClient:
             # For readers too: it is checked against a `max.poll.interval.ms` that is passed on.
             "session.timeout.ms": milliseconds(self._settings.session_timeout_seconds),
         }
-        return self._open(Consumer, {**reading, **own}, self._settings.consumer)
+        return self._open(Consumer, {**reading, **self._asking, **own}, self._settings.consumer)
 
     def _open(
         self,
@@ -123,6 +126,7 @@ class ConfluentClient:
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "socket.nagle.disable": True,
+            "socket.connection.setup.timeout.ms": milliseconds(settings.connect_seconds),
             "reconnect.backoff.max.ms": tuning.RECONNECT_BACKOFF_MAX_MS,
             "topic.metadata.refresh.interval.ms": tuning.METADATA_MAX_AGE_MS,
             "security.protocol": settings.security_protocol,

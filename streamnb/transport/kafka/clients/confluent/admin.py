@@ -1,7 +1,7 @@
 """Topics, offsets and groups, through confluent-kafka."""
 
 from collections.abc import Collection, Hashable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from confluent_kafka import (
@@ -21,9 +21,12 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from streamnb.transport.kafka.clients.confluent.calls import attempt
-from streamnb.transport.kafka.clients.failures import ClientError
+from streamnb.transport.kafka.clients.failures import NO_ANSWER, ClientError, failure
+from streamnb.transport.kafka.clients.offsets import check_listed
 from streamnb.transport.kafka.clients.protocol import OffsetQuery, Partition, TopicDescription
 from streamnb.transport.kafka.clients.settings import milliseconds
+
+_GRACE_SECONDS = 1.0
 
 
 class ConfluentAdmin:
@@ -90,14 +93,19 @@ class ConfluentAdmin:
         request = {TopicPartition(*partition): _spec(query) for partition in partitions}
         isolation = IsolationLevel.READ_COMMITTED if query == "stable" else IsolationLevel.READ_UNCOMMITTED
         answers = self._admin.list_offsets(request, isolation_level=isolation, **self._timeout)
-        return {
+        found = {
             Partition(key.topic, key.partition): self._answer("list offsets", asked).offset
             for key, asked in answers.items()
         }
+        check_listed(found, partitions, query)  # here too, since it calls for fresh metadata
+        return found
 
     def _answer(self, doing: str, asked: Future[Any], tolerated: int | None = None) -> Any:
         """The result, or None for the error that is tolerated."""
         with attempt(doing):
+            # The library does not always keep to its own timeout.
+            if not wait([asked], self._timeout["request_timeout"] + _GRACE_SECONDS).done:
+                raise failure(doing, NO_ANSWER)
             error = asked.exception()
             self._admin.poll(0)  # or its log lines and errors would pile up
             if isinstance(error, KafkaException) and error.args[0].code() == tolerated:

@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamnb.config.kafka import KafkaSettings
 from streamnb.transport.kafka.clients.failures import (
+    NO_ANSWER,
     DebugLogHandler,
     connection_failure,
     failure,
@@ -26,7 +27,7 @@ class ConnectionErrors:
     """The reasons why the library cannot connect, which it gives only to a callback."""
 
     def __init__(self) -> None:
-        self._latest = "no answer"
+        self._latest = NO_ANSWER
 
     def record(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN and not fatal_cause(self._latest):

@@ -12,7 +12,7 @@ from streamnb.errors import UsageError
 from streamnb.transport.kafka.clients import settings as tuning
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, SizeLimits
 from streamnb.transport.kafka.clients.python.admin import PythonAdmin
-from streamnb.transport.kafka.clients.python.calls import bootstrap
+from streamnb.transport.kafka.clients.python.connecting import bootstrap
 from streamnb.transport.kafka.clients.python.consumer import PythonMember, PythonReader, stable_offsets
 from streamnb.transport.kafka.clients.python.producer import PythonProducer
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
@@ -25,7 +25,9 @@ class PythonClient:
         _check_names(settings)
         self._servers = list(servers)
         self._settings = settings
-        self.admin = PythonAdmin(self._open(KafkaAdminClient, {}, {}), settings.connect_seconds)
+        # By default a frozen broker would hold a request, and the search for its successor, for 30 s.
+        self._asking = {"request_timeout_ms": milliseconds(settings.connect_seconds)}
+        self.admin = PythonAdmin(self._open(KafkaAdminClient, self._asking, {}), settings.connect_seconds)
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> PythonReader:
         return PythonReader(self._consumer(max_partition_fetch_bytes=partition_bytes), offsets)
@@ -78,7 +80,7 @@ class PythonClient:
             "fetch_max_wait_ms": tuning.FETCH_WAIT_MS,
             "fetch_max_bytes": tuning.FETCH_BYTES,
         }
-        return self._open(KafkaConsumer, reading | own, self._settings.consumer)
+        return self._open(KafkaConsumer, reading | self._asking | own, self._settings.consumer)
 
     def _open(self, kind: Any, own: Mapping[str, object], properties: Mapping[str, object]) -> Any:
         shared = self._common() | self._settings.common

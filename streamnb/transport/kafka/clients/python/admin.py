@@ -1,6 +1,7 @@
 """Topics, offsets and groups, through kafka-python."""
 
 from collections.abc import Collection, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 from kafka import TopicPartition, errors
@@ -23,7 +24,9 @@ class PythonAdmin:
         self._seconds = timeout_seconds
 
     def identity(self) -> Hashable:
-        cluster = within(self._seconds, "describe the cluster", self._admin.describe_cluster)
+        # From the metadata, since the library's `describe_cluster` fails on Kafka 2.8 to 3.6.
+        ask = partial(self._admin._manager.run, self._admin._get_cluster_metadata, [])
+        cluster = within(self._seconds, "describe the cluster", ask)
         return cluster["cluster_id"], frozenset((node["host"], node["port"]) for node in cluster["brokers"])
 
     def describe(self, topic: str) -> TopicDescription | None:

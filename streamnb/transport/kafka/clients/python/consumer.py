@@ -26,6 +26,7 @@ class PythonReader:
     def __init__(self, consumer: Any, offsets: Mapping[Partition, int]) -> None:
         self._consumer = consumer
         self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
+        self._positions = dict(offsets)
         self._doing = f"read {', '.join(sorted({partition.topic for partition in offsets}))}"
         poll_whole_batches(consumer)
         consumer.assign(list(self._partitions.values()))
@@ -36,15 +37,19 @@ class PythonReader:
         # Take all: a partition with records left over is kept out of the next request, which then waits.
         with attempt(self._doing):
             fetched = self._consumer.poll(milliseconds(timeout_seconds), max_records=sys.maxsize)
-        return {
+        columns = {
             Partition(*partition): Records(*zip(*unpack(polled), strict=True))
             for partition, polled in fetched.items()
         }
+        self._positions |= {partition: records.offsets[-1] + 1 for partition, records in columns.items()}
+        return columns
 
     def position(self, partition: Partition) -> int:
         with attempt(self._doing):
-            offset: int = self._consumer.position(self._partitions[partition], timeout_ms=0)
-        return offset
+            offset = self._consumer.position(self._partitions[partition], timeout_ms=0)
+        if offset is not None and offset >= 0:  # or the library is looking for it anew
+            self._positions[partition] = offset
+        return self._positions[partition]
 
     def pause(self, partitions: Collection[Partition]) -> None:
         self._consumer.pause(*(self._partitions[partition] for partition in partitions))
@@ -64,7 +69,11 @@ class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assignment: Assignment | None = None
         consumer.subscribe(topics, listener=self)
         # A leader without the topics' metadata would assign nothing, and then start the join over.
-        within(timeout_seconds, "list topics", consumer.topics)
+        try:
+            within(timeout_seconds, "list topics", consumer.topics)
+        except ClientError:
+            self.close()
+            raise
 
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
         self._assignment = None
@@ -80,6 +89,8 @@ class PythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
     def poll(self, join_seconds: float) -> Assignment | None:
         deadline = time.monotonic() + join_seconds
         with attempt("join the group"):
+            if self._current() is not None and not self._consumer._coordinator._heartbeat_enabled:
+                self.rejoin()  # a fenced member's heartbeats just stop; its join is refused, with the reason
             self._consumer.poll(0)
             # A join that ends between two polls starts over, so do nothing else meanwhile.
             while self._current() is None and time.monotonic() < deadline:
