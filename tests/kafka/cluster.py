@@ -29,6 +29,14 @@ from streamnb.transport.kafka.runtime import SYSTEM
 from tests.support import wait_for
 
 WAIT_SECONDS = 120
+# For the tests' own clients, where they must get over a frozen broker sooner than the daemons do.
+QUICK_FAILOVER = {
+    "socket.timeout.ms": 4000,
+    "socket.connection.setup.timeout.ms": 4000,
+    "topic.metadata.refresh.interval.ms": 2000,
+    "metadata.max.age.ms": 60_000,
+    "reconnect.backoff.max.ms": 500,
+}
 
 
 class Record(NamedTuple):
@@ -81,6 +89,7 @@ class Cluster(BaseCluster):
 
     def __init__(self, servers):
         super().__init__(servers, SYSTEM)
+        self.replicas = -1  # of a new topic: the cluster's default
         self.settings = {"bootstrap.servers": servers, "log_level": 0}
 
     @cached_property
@@ -94,7 +103,9 @@ class Cluster(BaseCluster):
     def topic(self, prefix="topic", partitions=1, config=None, name=None):
         """Make a topic, under a name of its own unless one is given, and return the name."""
         name = name or unique(prefix)
-        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, self.replicas, config=config or {})])[
+            name
+        ].result()
         wait_for(lambda: self.partitions(name) == partitions, f"topic {name}", seconds=WAIT_SECONDS)
         return name
 
@@ -118,9 +129,10 @@ class Cluster(BaseCluster):
         request = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(self.partitions(topic))}
         try:
             answers = self.admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED)
-            return {partition.partition: answer.result().offset for partition, answer in answers.items()}
+            ends = {partition.partition: answer.result().offset for partition, answer in answers.items()}
         except KafkaException:
             return None
+        return ends if min(ends.values(), default=0) >= 0 else None
 
     def producer(self, **settings):
         ordered = {"enable.idempotence": True, "partitioner": "murmur2_random", "message.max.bytes": 2**24}

@@ -5,11 +5,14 @@
   <artifactId>test-broker</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
+  <properties>
+    <kafka.version>4.1.0</kafka.version>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.1.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <!-- Without a logger the broker says nothing. -->
     <dependency>

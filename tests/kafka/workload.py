@@ -3,13 +3,15 @@
 import threading
 import time
 from collections import Counter
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 from streamnb.state.snapshot import restore_model
-from tests.kafka.cluster import Record, send
+from tests.kafka.cluster import QUICK_FAILOVER, Record, send
 
 BURST_SECONDS = 1.0  # each fault strikes while a share of the messages is coming in
 WAIT_SECONDS = 600
+STEP_SECONDS, STEP_MESSAGES = 0.2, 40  # of a steady stream
 
 
 class Message(NamedTuple):
@@ -99,6 +101,39 @@ class Feeder:
                 send(self._producer, topic, self._timestamps.record_of(message))
             self._producer.poll(0)
             time.sleep(BURST_SECONDS / 100)
+
+
+class SteadyFeeder:
+    """Produces new messages at an even rate, in the background, until it is stopped."""
+
+    def __init__(self, rig, chance):
+        self._rig, self._chance, self._failures, self.sent = rig, chance, [], []
+        settings = QUICK_FAILOVER | {"request.timeout.ms": 3000, "linger.ms": 50}
+        self._producer = rig.cluster.producer(
+            on_delivery=lambda error, _: error and self._failures.append(error), **settings
+        )
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._produce, daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._stopped.set()
+        self._thread.join()
+
+    def finish(self):
+        self.stop()
+        assert self._producer.flush(WAIT_SECONDS) == 0 and not self._failures, self._failures
+
+    def _produce(self):
+        timestamps, events = Timestamps(self._rig.runtime), 2000
+        batches = (make_messages(self._chance, events, first) for first in count(0, events))
+        messages = chain.from_iterable(batches)
+        while not self._stopped.wait(STEP_SECONDS):
+            for message in islice(messages, STEP_MESSAGES):
+                topic = self._rig.labels if message.is_label else self._rig.input
+                send(self._producer, topic, timestamps.record_of(message))
+                self.sent.append(message)
+            self._producer.poll(0)
 
 
 def check(rig, messages, replicas_digests):

@@ -77,7 +77,8 @@ def test_a_static_member_is_replaced_without_a_rebalance_and_stays_until_its_ses
     unmoved, inherited = other.assigned(1), older.assigned(1)
     newer = join(topic, instance="a")
     assert newer.assigned().partitions == inherited.partitions == {(topic, 0)}
-    # confluent-kafka tells the older at its next poll as well, but kafka-python only here.
+    assert cluster.runtime.wait(older.loop, 120)  # it learns so while idle
+    assert "another replica runs under the same --instance" in str(older.loop.exception())
     with pytest.raises(StreamnbError, match="another replica runs under the same --instance"):
         commit(cluster, kafka, inherited, 1)
     commit(cluster, kafka, newer.assigned(), 2)

@@ -1,4 +1,4 @@
-"""The client as the rest of the transport sees it: every offset is checked, and questions outlast an election.
+"""The client as the transport sees it: every offset is checked, and questions outlast a change of leader.
 
 Only calls that are safe to repeat are tried again. A failed write or commit still ends in a restore.
 """
@@ -26,6 +26,7 @@ from streamnb.transport.kafka.clients.protocol import (
     TopicDescription,
     Write,
 )
+from streamnb.waits import waiting_for
 
 log = logging.getLogger(__name__)
 
@@ -51,24 +52,28 @@ class _Retries:
         self._logged: set[str] = set()  # since the last success, as several threads may meet one fault
 
     def __call__(self, call: Callable[[], Result], on_wait: OnWait = lambda: None) -> Result:
-        began_at, pause_seconds = self._clock.monotonic(), _FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                result = call()
-            except ClientError as error:
-                waited_seconds = self._clock.monotonic() - began_at
-                if waited_seconds >= self._limit_seconds:
-                    raise
-                if waited_seconds >= _QUIET_SECONDS and str(error) not in self._logged:
-                    self._logged.add(str(error))
-                    log.warning("%s; asking again", error)
-            else:
-                if pause_seconds > _FIRST_PAUSE_SECONDS:
+        began_at = self._clock.monotonic()
+        try:
+            return call()
+        except ClientError as error:
+            miss = error
+        pause_seconds = _FIRST_PAUSE_SECONDS
+        with waiting_for("kafka", f"Kafka: {miss}"):
+            while (waited_seconds := self._clock.monotonic() - began_at) < self._limit_seconds:
+                if waited_seconds >= _QUIET_SECONDS and str(miss) not in self._logged:
+                    self._logged.add(str(miss))
+                    log.warning("%s; asking again", miss)
+                on_wait()
+                self._clock.sleep(pause_seconds)
+                pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+                try:
+                    result = call()
+                except ClientError as error:
+                    miss = error
+                else:
                     self._logged.clear()
-                return result
-            on_wait()
-            self._clock.sleep(pause_seconds)
-            pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+                    return result
+        raise miss
 
 
 class _Wrapper:
@@ -149,7 +154,7 @@ class _CheckedAdmin(_Wrapper):
 
 
 class _CheckedProducer(_Wrapper):
-    """A `Producer` that fails where a write was acknowledged without its offsets, as a repeated one may be."""
+    """A `Producer` that fails if a write is acknowledged without its offsets, as a repeated one may be."""
 
     _inner: Producer
 

@@ -51,6 +51,11 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
+def request_timeout_ms(settings: KafkaSettings) -> int:
+    """How long a frozen broker may hold a question or a fetch, and with it the search for its successor."""
+    return milliseconds(min(settings.connect_seconds, 300))  # the libraries allow little more
+
+
 def batch_bytes(limits: SizeLimits) -> int:
     """The size of a producer's batches: half a topic's limit at most, as the libraries only estimate it."""
     return min(PRODUCER_BATCH_BYTES, limits.least_bytes // 2)

@@ -18,7 +18,7 @@ from streamnb.errors import StreamnbError, UsageError
 from streamnb.fields.values import some_names
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
-from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
+from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks, retry_until_ready
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.state.base_snapshot import check_stored_model
 from streamnb.transport.kafka.state.replica_registry import RegisteredReplica, Registration, ReplicaRegistry
@@ -215,14 +215,18 @@ class Peers:
         return [peer for peer in self._registry.replicas.values() if peer.id != self._id]
 
     def _register(self) -> None:
-        self._written_offset = self._registry.write({self._id: self._own})
+        self._written_offset = self._write({self._id: self._own})
         self._written_at = self._runtime.monotonic()
 
     def _remove(self, peers: list[RegisteredReplica]) -> None:
         if peers:
-            self._registry.write(dict.fromkeys(peer.id for peer in peers))
+            self._write(dict.fromkeys(peer.id for peer in peers))
         for peer in peers:
             del self._registry.replicas[peer.id]
+
+    def _write(self, registrations: dict[str, Registration | None]) -> int:
+        """Write, again after a miss: a record that comes twice says the same."""
+        return retry_until_ready(self._runtime, lambda: self._registry.write(registrations))
 
     def _deregister(self) -> None:
         with suppress(StreamnbError):  # the record is then removed as a killed replica's is

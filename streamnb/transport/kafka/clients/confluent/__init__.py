@@ -24,7 +24,6 @@ from streamnb.transport.kafka.clients.settings import milliseconds, secret
 _PREFETCH_KBYTES = 16 * 2**10
 _MESSAGE_MAX_BYTES = range(1000, 10**9 + 1)  # what librdkafka allows
 _LONGEST_MS = 2**31 - 1
-_LONGEST_SOCKET_MS = 300_000
 
 
 class ConfluentClient:
@@ -33,8 +32,7 @@ class ConfluentClient:
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
         self._servers = ",".join(servers)
         self._settings = settings
-        # By default a frozen broker would hold a request, and the search for its successor, for a minute.
-        self._asking = {"socket.timeout.ms": min(milliseconds(settings.connect_seconds), _LONGEST_SOCKET_MS)}
+        self._asking = {"socket.timeout.ms": tuning.request_timeout_ms(settings)}
         errors = ConnectionErrors()
         admin = self._open(AdminClient, {"error_cb": errors.record, **self._asking}, {})
         errors.await_connection(admin, self._servers, settings)

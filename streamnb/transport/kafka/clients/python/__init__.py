@@ -25,8 +25,9 @@ class PythonClient:
         _check_names(settings)
         self._servers = list(servers)
         self._settings = settings
-        # By default a frozen broker would hold a request, and the search for its successor, for 30 s.
-        self._asking = {"request_timeout_ms": milliseconds(settings.connect_seconds)}
+        fetch_wait_ms = (settings.common | settings.consumer).get("fetch_max_wait_ms", 0)
+        extra_ms = fetch_wait_ms if isinstance(fetch_wait_ms, int) else 0  # which the timeout must exceed
+        self._asking = {"request_timeout_ms": tuning.request_timeout_ms(settings) + extra_ms}
         self.admin = PythonAdmin(self._open(KafkaAdminClient, self._asking, {}), settings.connect_seconds)
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> PythonReader:

@@ -48,7 +48,7 @@ class _ConnectionManager(KafkaConnectionManager):  # type: ignore[misc]
 
 
 class _Attempt(logging.Handler):
-    """One client that is being opened, and its warnings: the only place where it says why it cannot connect."""
+    """A client that is being opened, and its warnings: the only place where it says why it cannot be."""
 
     def __init__(self, kind: Any, settings: Mapping[str, Any], address: str) -> None:
         super().__init__()
@@ -115,7 +115,9 @@ def bootstrap(kind: Any, settings: Mapping[str, Any]) -> Any:
     for attempt in attempts[: attempts.index(winner)]:
         if attempt.address != winner.address:
             missed_at[attempt.address] = time.monotonic()
-            log.warning("Kafka at %s: %s; going on through %s", attempt.address, attempt.cause, winner.address)
+            log.warning(
+                "Kafka at %s: %s; going on through %s", attempt.address, attempt.cause, winner.address
+            )
     return winner.opening.result()
 
 
@@ -128,7 +130,8 @@ def _race(
     due = [(number * step_seconds, address) for number, address in enumerate(addresses)]
     due += [(seconds + due[-1][0] + _SECOND_ROUND_SECONDS, address) for seconds, address in due]
     while (seconds := time.monotonic() - began_at) < limit_seconds:
-        if due and seconds >= due[0][0]:
+        have_all_failed = len(attempts) < len(addresses) and all(each.cause != NO_ANSWER for each in attempts)
+        if due and (have_all_failed or seconds >= due[0][0]):
             attempts.append(_Attempt(kind, settings, due.pop(0)[1]))
         if running := [each.opening for each in attempts if not each.opening.done()]:
             wait(running, _POLL_SECONDS, FIRST_COMPLETED)
