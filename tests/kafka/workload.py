@@ -11,7 +11,7 @@ from tests.kafka.cluster import QUICK_FAILOVER, Record, send
 
 BURST_SECONDS = 1.0  # each fault strikes while a share of the messages is coming in
 WAIT_SECONDS = 600
-STEP_SECONDS, STEP_MESSAGES = 0.2, 40  # of a steady stream
+STEP_SECONDS, STEP_MESSAGES = 0.5, 100  # of a steady stream
 
 
 class Message(NamedTuple):

@@ -3,10 +3,12 @@
 import socket
 import time
 from contextlib import closing
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
 from streamnb.config import parse_config
+from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients import connect
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Partition
@@ -45,6 +47,14 @@ def test_silence_is_not_blamed_on_the_protocol(client, silent, protocol):
     assert "security_protocol" not in str(raised.value)
 
 
-def test_nor_is_a_closed_port(client):
+def test_a_hang_up_may_be_a_wrong_protocol(client):
+    with ThreadingTCPServer(("127.0.0.1", 0), BaseRequestHandler) as server:
+        in_background(server.serve_forever)
+        with pytest.raises(ClientError, match="that the port speaks PLAINTEXT"):
+            connect([f"127.0.0.1:{server.server_address[1]}"], settings(client, connect_seconds=2))
+        server.shutdown()
+
+
+def test_a_closed_port_is_named_as_such(client):
     with pytest.raises(ClientError, match=r"(?i)refused.*that the broker is running"):
         connect([f"127.0.0.1:{free_port()}"], settings(client, connect_seconds=1))

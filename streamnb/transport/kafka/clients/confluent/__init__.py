@@ -34,7 +34,7 @@ class ConfluentClient:
         self._settings = settings
         self._asking = {"socket.timeout.ms": tuning.request_timeout_ms(settings)}
         errors = ConnectionErrors()
-        admin = self._open(AdminClient, {"error_cb": errors.record, **self._asking}, {})
+        admin = self._open(AdminClient, {"error_cb": errors.record, "logger": errors.log, **self._asking}, {})
         errors.await_connection(admin, self._servers, settings)
         self.admin = ConfluentAdmin(admin, settings.connect_seconds)
 

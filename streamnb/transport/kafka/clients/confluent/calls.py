@@ -23,11 +23,19 @@ library_log = logging.Logger("librdkafka")
 library_log.addHandler(DebugLogHandler("librdkafka"))
 
 
-class ConnectionErrors:
-    """The reasons why the library cannot connect, which it gives only to a callback."""
+class ConnectionErrors(logging.Handler):
+    """Why the library cannot connect, which it tells a callback or, of a hang-up, only its log."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._latest = NO_ANSWER
+        self.log = logging.Logger("librdkafka")
+        self.log.parent = library_log
+        self.log.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._latest == NO_ANSWER and "Disconnected" in record.getMessage():
+            self._latest = "the connection was closed by the other side"
 
     def record(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN and not fatal_cause(self._latest):
