@@ -89,7 +89,9 @@ def open_pipeline(
         return KafkaSink(address, config, runtime)
 
     def open_labels_file(address: FileAddress) -> FileSource:
-        return open_file_source(address, config, replace(files, progress=False, columns=None), True)
+        return open_file_source(
+            address, config.for_labels(), replace(files, progress=False, columns=None), True
+        )
 
     def open_labels(address: Address) -> Source:
         if isinstance(address, FileAddress):

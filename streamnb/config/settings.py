@@ -1,8 +1,10 @@
 """The tables of the config file, their defaults, and the checks that span tables."""
 
+from copy import copy
 from typing import Literal
 
 from msgspec import field
+from msgspec.structs import force_setattr, replace
 
 from streamnb.class_names import Label, class_key, label_text
 from streamnb.config.kafka import KafkaSettings
@@ -44,7 +46,7 @@ class ModelSettings(Section, frozen=True):
 
 
 class LabelSettings(Section, frozen=True):
-    """`[labels]`: how long an event waits for its label, and what silence means."""
+    """`[labels]`: the shape of feedback, how long an event waits for it, and what silence means."""
 
     window_seconds: Positive = 86400.0
     assume: Label | None = None
@@ -52,6 +54,15 @@ class LabelSettings(Section, frozen=True):
     inline: bool = False
     with_fields: bool = True
     assume_predicted: bool = False
+    id: Name | None = None
+    label: Name | None = None
+    time: Name | None = None
+    aliases: dict[str, Label] = field(default_factory=dict)
+
+    @property
+    def classes_by_alias(self) -> dict[str, str]:
+        """The class that each alias stands for, by the alias's `class_key`."""
+        return {class_key(alias): label_text(name) for alias, name in self.aliases.items()}
 
     @property
     def assumes(self) -> bool:
@@ -70,6 +81,18 @@ class LabelSettings(Section, frozen=True):
             raise ValueError("`assume` is empty")
         if self.assume_delay_seconds > self.window_seconds:
             raise ValueError("`assume_after_seconds` is over `window_seconds`, when the event is forgotten")
+        self._check_aliases()
+
+    def _check_aliases(self) -> None:
+        classes = self.classes_by_alias
+        for alias, name in self.aliases.items():
+            key = class_key(name)
+            if not (key and class_key(alias)):
+                raise ValueError("`aliases` has an empty name")
+            if class_key(classes[class_key(alias)]) != key:
+                raise ValueError(f"`aliases` has {alias!r} twice (case and surrounding spaces do not count)")
+            if class_key(classes.get(key, name)) != key:
+                raise ValueError(f"`aliases` maps {alias!r} to {name!r}, which is itself an alias")
 
 
 class OutputSettings(Section, frozen=True):
@@ -120,6 +143,20 @@ class Config(Section, frozen=True):
     http: HttpSettings = field(default_factory=HttpSettings)
     kafka: KafkaSettings = field(default_factory=KafkaSettings)
 
+    @property
+    def label_keys(self) -> InputSettings:
+        """Where feedback keeps its id, its label and its time."""
+        own = {name: getattr(self.labels, name) for name in ("id", "label", "time")}
+        return replace(self.input, **{name: key for name, key in own.items() if key})
+
+    def for_labels(self) -> "Config":
+        """The config by which feedback is read: its keys as `input`, and the fields named otherwise."""
+        config, keys = copy(self), self.label_keys
+        fields = {name: each for name, each in self.fields.items() if name not in (keys.id, keys.label)}
+        force_setattr(config, "input", keys)
+        force_setattr(config, "fields", fields)  # past the checks, since none may be left
+        return config
+
     def __post_init__(self) -> None:
         if not self.fields:
             raise ValueError('`fields` is empty: name at least one, such as text = "text"')
@@ -129,6 +166,10 @@ class Config(Section, frozen=True):
             raise ValueError(f"`fields.{self.input.id}` is the id, so it cannot be a field too")
         if self.input.id == self.input.label:
             raise ValueError("`input.id` and `input.label` name the same key")
+        if self.label_keys.id == self.label_keys.label:
+            raise ValueError("`labels.id` and `labels.label` name the same key")
+        if self.labels.time and not self.input.time:
+            raise ValueError("`labels.time` needs `input.time`, or events and labels would be on two clocks")
         if len(self.model.classes) > self.limits.classes:
             raise ValueError(f"`model.classes` has more than `limits.classes` ({self.limits.classes})")
         if self.model.classes:
@@ -142,6 +183,7 @@ class Config(Section, frozen=True):
                 mentions += [(f"fields.{name}.{option}", label) for label in labels]
         if self.labels.assume is not None:
             mentions.append(("labels.assume", self.labels.assume))
+        mentions += [("labels.aliases", name) for name in self.labels.aliases.values()]
         for key, label in mentions:
             if class_key(label) not in declared:
                 raise ValueError(f"`{key}` names {label!r}, not one of the classes {self.model.class_names}")

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from streamnb.config import Config
 from streamnb.config.settings import Limits
 from streamnb.engine.classes import ClassIndex
-from streamnb.engine.codec.decoding import Decoded, Decoder, Unread, no_fields_error
+from streamnb.engine.codec.decoding import Decoded, Decoder, Unread
+from streamnb.engine.codec.mismatches import no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
 from streamnb.engine.join.plan import Evaluations, Plan, split_at_new_classes
 from streamnb.engine.join.planner import JoinPlanner
@@ -55,7 +56,7 @@ class Engine:
         self.store = JoinStore(config, track_changes)
         self._learn = learn
         self._detail = detail
-        self._decoder = Decoder(config, config.limits.message_bytes)
+        self._decoder = Decoder(config, config.limits.message_bytes, separate_labels)
         self._fields = FieldColumns(config)
         self._classes = ClassIndex(config, self.model)
         self._planner = JoinPlanner(
@@ -73,7 +74,7 @@ class Engine:
 
     def process(self, batch: Batch) -> Outcome:
         """Score the events of a batch and apply its labels, in order."""
-        decoded = self._decoder.decode(batch.values, self._planner.admission.unread(batch.origins))
+        decoded = self._decoder.decode(batch, self._planner.admission.unread(batch.origins))
         outcome = self._new_outcome()
         with self._lock:
             self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
@@ -94,14 +95,14 @@ class Engine:
         if decoded.errors:
             raise decoded.errors[0]
         if not decoded.has_fields[0]:
-            raise no_fields_error(message, list(self.config.fields))
+            raise no_fields_error(self.config, Batch([message]), 0)
         explain = explain or self.config.output.explain
         with self._lock:
             scores = self._run(decoded.columns, Steps(*np.array([[0], [SCORE], [-1], [0]])), explain)
             (segment,) = split_segments(scores, self.model.classes)
         return self._renderer.render(decoded.given_ids, scores, segment, explain, Counter()).predictions[0]
 
-    def decode(self, values: Sequence[Any]) -> Decoded:
+    def decode(self, values: Batch | Sequence[Any]) -> Decoded:
         """Decode messages as `process` would, and change nothing."""
         return self._decoder.decode(values)
 
@@ -114,7 +115,7 @@ class Engine:
             len(messages), Decoder(self.config, sys.maxsize).decode(messages).columns
         )
 
-    def times_of(self, values: Sequence[Any]) -> list[float | None] | None:
+    def times_of(self, values: Batch | Sequence[Any]) -> list[float | None] | None:
         """Each message's own time, if it has one. None unless a time key is configured."""
         return self._decoder.decode(values).times
 

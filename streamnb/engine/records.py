@@ -25,6 +25,17 @@ class Origin(Struct, frozen=True, cache_hash=True):
     is_labels: bool = False  # it was given as `--labels`
 
 
+class Transcoded(bytes):
+    """A record's value or key as JSON, made from another format. What is sent on is the `original`."""
+
+    original: bytes
+
+    def __new__(cls, as_json: bytes, original: bytes) -> "Transcoded":
+        self = super().__new__(cls, as_json)
+        self.original = original
+        return self
+
+
 class Batch(Struct):
     """Records in the order in which they take effect, a column for each attribute.
 
@@ -56,10 +67,25 @@ class Batch(Struct):
 
     def part(self, rows: slice) -> "Batch":
         """The batch of some of its records."""
+        return self._with_columns(lambda column: column[rows])
+
+    def take(self, rows: Sequence[int]) -> "Batch":
+        """The batch of these records."""
+        return self._with_columns(lambda column: [column[row] for row in rows])
+
+    def key_and_headers(self, row: int) -> tuple[bytes | None, Headers]:
+        return self.keys[row] if self.keys else None, self.headers[row] if self.headers else ()
+
+    def original(self, row: int) -> bytes:
+        """A record's value as its source had it. A tombstone's is empty."""
+        value = self.values[row]
+        return value.original if isinstance(value, Unreadable | Transcoded) else value or b""
+
+    def _with_columns(self, pick: Callable[[Any], Any]) -> "Batch":
         columns = {
             name: getattr(self, name) for name in ("values", "origins", "offsets", "times", "keys", "headers")
         }
-        return replace(self, **{name: column and column[rows] for name, column in columns.items()})
+        return replace(self, **{name: column and pick(column) for name, column in columns.items()})
 
 
 class Unreadable(Struct, frozen=True):

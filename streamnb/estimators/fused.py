@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from streamnb.config import label_text, parse_config
-from streamnb.engine.codec.parsing import descend
+from streamnb.engine.codec.paths import descend
 from streamnb.estimators.base import Classifier, Example, checked, plain
 from streamnb.estimators.learner import Learner, Row
 from streamnb.model.steps import STATUSES

@@ -1,6 +1,6 @@
 """The interface that every field type implements."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from streamnb.errors import BadMessageError
@@ -50,6 +50,10 @@ class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
     def reader(self, classes: Sequence[str]) -> Callable[[object], Any]:
         """`read`, for a model with these declared classes."""
         return self.read
+
+    def with_aliases(self, values: list[Any], aliases: Mapping[str, str]) -> list[Any]:
+        """JSON values, with any class that they name by an alias renamed. `aliases` is by `class_key`."""
+        return values
 
     def read_all(self, values: list[Any]) -> list[Any] | None:
         """What `read` makes of a column of usual values, nulls included, or None to have each one read."""

@@ -40,16 +40,18 @@ class PosteriorField(FieldType, frozen=True, tag="posterior"):
             training_prior=self.prior,
         )
 
+    def with_aliases(self, values: list[Any], aliases: Mapping[str, str]) -> list[Any]:
+        return [_renamed(value, aliases) for value in values]
+
     def read(self, value: object) -> dict[str, float] | None:
-        if not isinstance(value, Mapping):
-            raise wrong_type(value, "an object of class probabilities")
-        if not value:
-            return None
-        shares = {class_key(label): finite_number(share) for label, share in value.items()}
-        if not all(0 <= share <= 1 for share in shares.values()):
-            raise BadMessageError("bad_value", "has a probability outside 0 to 1")
+        shares: dict[str, float] = {}
+        for label, score in _scores(value):
+            if not 0 <= (share := finite_number(score)) <= 1:
+                raise BadMessageError("bad_value", "has a probability outside 0 to 1")
+            key = class_key(label)
+            shares[key] = shares.get(key, 0.0) + share
         total = max(sum(shares.values()), 1.0)
-        return {key: share / total for key, share in shares.items()}
+        return {key: share / total for key, share in shares.items()} or None
 
     def reader(self, classes: Sequence[str]) -> Callable[[object], Any]:
         return partial(self._read_for, {class_key(name): name for name in classes}) if classes else self.read
@@ -60,8 +62,45 @@ class PosteriorField(FieldType, frozen=True, tag="posterior"):
         if shares is None:
             return None
         if shares.keys().isdisjoint(classes):
-            theirs, ours = some_names(list(map(str, value))), some_names(list(classes.values()))
-            raise BadMessageError("bad_value", f"names {theirs}, and none of model.classes {ours}")
+            theirs, ours = (
+                some_names([str(name) for name, _ in _scores(value)]),
+                some_names(list(classes.values())),
+            )
+            raise BadMessageError(
+                "bad_value", f"names {theirs}, and none of model.classes {ours}; labels.aliases can map them"
+            )
         if shares.keys() >= classes.keys() and not any(shares.values()):
             raise BadMessageError("bad_value", "has only probabilities of 0")
         return shares
+
+
+def _scores(value: object) -> list[tuple[Any, Any]]:
+    """Each class with its score, from an object or from what a Hugging Face pipeline gives. Null is none.
+
+    >>> _scores({"a": 0.9, "b": None}), _scores([[{"label": "a", "score": 0.9}]])
+    ([('a', 0.9)], [('a', 0.9)])
+    """
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
+        value = value[0]  # a batch of one
+    if isinstance(value, Mapping) and not _is_scored_label(value):
+        return [pair for pair in value.items() if pair[1] is not None]
+    items = [value] if isinstance(value, Mapping) else value
+    if not isinstance(items, list):
+        raise wrong_type(value, "an object of class probabilities")
+    if not all(map(_is_scored_label, items)):
+        raise BadMessageError("wrong_type", 'must be a list of {"label": ..., "score": ...}, or an object')
+    return [(item["label"], item["score"]) for item in items if item["score"] is not None]
+
+
+def _is_scored_label(item: object) -> bool:
+    return isinstance(item, Mapping) and "score" in item and isinstance(item.get("label"), str | int)
+
+
+def _renamed(value: object, aliases: Mapping[str, str]) -> object:
+    """The value as a list, in which two aliases may name one class. A bad one is left for `read`."""
+    try:
+        return [
+            {"label": aliases.get(class_key(name), name), "score": score} for name, score in _scores(value)
+        ]
+    except BadMessageError:
+        return value

@@ -2,8 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from streamnb.engine.codec.decoding import Decoded
 from streamnb.engine.records import Batch
@@ -12,7 +11,7 @@ from streamnb.transport.protocol import Source
 
 LABEL_POLL_SECONDS = 0.1  # the longest that a label waits while the input is quiet
 
-Decode = Callable[[Sequence[Any]], Decoded]
+Decode = Callable[[Batch], Decoded]
 
 
 class _BufferedSource:
@@ -33,7 +32,7 @@ class _BufferedSource:
         if batch is None:
             self.has_ended = True
             return
-        decoded = self._decode(batch.values)
+        decoded = self._decode(batch)
         times = decoded.times or [None] * len(batch.values)
         ids = [None if row in decoded.errors else each for row, each in enumerate(decoded.ids)]
         self.records.extend(
@@ -147,6 +146,8 @@ class MergedStreams:
             [*labels.offsets, *events.offsets],
             [*labels.times, *events.times],
             labels.now,
+            keys=labels.keys and [*labels.keys, *[None] * len(events.values)],
+            headers=labels.headers and [*labels.headers, *[()] * len(events.values)],
             hold_time=hold_time,
         )
 

@@ -46,7 +46,7 @@ class Topics:
         runtime, servers = self.cluster.new_process(), (self.cluster.servers,)
         client = self._resources.enter_context(closing(runtime.connect(servers, kafka)))
         offsets = {Partition(self.events, 0): 0, Partition(self.labels, 0): 0}
-        own_times = (lambda values: list(map(float, values))) if has_own_times else None
+        own_times = (lambda batch: list(map(float, batch.values))) if has_own_times else None
         outage = OutageDeadline(runtime, kafka.outage_seconds, servers)
         self.feed = feed.Feed(runtime, client, offsets, self.labels, kafka, outage, own_times)
         return self._resources.enter_context(closing(self.feed))

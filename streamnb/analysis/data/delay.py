@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from streamnb.analysis.data.example_file import MAX_BATCH_ROWS
 from streamnb.config import Config
 from streamnb.engine.codec.decoding import Decoder
+from streamnb.engine.codec.lenient import loads
+from streamnb.engine.codec.parsing import unquoted
 from streamnb.engine.join.storage import MemoryStorage
 from streamnb.engine.records import Batch, Origin, Unreadable
 
@@ -44,7 +46,7 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
 
     The engine must have `separate_labels`, so that it ignores the label that the event still carries.
     """
-    decoder = Decoder(config, config.limits.message_bytes)
+    decoder, keys = Decoder(config, config.limits.message_bytes), config.label_keys
     held: deque[tuple[int, _InputRow]] = deque()
     number, now = 0, 0.0
     for batch in batches:
@@ -54,7 +56,12 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
             label, event_id = decoded.labels[row], decoded.ids[row]
             late = record._replace(origin=Origin(record.origin.name, is_labels=True))
             if row in decoded.errors:
-                records.append(late)  # on the input, a fault in its label would be ignored with the label
+                error = decoded.errors[
+                    row
+                ]  # on the input, a fault in its label would be ignored with the label
+                records.append(
+                    record._replace(value=Unreadable(batch.original(row), error.reason, error.detail))
+                )
             elif label is msgspec.UNSET or (label is None and decoded.has_fields[row]):
                 records.append(record)
             elif decoded.has_fields[row]:
@@ -62,9 +69,11 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
                     event_id = f"\0{number}"  # no file's own id looks like this
                     record = _with_key(record, config.input.id, event_id)
                 records.append(record)
-                message = msgspec.json.encode({config.input.id: event_id, config.input.label: label})
+                message = msgspec.json.encode({keys.id: event_id, keys.label: label})
                 held.append((number + delay_rows, late._replace(value=message)))
             else:
+                if keys != config.input and event_id is not None:  # it may be in the events' shape
+                    late = late._replace(value=msgspec.json.encode({keys.id: event_id, keys.label: label}))
                 held.append((number + delay_rows, late))
             while held and held[0][0] <= number:
                 records.append(held.popleft()[1])
@@ -75,7 +84,7 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
 
 def _with_key(record: _InputRow, key: str, value: str) -> _InputRow:
     assert isinstance(record.value, bytes)
-    message = msgspec.json.decode(record.value, type=dict[str, msgspec.Raw])
+    message = loads(unquoted(record.value), dict[str, msgspec.Raw])
     return record._replace(value=msgspec.json.encode({**message, key: value}))
 
 

@@ -7,13 +7,16 @@ from operator import is_not, or_
 from types import NoneType
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
-from streamnb.config import Config, label_text
-from streamnb.engine.codec.parsing import Errors, Parser
+from streamnb.config import Config, class_key, label_text
+from streamnb.config.keys import is_record_path
+from streamnb.engine.codec.deletes import Deletes
+from streamnb.engine.codec.parsing import Errors, Parsed, Parser
+from streamnb.engine.records import Batch
 from streamnb.errors import BadMessageError
-from streamnb.fields.values import finite_numbers, read_distinct, some_names, wrong_type
+from streamnb.fields.values import finite_numbers, read_distinct, wrong_type
 from streamnb.times import TimeUnit, epoch_seconds, read_time
 
 
@@ -35,56 +38,126 @@ class Unread(NamedTuple):
     labels: Sequence[bool] = ()
     fields: Sequence[bool] = ()
 
+    def take(self, rows: Sequence[int]) -> "Unread":
+        return Unread(*(column and [column[row] for row in rows] for column in self))
+
 
 class Decoder:
-    """Reads the config's keys from JSON messages, and checks each value's type."""
+    """Reads the config's keys from events and labels, each in its own shape, and checks each value's type.
 
-    def __init__(self, config: Config, max_bytes: int) -> None:
+    `separate_labels` says that a batch may have records of a source of labels.
+    """
+
+    def __init__(self, config: Config, max_bytes: int, separate_labels: bool = False) -> None:
+        self._labels = None
+        if config.label_keys != config.input:
+            # A label's key that is only named like the events' time may mean something else.
+            self._labels = _Shape(config.for_labels(), max_bytes, True, config.labels.time is None)
+        self._events = _Shape(config, max_bytes, separate_labels and self._labels is None)
+
+    def decode(self, records: Batch | Sequence[Any], unread: Unread = Unread()) -> Decoded:  # noqa: B008
+        """Decode a batch, or bare messages. A bad one does not raise: its error is in `Decoded.errors`."""
+        batch = records if isinstance(records, Batch) else Batch(records)
+        if self._labels is None:
+            return self._events.decode(batch, unread)
+        is_label = [origin.is_labels for origin in batch.origins] or [False] * len(batch.values)
+        # To the events' shape a label is an empty object, which leaves its row blank.
+        events = [b"{}" if skip else value for value, skip in zip(batch.values, is_label, strict=True)]
+        decoded = self._events.decode(replace(batch, values=events), unread)
+        rows = [row for row, has in enumerate(decoded.has_fields) if is_label[row] or not has]
+        if not rows:
+            return decoded
+        decoded.given_ids = list(decoded.given_ids)  # it may be the list of `ids` itself
+        labels = self._labels.decode(batch.take(rows), unread.take(rows))
+        for place, row in enumerate(rows):
+            # On the input, a message with no fields may be a label in either shape.
+            is_named = labels.ids[place] is not None or decoded.labels[row] is UNSET
+            if is_label[row] or (labels.labels[place] is not UNSET and is_named):
+                _copy_row(labels, place, decoded, row)
+        return decoded
+
+
+class _Shape:
+    """The keys of one kind of message: the config's `input` and `fields`."""
+
+    def __init__(
+        self, config: Config, max_bytes: int, reads_labels: bool, guesses_time: bool = False
+    ) -> None:
         self._keys = config.input
         self._fields = config.fields
         self._classes = config.model.class_names
+        self._aliases = config.labels.classes_by_alias
+        self._guesses_time = guesses_time
+        self._deletes = Deletes(self._keys, reads_labels)
+        # A label has a key and headers too, so those make an event only if no other field could.
+        self._in_value = [name for name in config.fields if not is_record_path(name)] or list(config.fields)
         reserved = [key for key in (self._keys.id, self._keys.label, self._keys.time) if key]
-        self._parser = Parser([*reserved, *config.fields], max_bytes)
+        self._parser = Parser([*reserved, *config.fields, *self._deletes.paths], max_bytes)
 
-    def decode(self, values: Sequence[Any], unread: Unread = Unread()) -> Decoded:  # noqa: B008
-        """Decode a batch. A bad message does not raise: its error is in `Decoded.errors`."""
-        keys = self._keys
-        fields = dict.fromkeys(self._fields.keys() - {keys.time}, unread.fields)
-        raw, errors = self._parser.parse(values, {keys.label: unread.labels, **fields})
-        given_ids, ids = _read_ids(keys.id, raw[keys.id], errors)
-        labels = _read_labels(keys.label, raw[keys.label], errors, unread.labels)
-        times = _read_times(keys.time, raw[keys.time], errors, keys.time_unit) if keys.time else None
-        for name in self._fields if any(unread.fields) else ():
-            pairs = zip(raw[name], unread.fields, strict=True)
-            raw[name] = [UNSET if is_unread else value for value, is_unread in pairs]
-        has_fields, columns = self._read_fields(raw, errors)
+    def decode(self, batch: Batch, unread: Unread) -> Decoded:
+        keys, parsed = self._keys, self._parser.parse(batch)
+        errors = parsed.errors
+        raw_ids, raw_labels = parsed.column(keys.id), parsed.column(keys.label, unread.labels)
+        self._deletes.withdraw(parsed, raw_ids, raw_labels)
+        given_ids, ids = _read_ids(keys.id, raw_ids, errors)
+        labels = _read_labels(keys.label, raw_labels, errors, unread.labels)
+        if self._aliases:
+            classes = {name: self._aliases.get(class_key(name), name) for name in set(labels) if name}
+            labels = list(map(classes.get, labels, labels))
+        times = None
+        if keys.time:
+            raw_times = parsed.column(keys.time, [self._guesses_time] * len(ids))
+            times = _read_times(keys.time, raw_times, {} if self._guesses_time else errors, keys.time_unit)
+        has_fields, columns = self._read_fields(parsed, unread.fields)
         return Decoded(given_ids, ids, labels, times, has_fields, columns, errors)
 
-    def _read_fields(
-        self, raw: dict[str, list[Any]], errors: Errors
-    ) -> tuple[list[bool], dict[str, list[Any]]]:
-        rows = len(raw[self._keys.id])
+    def _read_fields(self, parsed: Parsed, unread: Sequence[bool]) -> tuple[list[bool], dict[str, list[Any]]]:
+        rows = len(parsed.batch.values)
         has_fields = [False] * rows
         columns: dict[str, list[Any]] = {}
-        for name, field in self._fields.items():
-            column = raw[name]
+        for name in self._in_value:
+            column = _read_unless(unread, parsed, name)
             if UnsetType in set(map(type, column)):
                 is_set = map(is_not, column, repeat(UNSET))
                 has_fields = list(map(or_, has_fields, is_set) if columns else is_set)
                 column = [None if value is UNSET else value for value in column]
             else:
                 has_fields = [True] * rows
-            columns[name], bad = field.read_column(name, column, self._classes)
-            for row, error in bad.items():
-                errors.setdefault(row, error)
+            columns[name] = self._read_field(name, column, parsed.errors)
+        if len(columns) < len(self._fields):
+            for name in (name for name in self._fields if name not in self._in_value):
+                column = _read_unless([not has for has in has_fields], parsed, name)
+                column = [None if value is UNSET else value for value in column]
+                columns[name] = self._read_field(name, column, parsed.errors)
         return has_fields, columns
 
+    def _read_field(self, name: str, column: list[Any], errors: Errors) -> list[Any]:
+        field = self._fields[name]
+        if self._aliases:
+            column = field.with_aliases(column, self._aliases)
+        clean, bad = field.read_column(name, column, self._classes)
+        for row, error in bad.items():
+            errors.setdefault(row, error)
+        return clean
 
-def no_fields_error(message: bytes, fields: list[str]) -> BadMessageError:
-    """The error for a message with no configured field. It lists the keys, since one is usually misspelt."""
-    keys = list(msgspec.json.decode(message, type=dict[str, msgspec.Raw]))
-    detail = f"the message has none of the fields {some_names(fields)}; its keys are {some_names(keys)}"
-    return BadMessageError("no_fields", detail)
+
+def _read_unless(unread: Sequence[bool], parsed: Parsed, path: str) -> list[Any]:
+    column = parsed.column(path, unread)
+    if not any(unread):
+        return column
+    return [UNSET if is_unread else value for value, is_unread in zip(column, unread, strict=True)]
+
+
+def _copy_row(source: Decoded, place: int, target: Decoded, row: int) -> None:
+    target.given_ids[row], target.ids[row] = source.given_ids[place], source.ids[place]
+    target.labels[row], target.has_fields[row] = source.labels[place], source.has_fields[place]
+    if source.times is not None and target.times is not None:
+        target.times[row] = source.times[place]
+    for name, column in target.columns.items():
+        column[row] = source.columns[name][place] if name in source.columns else None
+    target.errors.pop(row, None)
+    if place in source.errors:
+        target.errors[row] = source.errors[place]
 
 
 def _read_ids(name: str, column: list[Any], errors: Errors) -> tuple[list[Any], list[str | None]]:

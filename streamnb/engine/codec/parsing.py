@@ -1,37 +1,83 @@
 """Parsing of JSON messages into a column of raw values for each wanted key."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import accumulate, filterfalse
-from numbers import Real
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
-from streamnb.engine.records import Unreadable
+from streamnb.config.keys import is_record_path
+from streamnb.engine.codec.lenient import loads, repaired
+from streamnb.engine.codec.paths import MAX_NESTING, descend, embedded_object, is_too_deep, record_value
+from streamnb.engine.records import Batch, Unreadable
 from streamnb.errors import BadMessageError
-from streamnb.fields.values import wrong_type
 
-# The decoder's own limit is whatever is left of the stack, which would differ from caller to caller.
-MAX_NESTING = 200
 _CHUNK_MESSAGES = 32  # of a batch with a bad message, only the chunk around it is parsed one by one
+_FRAME_HEADER_BYTES = 5  # of a schema registry's wire format: a zero, and the schema's id
 
 Errors = dict[int, BadMessageError]
 
-_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
 _NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f]')
 
 
-class Parser:
-    """Picks dotted paths out of JSON objects. A literal key such as "a.b" wins over the nested one."""
+class Parsed:
+    """A parsed batch, from which paths are picked. A literal key such as "a.b" wins over the nested one."""
 
-    def __init__(self, paths: Sequence[str], max_bytes: int) -> None:
-        self._paths = paths
+    def __init__(self, batch: Batch, top_level: Callable[[str], list[Any]], errors: Errors) -> None:
+        self.batch = batch
+        self.errors = errors
+        self._top_level = top_level
+        self._parents: dict[str, list[Any]] = {}
+
+    def column(self, path: str, unread: Sequence[bool] = ()) -> list[Any]:
+        """The path's value in each message, or UNSET. Where `unread`, a fault on the way is no error."""
+        column = self._top_level(path)
+        if "." in path:
+            root, *rest = path.split(".")
+            for row, parent in enumerate(self._objects(root)):
+                if column[row] is UNSET:
+                    try:
+                        column[row] = descend(parent, rest, path)
+                    except BadMessageError as error:
+                        self._note(row, error, unread)
+        if is_record_path(path):
+            self._read_records(path, column, unread)
+        return column
+
+    def _objects(self, root: str) -> list[Any]:
+        """A top-level column with the JSON in its strings parsed, once for all the paths that enter it."""
+        if root not in self._parents:
+            parents = self._top_level(root)
+            if str in set(map(type, parents)):
+                parents = [embedded_object(parent) or parent for parent in parents]
+            self._parents[root] = parents
+        return self._parents[root]
+
+    def _read_records(self, path: str, column: list[Any], unread: Sequence[bool]) -> None:
+        """Fill in Kafka records' keys or headers. Only other messages may spell those as JSON keys."""
+        for row, origin in enumerate(self.batch.origins):
+            if origin.partition is not None:
+                try:
+                    column[row] = record_value(path, *self.batch.key_and_headers(row))
+                except BadMessageError as error:
+                    column[row] = UNSET
+                    self._note(row, error, unread)
+
+    def _note(self, row: int, error: BadMessageError, unread: Sequence[bool]) -> None:
+        if not (unread and unread[row]):
+            self.errors.setdefault(row, error)
+
+
+class Parser:
+    """Parses JSON objects, and keeps only the keys at which some dotted paths begin."""
+
+    def __init__(self, paths: Iterable[str], max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)])
+        keys = dict.fromkeys(key for path in paths for key in (path, path.partition(".")[0]))
         self._attributes = {key: f"key{number}" for number, key in enumerate(keys)}
         # A struct skips the keys that it does not want, but cannot be given every name.
         self._as_struct = not any(map(_NEEDS_ESCAPING.search, keys))
@@ -46,23 +92,16 @@ class Parser:
         self._decode = msgspec.json.Decoder(shape).decode
         self._blank = shape()
 
-    def parse(
-        self, values: Sequence[Any], unread: Mapping[str, Sequence[bool]] = {}
-    ) -> tuple[dict[str, list[Any]], Errors]:
-        """The columns, with UNSET where a message lacks the key, and the errors by row.
-
-        `unread` has, for some paths, whether each message may have something else in the place of that path.
-        """
-        errors: Errors = {}
+    def parse(self, batch: Batch) -> Parsed:
+        """Parse a batch. A message that is no JSON object has an error, and no keys."""
+        values, errors = batch.values, Errors()
         messages = self._parse_all_valid(values)
         if messages is None:
             messages = []
             for start in range(0, len(values), _CHUNK_MESSAGES):
                 chunk = values[start : start + _CHUNK_MESSAGES]
                 messages += self._parse_all_valid(chunk) or self._parse_each(chunk, start, errors)
-        return {
-            path: self._column(messages, path, errors, unread.get(path, ())) for path in self._paths
-        }, errors
+        return Parsed(batch, lambda key: self._top_level(messages, key), errors)
 
     def _parse_all_valid(self, values: Sequence[Any]) -> list[Any] | None:
         """Parse with no Python work for each message. Return None if any message is bad."""
@@ -72,7 +111,7 @@ class Parser:
             long = (
                 [value for value in values if len(value) > shallow_bytes] if longest > shallow_bytes else []
             )
-            if longest <= self._max_bytes and not any(map(_is_too_deep, long)):
+            if longest <= self._max_bytes and not any(map(is_too_deep, long)):
                 # The decoder does not check the UTF-8 of keys that it skips.
                 not_ascii = filterfalse(bytes.isascii, values)
                 b"\n".join(not_ascii).decode()
@@ -96,28 +135,26 @@ class Parser:
         if len(value) > self._max_bytes:
             detail = f"the message has {len(value)} bytes, over limits.message_bytes ({self._max_bytes})"
             raise BadMessageError("too_large", detail)
-        if _is_too_deep(value):
-            raise BadMessageError("too_deep", f"the message is nested more than {MAX_NESTING} deep")
+        if value.startswith(b"\0") and len(value) >= _FRAME_HEADER_BYTES:
+            detail = (
+                "the message is not JSON: it begins with a zero byte, as Avro, Protobuf and JSON Schema "
+                "records of a schema registry do. To read those, set `url` under [registry]"
+            )
+            raise BadMessageError("invalid_json", detail)
         try:
             value.decode()
-            return self._decode(value)
         except UnicodeDecodeError as error:
             raise BadMessageError("not_utf8", f"the message is not UTF-8 (byte {error.start})") from None
+        value = unquoted(value)
+        if is_too_deep(value):
+            raise BadMessageError("too_deep", f"the message is nested more than {MAX_NESTING} deep")
+        with suppress(msgspec.DecodeError):
+            return self._decode(value)
+        value = repaired(value)
+        try:
+            return self._decode(value)
         except msgspec.DecodeError as error:
             raise _decode_error(value, error) from None
-
-    def _column(self, messages: list[Any], path: str, errors: Errors, unread: Sequence[bool]) -> list[Any]:
-        column = self._top_level(messages, path)
-        if "." in path:
-            root, *rest = path.split(".")
-            for row, parent in enumerate(self._top_level(messages, root)):
-                if column[row] is UNSET:
-                    try:
-                        column[row] = descend(parent, rest, path)
-                    except BadMessageError as error:
-                        if not (unread and unread[row]):
-                            errors.setdefault(row, error)
-        return column
 
     def _top_level(self, messages: list[Any], key: str) -> list[Any]:
         if self._as_struct:
@@ -125,25 +162,13 @@ class Parser:
         return [message.get(key, UNSET) for message in messages]
 
 
-def descend(value: Any, keys: Sequence[str], path: str) -> Any:
-    """Follow `keys` into nested objects, and return the value or UNSET. `path` is for the error message."""
-    for key in keys:
-        if value is None or value is UNSET:
-            return UNSET
-        if type(value) is not dict and not isinstance(value, Mapping):
-            if isinstance(value, Real) and value != value:  # how a data frame spells a missing object
-                return UNSET
-            error = wrong_type(value, "an object")
-            raise BadMessageError(error.reason, f"what holds `{path}` {error.detail}")
-        value = value.get(key, UNSET)
-    return value
-
-
-def _is_too_deep(value: bytes) -> bool:
-    if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
-        return False
-    changes = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", value))
-    return any(depth > MAX_NESTING for depth in accumulate(changes))
+def unquoted(message: bytes) -> bytes:
+    """The message, or the object inside it if it was serialised twice and so is one JSON string."""
+    if message.lstrip().startswith(b'"'):
+        with suppress(msgspec.DecodeError):
+            if (inner := loads(message, str).encode()).lstrip().startswith(b"{"):
+                return bytes(inner)
+    return message
 
 
 def _decode_error(value: bytes, error: msgspec.DecodeError) -> BadMessageError:
@@ -151,10 +176,6 @@ def _decode_error(value: bytes, error: msgspec.DecodeError) -> BadMessageError:
         msgspec.json.decode(value, type=msgspec.Raw)
     except msgspec.DecodeError as malformed:
         detail = str(malformed).removeprefix("JSON is malformed: ")
-        if re.search(rb"[:,\[]\s*(NaN|-?Infinity)\b", value):
-            detail += "; JSON has no NaN or Infinity, so send null"
-        elif re.search(rb"\\u[dD][89a-fA-F]", value) and "surrogate" not in detail:
-            detail += "; it may hold half of a surrogate pair"
         return BadMessageError("invalid_json", f"the message is not valid JSON: {detail}")
     if not value.lstrip().startswith(b"{"):
         return BadMessageError("not_an_object", "the message is JSON, but not an object")

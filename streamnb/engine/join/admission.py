@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.config import Config
-from streamnb.engine.codec.decoding import Decoded, Unread, no_fields_error
+from streamnb.engine.codec.decoding import Decoded, Unread
+from streamnb.engine.codec.mismatches import no_fields_error, no_id_error, no_label_error
 from streamnb.engine.join.arrivals import Arrivals
 from streamnb.engine.join.kernel import SKIPPED
 from streamnb.engine.join.label_coding import LabelCoder
@@ -35,6 +36,7 @@ from streamnb.model.records import RecordArray
 from streamnb.model.steps import Floats, Integers
 
 _NO_LABEL, _NO_FIELDS, _NO_ID, _IGNORED_LABEL, _IGNORED_IN_EVENT = range(1, 6)
+_MISMATCHES = {_NO_LABEL: no_label_error, _NO_FIELDS: no_fields_error, _NO_ID: no_id_error}
 
 
 class _Messages(NamedTuple):
@@ -104,19 +106,12 @@ class Admission:
     def _add_faults(self, arrivals: Arrivals, batch: Batch, faults: Integers) -> None:
         arrivals.ignored = np.flatnonzero(faults >= _IGNORED_LABEL).tolist()
         for row in np.flatnonzero((faults > 0) & (faults != _IGNORED_IN_EVENT)).tolist():
-            arrivals.errors[row] = self._error(faults[row], batch.values[row])
+            arrivals.errors[row] = self._error(faults[row], batch, row)
 
-    def _error(self, fault: int, message: object) -> BadMessageError:
-        keys = self._config.input
-        if fault == _NO_LABEL:
-            return BadMessageError("no_label", f"a label needs the key `{keys.label}`")
-        if fault == _NO_ID:
-            otherwise = ", or the fields of its event" if self._config.labels.with_fields else ""
-            return BadMessageError("no_id", f"a label needs the key `{keys.id}`{otherwise}")
+    def _error(self, fault: int, batch: Batch, row: int) -> BadMessageError:
         if fault == _IGNORED_LABEL:
             return BadMessageError("ignored_label", "labels are taken from --labels alone")
-        assert isinstance(message, bytes)
-        return no_fields_error(message, list(self._config.fields))
+        return _MISMATCHES[fault](self._config, batch, row)
 
 
 def _has_values(decoded: Decoded) -> bytes:

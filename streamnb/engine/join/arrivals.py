@@ -30,7 +30,7 @@ class Arrivals(Struct):
     def keep_messages(self, table: RowTable, start: int, rows: list[int]) -> None:
         """Add what labels need to wait, to these rows of a table that begins at the arrival `start`."""
         if rows and self.batch is not None:
-            table.put(MESSAGE, rows, [self.batch.values[start + row] for row in rows])
+            table.put(MESSAGE, rows, [self.batch.original(start + row) for row in rows])
             table.put(POSITION, rows, [self.batch.position(start + row) for row in rows])
             table.put(LABEL, rows, [self.labels[start + row] for row in rows])
 

@@ -20,7 +20,7 @@ from streamnb.engine.join.record import LEAST_ROW_BYTES, NO_LABEL, REFUSED, WAIT
 from streamnb.engine.join.shard import Shard
 from streamnb.engine.join.store import JoinStore
 from streamnb.engine.join.window import MAX_LOOKAHEAD_RECORDS, end_of_due, reject_waiting
-from streamnb.engine.records import DeadLetter, Outcome, Unreadable
+from streamnb.engine.records import DeadLetter, Outcome
 from streamnb.engine.table import LABEL, RowTable
 from streamnb.errors import BadMessageError
 from streamnb.model.records import RecordArray
@@ -233,12 +233,10 @@ class SubBatchJoiner:
         for row, error in (*arrivals.errors.items(), *class_errors.items()):
             if batch is None or not start <= row < end:
                 continue
-            value = batch.values[row]
-            if value is None or error.reason in _NOT_DEAD_LETTERS:
+            if error.reason in _NOT_DEAD_LETTERS:
                 tally.rejected[error.reason] += 1
             else:
-                original = value.original if isinstance(value, Unreadable) else value
-                letter = DeadLetter(error.reason, error.detail, batch.position(row), original, row)
+                letter = DeadLetter(error.reason, error.detail, batch.position(row), batch.original(row), row)
                 letters.append((2 * (row - start) + 1, letter))
         return letters
 

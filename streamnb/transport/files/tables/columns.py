@@ -72,7 +72,9 @@ def cell_readers(
     """The function that reads each key's cells, given a sample of them."""
     readers: dict[str, Callable[[str], object]] = {
         config.input.id: _read_name,
-        config.input.label: partial(_read_label, {class_key(label) for label in config.model.classes}),
+        config.input.label: partial(
+            _read_label, set(map(class_key, [*config.model.classes, *config.labels.aliases]))
+        ),
     }
     kinds = {key: field.WRITTEN_AS for key, field in config.fields.items()}
     if config.input.time:

@@ -14,7 +14,7 @@ from streamnb.transport.kafka.io.merge_times import MOST_OUTLIERS, NEIGHBOURS, t
 
 RECORD_COST_BYTES = 200  # of Python's objects, besides the key, the value and the headers
 
-OwnTimes = Callable[[Sequence[bytes | None]], Sequence[float | None] | None]
+OwnTimes = Callable[[Batch], Sequence[float | None] | None]
 
 
 class PartitionBuffer:
@@ -43,8 +43,11 @@ class PartitionBuffer:
 
     def extend(self, records: Records, now: float, own_times: OwnTimes | None = None) -> None:
         times = stamps = np.array(records.timestamps_ms, np.float64) / 1000
-        if own_times is not None and (found := own_times(records.values)) is not None:
-            own = np.array(found, np.float64)
+        if own_times is not None:
+            batch = Batch(
+                records.values, [self.origin] * len(stamps), keys=records.keys, headers=records.headers
+            )
+            own = np.array(own_times(batch), np.float64)
             times = np.where(np.isnan(own), stamps, own)
         self._extend_merge_times(usable_times(times, now), now)
         self.sizes_bytes = np.concatenate([self.sizes_bytes, _sizes_bytes(records)])

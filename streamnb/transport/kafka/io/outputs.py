@@ -94,7 +94,7 @@ class Outputs:
         """Turn these predictions into dead letters, or one event would stop the daemon at every start."""
         for index, size_bytes in oversized.items():
             row = outcome.rows[index]
-            origin, original = batch.origins[row], batch.values[row]
+            origin, original = batch.origins[row], batch.original(row)
             position = f"{origin.name}:{origin.partition}:{batch.offsets[row]}"
             detail = (
                 f"the prediction, with its key and headers, is too large for the output topic: {size_bytes} "
@@ -102,7 +102,6 @@ class Outputs:
             )
             if self._dead_letters is None:
                 raise StreamnbError(f"{position}: {detail}. Raise that limit, or give --dead-letter")
-            assert isinstance(original, bytes)
             outcome.dead_letters.append(DeadLetter("output_too_large", detail, position, original, row))
             outcome.tally.rejected["output_too_large"] += 1
             withheld = msgspec.json.decode(outcome.predictions[index])

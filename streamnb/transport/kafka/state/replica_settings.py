@@ -24,6 +24,8 @@ _MUST_AGREE = {
     "--labels": _OTHER_JOIN,
     "input.id": _OTHER_JOIN,
     "input.label": "one of them would not see the labels",
+    "labels.id": _OTHER_JOIN,
+    "labels.label": "one of them would not see the labels",
     "input.time": "their windows would run on different clocks",
     "input.time_unit": "one of them would reject the times",
     "model.classes": "one of them could not restore a class that the other has learned",

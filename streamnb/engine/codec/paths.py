@@ -1,0 +1,99 @@
+"""Dotted paths: into nested objects, into JSON inside a string, and into a record's key and headers."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate
+from numbers import Real
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from streamnb.config.keys import HEADER, KEY
+from streamnb.engine.codec.lenient import loads
+from streamnb.engine.records import Headers
+from streamnb.errors import BadMessageError
+from streamnb.fields.values import wrong_type
+
+# The decoder's own limit is whatever is left of the stack, which would differ from caller to caller.
+MAX_NESTING = 200
+
+_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+
+
+def descend(value: Any, keys: Sequence[str], path: str) -> Any:
+    """Follow `keys` into nested objects, and return the value or UNSET. `path` is for the error message.
+
+    >>> descend({"data": '{"id": 7}'}, ["data", "id"], "data.id")
+    7
+    """
+    for key in keys:
+        if value is None or value is UNSET:
+            return UNSET
+        if type(value) is not dict and not isinstance(value, Mapping):
+            if isinstance(value, Real) and value != value:  # how a data frame spells a missing object
+                return UNSET
+            if (inner := embedded_object(value)) is None:
+                error = wrong_type(value, "an object")
+                raise BadMessageError(error.reason, f"what holds `{path}` {error.detail}")
+            value = inner
+        value = value.get(key, UNSET)
+    return value
+
+
+def embedded_object(value: object, item_type: Any = Any) -> dict[str, Any] | None:
+    """The JSON object that a string holds, or None for any other value."""
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        with suppress(ValueError, msgspec.DecodeError):
+            if not is_too_deep(text := value.encode()):
+                found: dict[str, Any] = loads(text, dict[str, item_type])
+                return found
+    return None
+
+
+def record_value(path: str, key: bytes | None, headers: Headers) -> Any:
+    """What a path that begins with `$key` or `$header` finds in a Kafka record, or UNSET.
+
+    >>> record_value("$key", b'"e1"', ()), record_value("$key.id", b'{"id": 7}', ())
+    ('e1', 7)
+    >>> record_value("$header.ce.id", None, [("ce.id", b"old"), ("ce.id", b"new")])
+    'new'
+    """
+    root, _, rest = path.partition(".")
+    data = key if root == KEY else dict(headers).get(rest)
+    if data is None:
+        return UNSET
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        raise BadMessageError("bad_value", f"`{path}` is not UTF-8 text") from None
+    if root == HEADER:
+        return text
+    if text.startswith('"'):  # as a JSON serialiser writes a string key
+        with suppress(msgspec.DecodeError):
+            text = loads(data, str)
+    return descend(text, rest.split("."), path) if rest else text
+
+
+def leaf_paths(message: Mapping[str, Any], levels: int = 4) -> Iterator[str]:
+    """The paths of a message's values, less the schema that Kafka Connect puts beside its payload.
+
+    >>> list(leaf_paths({"schema": {"type": "struct"}, "payload": {"id": 1, "doc": '{"a": 2}'}}))
+    ['payload.id', 'payload.doc.a']
+    """
+    for key, value in message.items():
+        inner = value if isinstance(value, dict) else embedded_object(value)
+        if key == "schema" and "payload" in message:
+            continue
+        if inner and levels > 1:
+            yield from (f"{key}.{path}" for path in leaf_paths(inner, levels - 1))
+        else:
+            yield key
+
+
+def is_too_deep(value: bytes) -> bool:
+    if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
+        return False
+    changes = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", value))
+    return any(depth > MAX_NESTING for depth in accumulate(changes))
