@@ -67,7 +67,7 @@ class PosteriorField(FieldType, frozen=True, tag="posterior"):
                 some_names(list(classes.values())),
             )
             raise BadMessageError(
-                "bad_value", f"names {theirs}, and none of model.classes {ours}; labels.aliases can map them"
+                "bad_value", f"names {theirs}, and none of model.classes {ours}; see labels.aliases"
             )
         if shares.keys() >= classes.keys() and not any(shares.values()):
             raise BadMessageError("bad_value", "has only probabilities of 0")

@@ -122,7 +122,7 @@ def test_a_dead_letter_is_cut_to_fit_and_says_so():
     [
         (
             {"LABEL_0": 0.9, "LABEL_1": 0.1},
-            "names ['LABEL_0', 'LABEL_1'], and none of model.classes ['Ham', 'spam']",
+            "names ['LABEL_0', 'LABEL_1'], and none of model.classes ['Ham', 'spam']; see labels.aliases",
         ),
         ({"ham": 0, "spam": 0}, "has only probabilities of 0"),
     ],

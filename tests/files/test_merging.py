@@ -33,9 +33,11 @@ def drain(source):
     return " ".join(value for batch in iter(lambda: source.read(1.0), None) for value in batch.values)
 
 
-def decode(words):
+def decode(batch):
     """`e5a` is an event at time 5 with the id a; `l` is a label, and `f` a label with fields."""
-    kinds, times, ids = ([re.fullmatch(r"(.)(\d*)(.*)", word)[part] for word in words] for part in (1, 2, 3))
+    kinds, times, ids = (
+        [re.fullmatch(r"(.)(\d*)(.*)", word)[part] for word in batch.values] for part in (1, 2, 3)
+    )
     ids = [each or None for each in ids]
     times = [float(each) if each else None for each in times]
     return Decoded(ids, ids, [], times, [kind != "l" for kind in kinds], {}, {})
