@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+WORKERS ?= 3
 
 .PHONY: demo test lint benchmark install lock
 
@@ -7,7 +8,7 @@ demo: install
 	$(BIN)/streamnb demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
