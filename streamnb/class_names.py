@@ -1,8 +1,9 @@
 """Labels as class names: how one is published, and when two spellings are the same class."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
+
+from streamnb.unicode import nfkc
 
 Label = str | int | bool
 
@@ -24,7 +25,7 @@ def label_text(label: Label) -> str:
 
 def class_key(label: Label) -> str:
     """The normal form of a label, which is equal for two spellings of one class."""
-    return unicodedata.normalize("NFKC", label_text(label)).casefold()
+    return nfkc(label_text(label)).casefold()
 
 
 def lookalikes(names: Iterable[str]) -> list[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """The `category` field type."""
 
-import unicodedata
 from collections.abc import Iterator
 from numbers import Real
 from types import NoneType
@@ -10,6 +9,7 @@ from streamnb.class_names import label_text
 from streamnb.fields.counted import CountedField
 from streamnb.fields.spec import Category, SensorSpec
 from streamnb.fields.values import finite_number, read_distinct, wrong_type
+from streamnb.unicode import nfkc
 
 
 class CategoryField(CountedField, frozen=True, tag="category"):
@@ -30,7 +30,7 @@ class CategoryField(CountedField, frozen=True, tag="category"):
 
     def read(self, value: object) -> str:
         if isinstance(value, str):
-            return unicodedata.normalize("NFKC", value)
+            return nfkc(value)
         if isinstance(value, int):
             return label_text(value)
         if isinstance(value, Real):

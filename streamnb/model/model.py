@@ -104,6 +104,10 @@ class Model:
         """Begin an epoch later than `after`. Steps of earlier epochs then change nothing."""
         self.epoch = self._first_epoch = max(self.epoch, after) + 1
 
+    def prepare(self, columns: Columns) -> None:
+        """Do ahead of `run` the work on new values that may fail for one of them. It changes no count."""
+        self._counts.features.prepare(columns)
+
     def run(
         self,
         columns: Columns,

@@ -3,6 +3,7 @@
 Hashes are stored with the model, so the way they are computed can never change.
 """
 
+import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -81,8 +82,13 @@ def replace_strings(strings: Strings, rows: Integers, new: Strings) -> Strings:
 
 
 def merge_buffer(most_tokens: int) -> NDArray[np.int32]:
-    """The hash set that `merge_repeats` works in."""
-    return np.empty(8 * most_tokens + 16, np.int32)
+    """The hash set that `merge_repeats` works in, and after it a seed.
+
+    The seed changes no result. Without it, words could be chosen to crowd into one stretch of the set.
+    """
+    seen = np.empty(8 * most_tokens + 17, np.int32)
+    seen[-1] = secrets.randbits(31)
+    return seen
 
 
 @inlined
@@ -105,9 +111,12 @@ def merge_repeats(bags: Bags, start: int, end: int, repeat_amount: float, seen: 
     for slot in range(size):
         seen[slot] = -1
     hashes, amounts, mask = bags.hashes[start:end], bags.amounts[start:end], np.uint64(size - 1)
-    kept = np.uint64(0)
+    kept, scrambler = (
+        np.uint64(0),
+        MULTIPLIER * (np.uint64(2) * np.uint64(seen[len(seen) - 1]) + np.uint64(1)),
+    )
     for token in hashes:
-        slot = token & mask
+        slot = (token * scrambler >> np.uint64(32)) & mask
         while seen[slot] >= 0 and hashes[np.uint32(seen[slot])] != token:
             slot = (slot + np.uint64(1)) & mask
         if seen[slot] >= 0:

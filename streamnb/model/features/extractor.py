@@ -66,12 +66,17 @@ class FeatureExtractor:
         self._bags = Bags(TokenSpan.zeros(0, 0), np.empty(0, np.uint64), np.empty(0))
         self._buffers = text_buffers(0)
 
+    def prepare(self, columns: Columns) -> None:
+        for field, preprocessor in self.preprocessors.items():
+            if preprocessor.rewrites:
+                preprocessor.prepare(columns[field])
+
     def extract(self, columns: Columns, steps: int) -> Bags:
         """The bags of each step's event, valid until the next call."""
         self._bags = Bags(TokenSpan.zeros(steps, len(self.numbers)), *self._bags[1:])
         end = 0
         for field, rules in self._ngram_rules.items():
-            end = self._bag_texts(self._prepare(field, columns[field]), rules, end)
+            end = self._bag_texts(self._pack(field, columns[field]), rules, end)
         for field, features in self._token_features.items():
             end = self._bag_tokens(columns[field], features, end)
         if self._category_fields:
@@ -90,7 +95,7 @@ class FeatureExtractor:
             self._bags.hashes[:end], self._bags.amounts[:end] = hashes[:end], amounts[:end]
         return self._bags
 
-    def _prepare(self, field: str, texts: Sequence[str | None]) -> Strings:
+    def _pack(self, field: str, texts: Sequence[str | None]) -> Strings:
         preprocessor = self.preprocessors[field]
         return pack_texts(
             [text and preprocessor.rewrite(text) for text in texts] if preprocessor.rewrites else texts

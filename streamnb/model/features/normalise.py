@@ -3,11 +3,12 @@
 import html
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import regex
 
+from streamnb.errors import BadMessageError
 from streamnb.fields.spec import Preprocessing
 from streamnb.model.features.bags import (
     Codes,
@@ -18,6 +19,10 @@ from streamnb.model.features.bags import (
     string_ends,
 )
 from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
+from streamnb.unicode import nfkc
+
+# A stemmer moves the rest of a word for each letter that it drops or widens, which is quadratic.
+MAX_STEMMED_CHARACTERS = 10_000
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 # What normalisation may merge with the character before it, or move past that.
@@ -41,6 +46,8 @@ _MARKUP = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1\s*>|\Z)|</?([a-z!?][a-z0-9]*)[^>]*(?:>|\Z)|&#\d{9,};?",
     re.DOTALL | re.IGNORECASE,
 )
+# Digits that inline tags had kept apart, and that are more than Python will convert.
+_ENDLESS_ENTITY = re.compile(r"&#[0-9]{4301,};?")
 _INLINE_TAGS = frozenset({"b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "wbr"})
 
 # Negations are left in: they turn a sentence's meaning round.
@@ -65,9 +72,9 @@ def normalise(text: str) -> str:
     >>> normalise("Don’t") == "don't"
     True
     """
-    visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    visible = nfkc(_INVISIBLE.sub("", text))
     if (folded := visible.casefold()) != visible:
-        folded = unicodedata.normalize("NFKC", folded)
+        folded = nfkc(folded)
     for curly, straight in _CURLY_QUOTES:
         folded = folded.replace(curly, straight)
     return folded
@@ -79,7 +86,7 @@ def strip_html(text: str) -> str:
     >>> strip_html("<p>fr<b>e</b>e &amp; easy</p><script>x</script>").strip()
     'free & easy'
     """
-    return html.unescape(_MARKUP.sub(_replace_markup, text))
+    return html.unescape(_ENDLESS_ENTITY.sub(" ", _MARKUP.sub(_replace_markup, text)))
 
 
 def _replace_markup(match: re.Match[str]) -> str:
@@ -158,6 +165,14 @@ class Preprocessor:
 
             self._stemmer = Stemmer.Stemmer(options.stemming)
         self.rewrites = bool(options.strip_html or options.stop_words or options.stemming)
+        self._prepared: dict[str, str] = {}
+
+    def prepare(self, texts: Iterable[str | None]) -> None:
+        """Rewrite new texts ahead of their steps, so that one which fails does so before anything changes.
+
+        Only these are held to the limit on a word: a stored example must be counted as it was before.
+        """
+        self._prepared = {text: self._rewrite(text, MAX_STEMMED_CHARACTERS) for text in texts if text}
 
     def words(self, text: str) -> list[tuple[str, str]]:
         """Each word that is kept, as written and as counted."""
@@ -165,9 +180,20 @@ class Preprocessor:
         return list(zip(words, self._stems(words), strict=True))
 
     def rewrite(self, text: str) -> str:
-        if self._stop_words or self._stemmer:
-            return " ".join(self._stems(self._kept_words(text)))
-        return strip_html(text)
+        return self._prepared[text] if text in self._prepared else self._rewrite(text)
+
+    def _rewrite(self, text: str, most_characters: int | None = None) -> str:
+        if not (self._stop_words or self._stemmer):
+            return strip_html(text)
+        words = self._kept_words(text)
+        if (
+            self._stemmer
+            and most_characters
+            and (longest := max(map(len, words), default=0)) > most_characters
+        ):
+            detail = f"has a word of {longest:,} characters, and `stemming` takes up to {most_characters:,}"
+            raise BadMessageError("too_large", f"a text {detail}")
+        return " ".join(self._stems(words))
 
     def _kept_words(self, text: str) -> list[str]:
         words = split_words(strip_html(text) if self._strips_html else text)

@@ -1,9 +1,9 @@
 """The keys that a config reads, and the other ways in which a file may spell them."""
 
 import re
-import unicodedata
 
 from streamnb.config import Config
+from streamnb.unicode import nfkc
 
 _GAPS = re.compile(r"[\s_\-\ufeff]+")
 
@@ -20,4 +20,4 @@ def plain_name(name: str) -> str:
     >>> plain_name(" Wind Speed"), plain_name("wind_speed")
     ('wind speed', 'wind speed')
     """
-    return _GAPS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return _GAPS.sub(" ", nfkc(name).casefold()).strip()

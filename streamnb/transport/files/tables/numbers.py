@@ -2,10 +2,10 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from streamnb.transport.files.options import DecimalMark
+from streamnb.unicode import nfkc
 
 _MARKS: tuple[DecimalMark, ...] = (".", ",")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹] ?| ?[$€£¥₹]$")
@@ -28,7 +28,7 @@ def values_by_mark(cell: str) -> dict[DecimalMark, float]:
     """
     if cell.isascii() and cell.isdigit():
         return dict.fromkeys(_MARKS, float(cell))
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
+    text = nfkc(cell).replace("−", "-").strip()
     if negative := _NEGATIVE.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
     text = _CURRENCY.sub(r"\1", text)

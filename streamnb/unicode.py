@@ -1,0 +1,27 @@
+"""Unicode's compatibility form, NFKC, in time that is linear in the text's length."""
+
+import unicodedata
+from itertools import groupby
+
+import regex
+
+MAX_UNSORTED_MARKS = 32
+
+# Every character that decomposes to combining marks alone is one of these; the last two are half-width kana's.
+_MANY_MARKS = regex.compile(rf"[\p{{M}}\uff9e\uff9f]{{{MAX_UNSORTED_MARKS + 1},}}")
+
+
+def nfkc(text: str) -> str:
+    """What `unicodedata.normalize("NFKC", text)` gives.
+
+    That puts combining marks in order by insertion, which is quadratic, so long runs of them are sorted first.
+    """
+    if len(text) > 4 * MAX_UNSORTED_MARKS and not text.isascii():
+        text = _MANY_MARKS.sub(_in_canonical_order, text)
+    return unicodedata.normalize("NFKC", text)
+
+
+def _in_canonical_order(marks: regex.Match[str]) -> str:
+    decomposed = "".join([unicodedata.normalize("NFKD", mark) for mark in marks[0]])
+    runs = groupby(decomposed, lambda mark: unicodedata.combining(mark) > 0)  # none passes one of class 0
+    return "".join(["".join(sorted(run, key=unicodedata.combining)) for _, run in runs])
