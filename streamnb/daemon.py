@@ -1,14 +1,17 @@
 """The daemon's loop: poll, process, commit. It knows transports only by their protocol."""
 
+import math
 import threading
 import time
 from typing import Protocol
 
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
-from streamnb.errors import CacheError
+from streamnb.errors import CacheError, RecordError
 from streamnb.transport.protocol import Pipeline
 from streamnb.waits import waiting_for
+
+SCREENING_SECONDS = 3600.0  # after a record has cost a restore, so that its like cost no more
 
 
 class Observer(Protocol):
@@ -48,6 +51,7 @@ class _Loop:
         self._pipeline = pipeline
         self._observer = observer
         self._engine: Engine | None = None
+        self._screen_until = -math.inf
 
     def run(self, stop: threading.Event, until_idle_seconds: float | None) -> None:
         busy_at = time.monotonic()
@@ -81,9 +85,11 @@ class _Loop:
         started = time.monotonic()
         try:
             with waiting_for("computation", _describe(batch)):
-                outcome = self._engine.process(batch)
-        except CacheError as error:
-            self._pipeline.discard_cache(error)
+                outcome = self._engine.process(batch, screen=started < self._screen_until)
+        except (CacheError, RecordError) as error:
+            if isinstance(error, RecordError):
+                self._screen_until = time.monotonic() + SCREENING_SECONDS
+            self._pipeline.discard_batch(error)
             self._observer.aborted()
             self._track_engine()
             return True

@@ -26,5 +26,9 @@ class BadMessageError(ValueError):
         self.detail = detail
 
 
+class RecordError(StreamnbError):
+    """A record made an engine fail after the engine had begun to change, so that engine must be dropped."""
+
+
 class CacheError(StreamnbError):
     """A cache folder is damaged or cannot be written. Kafka has all that it held."""

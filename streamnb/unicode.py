@@ -7,14 +7,14 @@ import regex
 
 MAX_UNSORTED_MARKS = 32
 
-# Every character that decomposes to combining marks alone is one of these; the last two are half-width kana's.
+# Every character that decomposes to combining marks alone is one of these. The last two go with kana.
 _MANY_MARKS = regex.compile(rf"[\p{{M}}\uff9e\uff9f]{{{MAX_UNSORTED_MARKS + 1},}}")
 
 
 def nfkc(text: str) -> str:
     """What `unicodedata.normalize("NFKC", text)` gives.
 
-    That puts combining marks in order by insertion, which is quadratic, so long runs of them are sorted first.
+    That orders combining marks by insertion, which is quadratic, so long runs of them are sorted first.
     """
     if len(text) > 4 * MAX_UNSORTED_MARKS and not text.isascii():
         text = _MANY_MARKS.sub(_in_canonical_order, text)

@@ -23,6 +23,7 @@ class InputSettings(Section, frozen=True):
     label: Name = "label"
     time: Name | None = None
     time_unit: TimeUnit = "seconds"
+    screen: bool = False  # each batch is first tried on a scratch engine
 
 
 class ModelSettings(Section, frozen=True):

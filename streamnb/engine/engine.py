@@ -1,5 +1,6 @@
 """The engine: the one path from records to predictions, for files, Kafka, HTTP and evaluation alike."""
 
+import math
 import sys
 import threading
 from collections import Counter
@@ -16,6 +17,7 @@ from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.decoding import Decoded, Decoder, Unread
 from streamnb.engine.codec.mismatches import no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
+from streamnb.engine.faults import FaultFinder, Faults, marked, may_be_a_records
 from streamnb.engine.join.plan import Evaluations, Plan, split_at_new_classes
 from streamnb.engine.join.planner import JoinPlanner
 from streamnb.engine.join.store import JoinStore
@@ -24,6 +26,7 @@ from streamnb.engine.prequential import evaluate_predictions, keep_published, pr
 from streamnb.engine.records import Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
 from streamnb.engine.table import FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
+from streamnb.errors import RecordError
 from streamnb.model.model import Model
 from streamnb.model.model import warm_up as warm_up_model
 from streamnb.model.steps import SCORE, Columns, Scores, Steps
@@ -56,6 +59,8 @@ class Engine:
         self.store = JoinStore(config, track_changes)
         self._learn = learn
         self._detail = detail
+        self._separate_labels = separate_labels
+        self._finder = FaultFinder(config)
         self._decoder = Decoder(config, config.limits.message_bytes, separate_labels)
         self._fields = FieldColumns(config)
         self._classes = ClassIndex(config, self.model)
@@ -72,14 +77,24 @@ class Engine:
         self._updates = ModelUpdates() if track_changes else None
         self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads
 
-    def process(self, batch: Batch) -> Outcome:
-        """Score the events of a batch and apply its labels, in order."""
-        decoded = self._decoder.decode(batch, self._planner.admission.unread(batch.origins))
-        outcome = self._new_outcome()
-        with self._lock:
-            self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
-            outcome.classes = list(self._classes.names)
-        return outcome
+    def process(self, batch: Batch, screen: bool = False) -> Outcome:
+        """Score the events of a batch and apply its labels, in order.
+
+        A record that fails while it is decoded or prepared becomes a dead letter, and changes nothing. One
+        that fails later raises `RecordError`, unless the batch is screened: tried first on a scratch engine.
+        """
+        screened = marked(batch, self._screen(batch)) if screen or self.config.input.screen else batch
+        decoded = self._finder.despite_faults(screened, self._prepare)
+        try:
+            return self._join(batch, decoded)
+        except Exception as error:
+            if not (may_be_a_records(error) and (faults := self._screen(screened))):
+                raise
+            row, fault = next(iter(faults.items()))
+            raise RecordError(
+                f"{batch.position(row)} cannot be used, and its batch was dropped: {fault.detail}. "
+                "With `input.screen = true` such a record is a dead letter at once"
+            ) from error
 
     def finish(self) -> Outcome:
         """End a run that keeps no state: the labels that still wait become dead letters."""
@@ -91,7 +106,7 @@ class Engine:
 
     def predict(self, message: bytes, explain: str | None = None) -> bytes:
         """Score one event and change nothing. Raises `BadMessageError`."""
-        decoded = self._decoder.decode([message], Unread(labels=[True]))
+        decoded = self._finder.despite_faults(Batch([message]), self._prepare_unlabelled)
         if decoded.errors:
             raise decoded.errors[0]
         if not decoded.has_fields[0]:
@@ -104,7 +119,8 @@ class Engine:
 
     def decode(self, values: Batch | Sequence[Any]) -> Decoded:
         """Decode messages as `process` would, and change nothing."""
-        return self._decoder.decode(values)
+        batch = values if isinstance(values, Batch) else Batch(values)
+        return self._finder.despite_faults(batch, self._decoder.decode)
 
     def decode_stored(self, messages: Sequence[Any]) -> RowTable:
         """Decode messages that format 1 stored, whatever the size limit is now.
@@ -117,7 +133,7 @@ class Engine:
 
     def times_of(self, values: Batch | Sequence[Any]) -> list[float | None] | None:
         """Each message's own time, if it has one. None unless a time key is configured."""
-        return self._decoder.decode(values).times
+        return self.decode(values).times
 
     def take_updates(self) -> bytes:
         """The model updates since the last call, encoded for the journal; empty if there were none."""
@@ -138,6 +154,34 @@ class Engine:
         """The present sizes of the model and the join store. Any thread may call it."""
         with self._lock:
             return EngineSizes(self.model.sizes(), *self.store.sizes())
+
+    def _prepare(self, batch: Batch, unread: Unread | None = None) -> Decoded:
+        """The work on a batch that comes before any change."""
+        decoded = self._decoder.decode(batch, unread or self._planner.admission.unread(batch.origins))
+        with self._lock:
+            self.model.prepare(decoded.columns)
+        return decoded
+
+    def _prepare_unlabelled(self, batch: Batch) -> Decoded:
+        return self._prepare(batch, Unread(labels=[True] * len(batch.values)))
+
+    def _join(self, batch: Batch, decoded: Decoded) -> Outcome:
+        outcome = self._new_outcome()
+        with self._lock:
+            self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
+            outcome.classes = list(self._classes.names)
+        return outcome
+
+    def _screen(self, batch: Batch) -> Faults:
+        """The records that make a new engine fail."""
+
+        def attempt(part: Batch) -> None:
+            scratch = Engine(self.config, separate_labels=self._separate_labels, track_changes=True)
+            scratch._decoder = self._decoder
+            for each in (self._finder.examples, replace(part, work_bytes=math.inf)):
+                scratch._join(each, scratch._finder.despite_faults(each, scratch._prepare))
+
+        return self._finder.find(batch, attempt)
 
     def _new_outcome(self) -> Outcome:
         return Outcome(links=Links(*np.empty((3, 0), np.int64)) if self._detail else None)

@@ -52,7 +52,7 @@ class Monitor:
         self._lock = threading.Lock()
         self._warnings = WarningLog(config, steady_clock)
         self._accumulator = MetricsAccumulator(config, self._warnings, clock)
-        self._rejects = RejectLog(steady_clock) if log_rejects else None
+        self._rejects = RejectLog(steady_clock, log_rejects)
         self._sensor_losses = SensorLosses()
         self._history = History()
         self._started_at = steady_clock()
@@ -74,7 +74,7 @@ class Monitor:
             self._accumulator.add(batch, outcome)
             for scores in outcome.scores:
                 self._sensor_losses.add(scores)
-            if outcome.dead_letters and self._rejects:
+            if outcome.dead_letters:
                 self._rejects.add(outcome.dead_letters)
             if records := len(batch.values):
                 self._records += records
@@ -139,8 +139,7 @@ class Monitor:
 
     def close(self) -> None:
         """Log the number of rejects not yet logged, and a summary of the run."""
-        if self._rejects:
-            self._rejects.flush()
+        self._rejects.flush()
         log.info("%s", self.summary().describe())
 
     def _tick(self) -> None:
@@ -153,8 +152,7 @@ class Monitor:
             if sizes:
                 self._sizes = sizes
                 self._warnings.check_sizes(sizes)
-            if self._rejects:
-                self._rejects.tick()
+            self._rejects.tick()
 
     # What HTTP and the demo read.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
-from streamnb.errors import CacheError
+from streamnb.errors import StreamnbError
 from streamnb.state.folder import StateFolder
 from streamnb.state.snapshot import restore_model
 from streamnb.transport import outgoing
@@ -86,8 +86,8 @@ class LocalPipeline:
                 self._save(self._folder)
         return True
 
-    def discard_cache(self, error: CacheError) -> None:
-        raise error  # it has none
+    def discard_batch(self, error: StreamnbError) -> None:
+        raise error  # its input cannot be read again
 
     def caught_up(self) -> bool:
         return self._is_caught_up

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Headers, Outcome
-from streamnb.errors import CacheError
+from streamnb.errors import StreamnbError
 from streamnb.model.model import Model
 
 # Builds an engine from a stored model (None for a new one) and whether it must track its changes.
@@ -69,8 +69,8 @@ class Pipeline(Protocol):
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
         """Publish and store. False if the work was dropped, to be done again after a restore."""
 
-    def discard_cache(self, error: CacheError) -> None:
-        """Drop the batch under way, with a cache that has failed, and restore without that."""
+    def discard_batch(self, error: StreamnbError) -> None:
+        """Drop the batch under way, which has spoiled the engine or found a cache failing, and restore."""
 
     def caught_up(self) -> bool:
         """Whether all that the sources hold has been read."""

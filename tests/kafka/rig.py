@@ -119,7 +119,7 @@ class Replica:
             try:
                 self.commit(batch, self.pipeline.engine.process(batch))
             except CacheError as error:
-                self.pipeline.discard_cache(error)
+                self.pipeline.discard_batch(error)
 
     def commit(self, batch, outcome):
         if not self.pipeline.commit(batch, outcome):

@@ -22,6 +22,7 @@ REJECT_REASONS = (
     "too_many_classes",
     "unmatched_label",
     "output_too_large",
+    "internal_error",
     # These two are counted, but are not dead letters.
     "tombstone",
     "ignored_label",

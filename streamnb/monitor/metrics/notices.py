@@ -25,6 +25,7 @@ LONG_HOLD_SECONDS = 300.0  # replicas report their times at least every minute
 DRIFT_REPEAT_SECONDS = 60.0
 REJECTS_PERIOD_SECONDS = 60.0
 REJECTS_LOGGED_IN_PERIOD = 10
+ALWAYS_LOGGED_REASONS = ("internal_error", "too_large", "too_deep")  # the others only if they have no sink
 MAX_DETAIL_CHARACTERS = 300
 MAX_NAMED_LOOKALIKES = 5
 
@@ -155,14 +156,17 @@ def _share_gap(shares: ClassShares) -> str | None:
 
 
 class RejectLog:
-    """The log of dead letters that have no sink: the first few of each period, then a count of the rest."""
+    """The log of dead letters: the first few of each period, then a count of the rest."""
 
-    def __init__(self, steady_clock: Callable[[], float]) -> None:
+    def __init__(self, steady_clock: Callable[[], float], logs_all: bool) -> None:
+        self._logs_all = logs_all
         self._clock = steady_clock
         self._period_end = -math.inf
         self._in_period = 0
 
     def add(self, letters: Sequence[DeadLetter]) -> None:
+        if not self._logs_all:
+            letters = [letter for letter in letters if letter.reason in ALWAYS_LOGGED_REASONS]
         self.tick()
         if not self._in_period:
             self._period_end = self._clock() + REJECTS_PERIOD_SECONDS

@@ -145,7 +145,7 @@ class GroupPipeline:
             self._labels.committed(batch, outcome.rows_left)
         return True
 
-    def discard_cache(self, error: CacheError) -> None:
+    def discard_batch(self, error: StreamnbError) -> None:
         self._start_over(error)
 
     def caught_up(self) -> bool:

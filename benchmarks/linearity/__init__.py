@@ -1,0 +1,1 @@
+"""The search for messages whose cost grows faster than their size."""
