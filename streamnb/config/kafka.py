@@ -1,6 +1,7 @@
 """The `[kafka]` table."""
 
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
@@ -9,7 +10,16 @@ from streamnb.section import Count, Name, Positive, Section
 ClientSettings = dict[str, str | int | float | bool]
 Timeout = Annotated[float, Meta(ge=1, le=900)]  # brokers allow a transaction 15 minutes by default
 
-_SASL_KEYS = ("sasl_mechanism", "sasl_username", "sasl_password", "sasl_password_file")
+ExtensionName = Annotated[str, Meta(pattern=r"^[A-Za-z]+\Z")]
+ExtensionValue = Annotated[str, Meta(pattern=r"^[ -~]+\Z")]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+
+_PASSWORD_KEYS = ("sasl_username", "sasl_password", "sasl_password_file")
+_OAUTH_KEYS = (
+    *("oauth_token_url", "oauth_client_id", "oauth_client_secret", "oauth_client_secret_file"),
+    *("oauth_scope", "oauth_extensions", "oauth_cafile"),
+)
+_SASL_KEYS = ("sasl_mechanism", *_PASSWORD_KEYS, *_OAUTH_KEYS, "aws_region")
 _TLS_KEYS = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_password", "ssl_password_file")
 
 
@@ -25,10 +35,18 @@ class KafkaSettings(Section, frozen=True):
     ssl_password: Name | None = None  # of the key
     ssl_password_file: Name | None = None
     ssl_check_hostname: bool = True
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_mechanism: Mechanism | None = None
     sasl_username: Name | None = None
     sasl_password: Name | None = None
     sasl_password_file: Name | None = None
+    oauth_token_url: Name | None = None
+    oauth_client_id: Name | None = None
+    oauth_client_secret: Name | None = None
+    oauth_client_secret_file: Name | None = None
+    oauth_scope: Name | None = None
+    oauth_extensions: dict[ExtensionName, ExtensionValue] = field(default_factory=dict)
+    oauth_cafile: Name | None = None
+    aws_region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")] | None = None
 
     session_timeout_seconds: Timeout = 10.0
     transaction_timeout_seconds: Timeout = 10.0
@@ -59,17 +77,48 @@ class KafkaSettings(Section, frozen=True):
             for key in keys:
                 if getattr(self, key) and not used:
                     raise ValueError(f"`{key}` has no effect unless `security_protocol` is {choices}")
-        for secret in ("sasl_password", "ssl_password"):
+        for secret in ("sasl_password", "ssl_password", "oauth_client_secret"):
             if getattr(self, secret) and getattr(self, f"{secret}_file"):
                 raise ValueError(f"give `{secret}` or `{secret}_file`, not both")
         if self.ssl_keyfile and not self.ssl_certfile:
             raise ValueError("`ssl_keyfile` needs `ssl_certfile`")
+        if self.sasl_mechanism == "OAUTHBEARER":
+            self._check_oauth()
+        elif self.sasl_mechanism == "AWS_MSK_IAM":
+            self._refuse(*_PASSWORD_KEYS, *_OAUTH_KEYS)
+            if not (self.aws_region and self.uses_tls):
+                raise ValueError("AWS_MSK_IAM needs `aws_region`, and SASL_SSL as `security_protocol`")
+        elif self.uses_sasl:
+            self._check_password()
+
+    def _check_password(self) -> None:
+        if self.sasl_mechanism:
+            self._refuse(*_OAUTH_KEYS, "aws_region")
         has_password = self.sasl_password or self.sasl_password_file
-        if self.uses_sasl and not (self.sasl_mechanism and self.sasl_username and has_password):
+        if not (self.sasl_mechanism and self.sasl_username and has_password):
             raise ValueError(
                 f"{self.security_protocol} needs `sasl_mechanism`, `sasl_username`, "
                 "and `sasl_password` or `sasl_password_file`"
             )
+
+    def _check_oauth(self) -> None:
+        self._refuse(*_PASSWORD_KEYS, "aws_region")
+        has_secret = self.oauth_client_secret or self.oauth_client_secret_file
+        if not (self.oauth_token_url and self.oauth_client_id and has_secret):
+            raise ValueError(
+                "OAUTHBEARER needs `oauth_token_url`, `oauth_client_id`, "
+                "and `oauth_client_secret` or `oauth_client_secret_file`"
+            )
+        url = urlsplit(self.oauth_token_url)
+        if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc:
+            raise ValueError("`oauth_token_url` must be https://HOST/PATH, with no user or password")
+        if url.scheme == "http" and self.uses_tls and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+            raise ValueError("`oauth_token_url` must be https, or the secret would be sent in the clear")
+
+    def _refuse(self, *keys: str) -> None:
+        for key in keys:
+            if getattr(self, key):
+                raise ValueError(f"`{key}` has no effect when `sasl_mechanism` is {self.sasl_mechanism}")
 
     def __repr__(self) -> str:
         return f"KafkaSettings(client={self.client!r}, ...)"  # the rest may hold secrets

@@ -7,6 +7,7 @@ from tests.kafka.clients import MEMORY, PORTABLE, cluster_for
 from tests.kafka.memory.cluster import MemoryCluster
 from tests.kafka.rig import Rig
 from tests.kafka.secured import SecuredBroker
+from tests.kafka.token_server import msk, token_server  # noqa: F401
 
 
 @pytest.fixture(scope="session")

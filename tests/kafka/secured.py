@@ -47,6 +47,11 @@ class SecuredBroker(Broker):
         self.certificates = folder
         scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         plain = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_app="{PASSWORD}";'
+        bearer = (
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka" '
+            'unsecuredValidatorAllowableClockSkewMs="1000";'
+        )
         properties = {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": folder / "keystore.pem",
@@ -58,10 +63,15 @@ class SecuredBroker(Broker):
             "listener.name.sasl.scram-sha-512.sasl.jaas.config": scram,
             "listener.name.bare.sasl.enabled.mechanisms": "SCRAM-SHA-256",
             "listener.name.bare.scram-sha-256.sasl.jaas.config": scram,
+            # The default validator takes tokens with no signature. A session ends when its token expires.
+            "listener.name.token.sasl.enabled.mechanisms": "OAUTHBEARER",
+            "listener.name.token.oauthbearer.sasl.jaas.config": bearer,
+            "listener.name.token.oauthbearer.connections.max.reauth.ms": 3_600_000,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS;User:app;User:CN=client",
         }
         listeners = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL", "BARE": "SASL_PLAINTEXT"}
+        listeners["TOKEN"] = "SASL_SSL"
         users = [("SCRAM-SHA-512", "app"), ("SCRAM-SHA-256", "app"), ("SCRAM-SHA-512", "limited")]
         accounts = [f"--add-scram={mechanism}=[name={name},password={PASSWORD}]" for mechanism, name in users]
         super().__init__(properties, listeners, accounts, SHORT_LIVED)

@@ -41,9 +41,11 @@ _FATAL_CAUSES = {
     r"alert.(bad.certificate|certificate|unknown.ca)": "the broker wants a trusted client certificate: "
     "check `kafka.ssl_certfile` and `kafka.ssl_keyfile`",
     r"unsupported.?sasl.?mechanism": "the broker does not offer this `kafka.sasl_mechanism`",
+    r"invalid_token|insufficient_scope|SASL.*Access denied": "the broker refuses the access token: check its "
+    "issuer, audience and scope, or for MSK the IAM policy and `kafka.aws_region`",
     r"SaslAuthenticationFailed|authentication failed": "the user name or the password is wrong",
     r"hangs up at the login": "the user name or the password is wrong, or the broker does not offer this "
-    "`kafka.sasl_mechanism`",
+    "`kafka.sasl_mechanism` or refuses the access token",
     r"authorization.?failed": "this user lacks an ACL (docs/security.md lists them)",
     r"fenced.?instance|static consumer fenced": "another replica runs under the same --instance",
     r"invalid.?session.?timeout": "the broker does not allow this `kafka.session_timeout_seconds`",

@@ -17,9 +17,11 @@ from streamnb.transport.kafka.clients.confluent.consumer import (
     ConfluentReader,
     stable_offsets,
 )
+from streamnb.transport.kafka.clients.confluent.login import login_properties
 from streamnb.transport.kafka.clients.confluent.producer import ConfluentProducer
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, SizeLimits
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
+from streamnb.transport.kafka.clients.tokens import token_source
 
 _PREFETCH_KBYTES = 16 * 2**10
 _MESSAGE_MAX_BYTES = range(1000, 10**9 + 1)  # what librdkafka allows
@@ -30,6 +32,7 @@ class ConfluentClient:
     """The `Client` on confluent-kafka."""
 
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
+        self._tokens = token_source(settings)
         self._servers = ",".join(servers)
         self._settings = settings
         self._asking = {"socket.timeout.ms": tuning.request_timeout_ms(settings)}
@@ -133,7 +136,5 @@ class ConfluentClient:
             "ssl.key.location": settings.ssl_keyfile or settings.ssl_certfile,
             "ssl.key.password": secret(settings, "ssl_password"),
             "ssl.endpoint.identification.algorithm": "https" if settings.ssl_check_hostname else "none",
-            "sasl.mechanism": settings.sasl_mechanism,
-            "sasl.username": settings.sasl_username,
-            "sasl.password": secret(settings, "sasl_password"),
+            **login_properties(settings, self._tokens),
         }

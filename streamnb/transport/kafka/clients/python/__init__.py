@@ -14,8 +14,10 @@ from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, P
 from streamnb.transport.kafka.clients.python.admin import PythonAdmin
 from streamnb.transport.kafka.clients.python.connecting import bootstrap
 from streamnb.transport.kafka.clients.python.consumer import PythonMember, PythonReader, stable_offsets
+from streamnb.transport.kafka.clients.python.login import login_settings
 from streamnb.transport.kafka.clients.python.producer import PythonProducer
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
+from streamnb.transport.kafka.clients.tokens import token_source
 
 
 class PythonClient:
@@ -23,6 +25,7 @@ class PythonClient:
 
     def __init__(self, servers: Sequence[str], settings: KafkaSettings) -> None:
         _check_names(settings)
+        self._tokens = token_source(settings)
         self._servers = list(servers)
         self._settings = settings
         fetch_wait_ms = (settings.common | settings.consumer).get("fetch_max_wait_ms", 0)
@@ -106,9 +109,7 @@ class PythonClient:
             "ssl_keyfile": settings.ssl_keyfile,
             "ssl_password": secret(settings, "ssl_password"),
             "ssl_check_hostname": settings.ssl_check_hostname,
-            "sasl_mechanism": settings.sasl_mechanism,
-            "sasl_plain_username": settings.sasl_username,
-            "sasl_plain_password": secret(settings, "sasl_password"),
+            **login_settings(settings, self._tokens),
         }
 
 
