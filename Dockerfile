@@ -25,7 +25,7 @@ COPY --from=build /opt/streamnb /opt/streamnb
 # that a restarted container finds its kernels compiled.
 ENV PATH=/opt/streamnb/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/numba \
-    STREAMNB_HTTP=0.0.0.0:9464
+    STREAMNB_HTTP="*:9464"
 VOLUME /tmp
 
 # A number, or Kubernetes cannot tell that it is not root.

@@ -203,19 +203,20 @@ def _read_exported(file: str) -> "Snapshot":
 
 def _choose(store: "ModelStore", which: str) -> str:
     """The name of the snapshot that `which` means: a name, a file's name or a time."""
+    from streamnb.cli.moments import read_typed_time
     from streamnb.state.folder import name_in_file_name
-    from streamnb.times import read_time
 
     snapshots = store.snapshots()
     name = name_in_file_name(which) or which
     if any(info.name == name for info in snapshots):
         return name
     try:
-        moment = read_time(which)
-    except BadMessageError:
-        moment = None
-    if moment is None:
-        raise UsageError(f"{which!r} is neither a snapshot nor a time: `streamnb model snapshots` lists them")
+        moment = read_typed_time(which)
+    except BadMessageError as error:
+        raise UsageError(
+            f"{which!r} is neither a snapshot nor a time: `streamnb model snapshots` lists them. "
+            f"As a time, it {error.detail}"
+        ) from None
     earlier = [info.name for info in snapshots if round(info.taken_at, 3) <= moment]
     if not earlier:
         oldest = f"the oldest is {snapshots[0].name}" if snapshots else "there are none yet"

@@ -154,9 +154,9 @@ def _start(text: str) -> "Start":
         return "earliest"
     if text == "latest":
         return "latest"
-    from streamnb.times import read_time
+    from streamnb.cli.moments import read_typed_time
 
     try:
-        return read_time(text)
+        return read_typed_time(text)
     except BadMessageError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not earliest or latest, and {error.detail}") from None

@@ -217,3 +217,17 @@ server.stop()
 print(*{"aiohttp", "jinja2", "prometheus_client", "river.base"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"
+
+
+@pytest.mark.parametrize("has_ipv6", [True, False])
+def test_every_host_means_both_families_or_ipv4_alone(rig, monkeypatch, has_ipv6):
+    """Loopback stands in for both wildcards. Only a dual-stack socket can take IPv4 on an IPv6 address."""
+    if has_ipv6 and not socket.has_dualstack_ipv6():
+        pytest.skip("this system has no IPv6")
+    monkeypatch.setattr(socket, "has_dualstack_ipv6", lambda: has_ipv6)
+    monkeypatch.setattr("streamnb.monitor.http.server._ANY_IPV6", "::ffff:127.0.0.1")
+    monkeypatch.setattr("streamnb.monitor.http.server._ANY_IPV4", "127.0.0.1")
+    server = HttpServer(rig.monitor, rig.engine.config, "*", 0)
+    with server._listen() as listener:
+        assert listener.family == (socket.AF_INET6 if has_ipv6 else socket.AF_INET)
+        socket.create_connection(("127.0.0.1", listener.getsockname()[1]), timeout=60).close()

@@ -14,6 +14,8 @@ from streamnb.monitor.observer import Monitor
 log = logging.getLogger(__name__)
 
 STOP_WITHIN_SECONDS = 3.0
+EVERY_HOST = "*"
+_ANY_IPV6, _ANY_IPV4 = "::", "0.0.0.0"
 
 
 class ListenError(StreamnbError):
@@ -47,14 +49,17 @@ class HttpServer:
             thread.join(STOP_WITHIN_SECONDS)
 
     def _listen(self) -> socket.socket:
-        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        is_everywhere = self._host == EVERY_HOST
+        is_dual = is_everywhere and socket.has_dualstack_ipv6()
+        host = _ANY_IPV6 if is_dual else _ANY_IPV4 if is_everywhere else self._host
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         where = f"{self._host}:{self._port}"
         try:
-            address = socket.getaddrinfo(self._host, self._port, family, socket.SOCK_STREAM)[0][4]
+            address = socket.getaddrinfo(host, self._port, family, socket.SOCK_STREAM)[0][4]
         except (socket.gaierror, UnicodeError):
             raise UsageError(f"cannot serve HTTP on {where}: the host is unknown") from None
         try:
-            return socket.create_server(address, family=family)
+            return socket.create_server(address, family=family, dualstack_ipv6=is_dual)
         except OSError as error:
             cause = os.strerror(error.errno or 0).lower()
             raise ListenError(f"cannot serve HTTP on {where}: {cause}; choose another with --http") from None
@@ -77,6 +82,7 @@ def page_url(host: str, port: int) -> str:
     >>> page_url("::1", 9464)
     'http://[::1]:9464/'
     """
+    host = "localhost" if host == EVERY_HOST else host
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 

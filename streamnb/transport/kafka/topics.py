@@ -20,7 +20,7 @@ RECORD_OVERHEAD_BYTES = 128  # a batch's header and a record's, rounded up
 
 _NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}")
 
-# We trim these two ourselves. Only whole segments leave the disk, so they are closed every six hours.
+# We trim these two ourselves. Only whole segments leave the disk, so a write closes one after six hours.
 _TRIMMED = {
     "cleanup.policy": "delete",
     "retention.ms": "-1",

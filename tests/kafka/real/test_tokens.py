@@ -1,11 +1,13 @@
 """SASL OAUTHBEARER on a real broker, which ends a session when its token expires."""
 
 import logging
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
 from streamnb.errors import StreamnbError
+from streamnb.transport.kafka.clients.protocol import Write
+from tests.kafka.contract.support import LIMITS
 from tests.kafka.real.test_security import (  # noqa: F401
     beside_the_certificates,
     client,
@@ -34,25 +36,20 @@ def test_a_group_outlives_its_tokens_and_no_secret_is_logged(rig, token_server, 
     assert not any(secret in caplog.text for secret in (CLIENT_SECRET, *token_server.issued))
 
 
-def test_a_restore_needs_no_token_endpoint_while_the_token_serves(rig, token_server):
-    replica = start_through(rig, "TOKEN", TLS | token_server.settings)
-    token_server.close()
-    rig.produce(labelled(range(10)))
-    replica.drain().stop()
-    assert (rig.ids(), len(token_server.issued)) == (ids(range(10)), 1)
+def test_new_connections_need_no_token_endpoint_while_the_token_serves(own_broker, client, token_server):
+    topic = own_broker.topic()
+    with connect_with(own_broker.listener("TOKEN"), client, TLS | token_server.settings) as connected:
+        token_server.close()
+        with closing(connected.producer([topic], LIMITS, None)) as producer:
+            assert producer.deliver([Write(topic, 0, [b"a"])]) == [(0, 0)]
 
 
 def test_an_endpoint_that_dies_later_is_named_in_the_log(own_broker, client, token_server, caplog):
-    token_server.life_seconds = 4
+    token_server.life_seconds = 3
     with connect_with(own_broker.listener("TOKEN"), client, TLS | token_server.settings) as connected:
+        assert connected.admin.describe("absent") is None
         token_server.close()
-
-        def is_named():
-            with suppress(StreamnbError):
-                connected.admin.describe("absent")
-            return "the token endpoint cannot be reached" in caplog.text
-
-        wait_for(is_named, "the warning")
+        wait_for(lambda: "the token endpoint cannot be reached" in caplog.text, "the warning")
 
 
 def test_the_endpoints_certificate_is_checked(own_broker, client, token_server):
