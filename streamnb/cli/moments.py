@@ -1,4 +1,4 @@
-"""Times as they are typed on the command line, where digits alone are more often a date than epoch seconds."""
+"""Times as they are typed on the command line, where digits alone may be a date or epoch seconds."""
 
 import re
 from datetime import UTC, datetime
