@@ -39,6 +39,21 @@ class KafkaSettings(Section, frozen=True):
     sasl_username: Name | None = None
     sasl_password: Name | None = None
     sasl_password_file: Name | None = None
+
+    session_timeout_seconds: Timeout = 10.0
+    transaction_timeout_seconds: Timeout = 10.0
+    connect_seconds: Timeout = 10.0  # for the first answer of a cluster
+    outage_seconds: Positive = 300.0  # without progress, before giving up
+    batch_records: Count = 10_000
+    batch_bytes: Count = 4 * 2**20
+
+    # Passed on to the client, in its own spelling.
+    common: ClientSettings = field(default_factory=dict)
+    consumer: ClientSettings = field(default_factory=dict)
+    producer: ClientSettings = field(default_factory=dict)
+
+    # Later settings go last, since a pickle holds them all by position.
+    replication_factor: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None  # else the input's
     oauth_token_url: Name | None = None
     oauth_client_id: Name | None = None
     oauth_client_secret: Name | None = None
@@ -47,19 +62,6 @@ class KafkaSettings(Section, frozen=True):
     oauth_extensions: dict[ExtensionName, ExtensionValue] = field(default_factory=dict)
     oauth_cafile: Name | None = None
     aws_region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")] | None = None
-
-    session_timeout_seconds: Timeout = 10.0
-    transaction_timeout_seconds: Timeout = 10.0
-    connect_seconds: Timeout = 10.0  # for the first answer of a cluster
-    outage_seconds: Positive = 300.0  # without progress, before giving up
-    batch_records: Count = 10_000
-    batch_bytes: Count = 4 * 2**20
-    replication_factor: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None  # else the input's
-
-    # Passed on to the client, in its own spelling.
-    common: ClientSettings = field(default_factory=dict)
-    consumer: ClientSettings = field(default_factory=dict)
-    producer: ClientSettings = field(default_factory=dict)
 
     @property
     def uses_tls(self) -> bool:
