@@ -24,7 +24,7 @@ install: .venv/installed
 # After a change to the dependencies in pyproject.toml. Add ARGS=--upgrade to move the pins.
 COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 lock: install
-	$(COMPILE) pyproject.toml --extra confluent --generate-hashes -o requirements.lock
+	$(COMPILE) pyproject.toml --extra confluent --extra registry --generate-hashes -o requirements.lock
 	$(COMPILE) pyproject.toml --group dev --group benchmarks -c requirements.lock -o requirements-dev.lock
 
 $(BIN)/uv:

@@ -9,7 +9,17 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.speed import endurance, files, kafka, kafka_latency, kafka_window, pipes, replicas, window
+from benchmarks.speed import (
+    endurance,
+    files,
+    formats,
+    kafka,
+    kafka_latency,
+    kafka_window,
+    pipes,
+    replicas,
+    window,
+)
 from benchmarks.speed.bench import Bench, Row
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -17,6 +27,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "kafka": kafka.late_labels,
     "kafka-inline": kafka.inline_labels,
     "kafka-latency": kafka_latency.latency,
+    "formats": formats.registry_formats,
     "restart": kafka.restart,
     "pipe": pipes.latency,
     "endurance": endurance.endurance,

@@ -36,10 +36,12 @@ def late_labels(bench: Bench) -> Iterator[Row]:
                         bench, cluster, client, labels=labels, python=bench.baseline
                     )
                 measurements = {
-                    name: partial(_rate, cluster, program, source, length)
+                    name: partial(commit_rate, cluster, program, source, length)
                     for name, program in programs.items()
                 }
-                _rate(cluster, peer_loop(cluster, "confluent"), source, length)  # warms the broker's compiler
+                commit_rate(
+                    cluster, peer_loop(cluster, "confluent"), source, length
+                )  # warms the broker's compiler
                 rates = bench.interleaved_medians(measurements)
                 work = f"Kafka with {client}, late labels, {partitions} partition{'s' * (partitions > 1)}"
                 ours = rates.pop("ours")
@@ -53,7 +55,7 @@ def inline_labels(bench: Bench) -> Iterator[Row]:
         def rate_of(program: Program, events: int) -> Callable[[], float]:
             length = bench.events(events)
             topic = fill(cluster, cluster.topic(), islice(streams.sms(bench.messages), length))
-            return partial(_rate, cluster, program, topic, length)
+            return partial(commit_rate, cluster, program, topic, length)
 
         measurements = {
             "all": rate_of(daemon(bench, cluster, "kafka-python"), 300_000),
@@ -95,7 +97,7 @@ def restart(bench: Bench) -> Iterator[Row]:
     yield Row(work, f"{seconds:.1f} s")
 
 
-def _rate(cluster: Any, program: Program, source: str, length: int) -> float:
+def commit_rate(cluster: Any, program: Program, source: str, length: int) -> float:
     """From the first commit to the last, by the output's stable offset: reading it would take a core."""
     partitions = cluster.partitions(source)
     sink = cluster.topic(partitions=partitions)

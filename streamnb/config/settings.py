@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr, replace
 
 from streamnb.class_names import Label, class_key, label_text
 from streamnb.config.kafka import KafkaSettings
+from streamnb.config.registry import RegistrySettings
 from streamnb.fields import FieldType
 from streamnb.fields.text import TextField
 from streamnb.section import Count, Name, Positive, Probability, Section
@@ -143,6 +144,7 @@ class Config(Section, frozen=True):
     snapshots: SnapshotSettings = field(default_factory=SnapshotSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
     kafka: KafkaSettings = field(default_factory=KafkaSettings)
+    registry: RegistrySettings = field(default_factory=RegistrySettings)
 
     @property
     def label_keys(self) -> InputSettings:

@@ -37,7 +37,7 @@ MAX_EXPANSION = 64
 
 _BYTES_PER_FIELD_AND_CLASS = 256  # about what a model sets aside before it has counted anything
 _COMPRESSION_LEVEL = 1
-_SECRET_TABLES = ("kafka", "http")
+_SECRET_TABLES = ("kafka", "http", "registry")
 _LENGTH = struct.Struct("<I")
 _YEAR_9999_SECONDS = 253_370_764_800
 
@@ -47,7 +47,7 @@ _Natural = Annotated[int, Meta(ge=0, le=2**62)]
 class Snapshot(Struct, frozen=True):
     """A copy of a model at one moment, with the config that it ran under."""
 
-    config: Config  # stored without its [kafka] and [http] tables, which hold secrets
+    config: Config  # stored without the tables that hold secrets
     model: ModelState
     taken_at: float
     learned: int

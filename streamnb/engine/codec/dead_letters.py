@@ -15,6 +15,8 @@ REJECT_REASONS = (
     "wrong_type",
     "bad_value",
     "bad_row",
+    "bad_record",
+    "unknown_schema",
     "no_fields",
     "no_label",
     "no_id",

@@ -1,9 +1,9 @@
 """Settings for both libraries: the tuning, the secrets, and the properties that a user may not set."""
 
 import ssl
-from pathlib import Path
 
 from streamnb.config.kafka import KafkaSettings
+from streamnb.config.secrets import read_secret
 from streamnb.errors import UsageError
 from streamnb.transport.kafka.clients.protocol import SizeLimits
 
@@ -62,17 +62,7 @@ def batch_bytes(limits: SizeLimits) -> int:
 
 
 def secret(settings: KafkaSettings, key: str) -> str | None:
-    """The value of `key`, or the line in the file that `key_file` names."""
-    path = getattr(settings, f"{key}_file")
-    if path is None:
-        value: str | None = getattr(settings, key)
-        return value
-    try:
-        return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise UsageError(f"cannot read `kafka.{key}_file` {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"`kafka.{key}_file` {path} is not UTF-8") from None
+    return read_secret(settings, "kafka", key)
 
 
 def check_tls_files(settings: KafkaSettings) -> None:

@@ -179,7 +179,7 @@ class ActiveAssignment:
                 False,
             )
         engine = context.make_engine(restore_model(config, base.snapshot), True)
-        comparable = replace(config, kafka=Config().kafka, http=Config().http)
+        comparable = replace(config, kafka=Config().kafka, http=Config().http, registry=Config().registry)
         return engine, base.stored, base.is_fallback or comparable != base.snapshot.config
 
     def _replay_journal(self, base: StoredSnapshot, callbacks: ReadCallbacks) -> None:

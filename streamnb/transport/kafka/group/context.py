@@ -7,6 +7,7 @@ from streamnb.state.cache import Cache
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.io.outputs import Outputs
+from streamnb.transport.kafka.io.transcoding import Schemas
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.topics import InternalTopics
@@ -29,6 +30,7 @@ class ReplicaContext(NamedTuple):
     peers: Peers
     cache: Cache | None
     has_labels_file: bool
+    schemas: Schemas | None
 
     def new_outage_deadline(self) -> OutageDeadline:
         return OutageDeadline(self.runtime, self.config.kafka.outage_seconds, self.options.input.servers)

@@ -223,7 +223,14 @@ class Ownership:
         own_times = self._engine.times_of if config.input.time else None
         labels_topic = None if labels is None else labels.topic
         self._feed = Feed(
-            context.runtime, context.client, offsets, labels_topic, config.kafka, self._outage, own_times
+            context.runtime,
+            context.client,
+            offsets,
+            labels_topic,
+            config.kafka,
+            self._outage,
+            own_times,
+            context.schemas,
         )
         self._number_sources()
 

@@ -25,6 +25,7 @@ from streamnb.transport.kafka.group.task import Task
 from streamnb.transport.kafka.group.unassigned import UnassignedPartitions
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
+from streamnb.transport.kafka.io.transcoding import open_schemas
 from streamnb.transport.kafka.outage import ReadCallbacks
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import InternalTopics, check_name
@@ -62,6 +63,7 @@ class GroupPipeline:
         topics = InternalTopics.of(options.group)
         name = options.instance or runtime.new_id()  # two replicas on one host must not fence each other
         check_name("--instance", name)
+        schemas = open_schemas(runtime, config)
         self._labels = None if labels_source is None else LabelsFile(labels_source)
         with ExitStack() as self._resources:
             if self._labels is not None:
@@ -98,6 +100,7 @@ class GroupPipeline:
             peers,
             cache,
             self._labels is not None,
+            schemas,
         )
         self._outage = self._context.new_outage_deadline()
         self._servers = ",".join(options.input.servers)

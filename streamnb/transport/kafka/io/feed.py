@@ -9,6 +9,7 @@ from streamnb.transport.kafka.clients.protocol import Client, Partition, Records
 from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.io.end_offsets import PROBE_VALID_SECONDS, EndOffsets, HiddenRecords
 from streamnb.transport.kafka.io.merge import OwnTimes, PartitionBuffer, merge
+from streamnb.transport.kafka.io.transcoding import Schemas, TranscodingReader
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
 
@@ -29,6 +30,7 @@ class Feed:
         settings: KafkaSettings,
         outage: OutageDeadline,
         own_times: OwnTimes | None = None,
+        schemas: Schemas | None = None,
     ) -> None:
         # Events first, so that one goes before a label of the same millisecond.
         ordered = sorted(offsets, key=lambda partition: (partition.topic == labels_topic, partition.number))
@@ -49,11 +51,18 @@ class Feed:
         self._hidden = HiddenRecords(self._ends.last)
         self.hold_time = self._hold_time()  # of the last batch
         self._reader = client.reader(offsets, PARTITION_FETCH_BYTES) if offsets else None
+        self._transcoding: TranscodingReader | None = None
+        if self._reader is not None and schemas is not None:
+            self._reader = self._transcoding = TranscodingReader(self._reader, schemas, labels_topic)
 
     @property
     def hides_records(self) -> bool:
         """Whether an open transaction hides the next records of a partition, or those are still to come."""
         return bool(self._hidden.partitions)
+
+    @property
+    def _awaits_schemas(self) -> bool:
+        return self._transcoding is not None and self._transcoding.holds_records
 
     def read(self, timeout_seconds: float) -> Batch:
         if self._put_back.values:
@@ -66,7 +75,8 @@ class Feed:
         self.hold_time = min(hold_time, self._hold_time())
         batch.now, batch.hold_time = self._runtime.time(), self.hold_time
         idle_since, now, is_caught_up = self._idle_since, self._runtime.monotonic(), self.caught_up()
-        if is_caught_up and not batch.values:
+        # A wait for the schema registry is no outage of Kafka's, as long as that answers.
+        if (is_caught_up or (self._awaits_schemas and self._ends.are_fresh)) and not batch.values:
             self._outage.record_success()
         self._idle_since = now if is_caught_up and not self.hides_records else None
         waited_seconds = math.inf if idle_since is None or self._idle_since is None else now - idle_since
@@ -91,7 +101,7 @@ class Feed:
         self._idle_since = None
 
     def caught_up(self) -> bool:
-        has_records = self._put_back.values or any(self._buffers.values())
+        has_records = self._put_back.values or any(self._buffers.values()) or self._awaits_schemas
         return self._ends.are_fresh and not has_records and not self._behind()
 
     def confirm_caught_up(self) -> bool:
@@ -157,7 +167,7 @@ class Feed:
         self._pause_those_ahead()
         fetched, now = self._reader.fetch(timeout_seconds), self._runtime.time()
         for partition, records in fetched.items():
-            self._buffers[partition].extend(records, now, self._own_times)
+            self._buffers[partition].extend(records, now, self._own_times, self._transcoding is not None)
         self._fetched = {partition: self._reader.position(partition) for partition in self._buffers}
         if fetched and self._outruns_probe(fetched, now) and len(self._buffers) > max(1, len(self._behind())):
             self._ends.refresh(at_once=True)

@@ -41,7 +41,9 @@ class PartitionBuffer:
         """How many records have a merge time that no later fetch can change."""
         return max(0, len(self) - NEIGHBOURS)
 
-    def extend(self, records: Records, now: float, own_times: OwnTimes | None = None) -> None:
+    def extend(
+        self, records: Records, now: float, own_times: OwnTimes | None = None, is_transcoded: bool = False
+    ) -> None:
         times = stamps = np.array(records.timestamps_ms, np.float64) / 1000
         if own_times is not None:
             batch = Batch(
@@ -50,7 +52,7 @@ class PartitionBuffer:
             own = np.array(own_times(batch), np.float64)
             times = np.where(np.isnan(own), stamps, own)
         self._extend_merge_times(usable_times(times, now), now)
-        self.sizes_bytes = np.concatenate([self.sizes_bytes, _sizes_bytes(records)])
+        self.sizes_bytes = np.concatenate([self.sizes_bytes, _sizes_bytes(records, is_transcoded)])
         added = (records.values, records.offsets, stamps.tolist(), records.keys, records.headers)
         for column, more in zip(self.columns, added, strict=True):
             column += more
@@ -124,8 +126,10 @@ def _gather(counts: dict[PartitionBuffer, int], order: Integers) -> Batch:
     return Batch(values, origins, offsets, times, keys=keys, headers=headers)
 
 
-def _sizes_bytes(records: Records) -> Integers:
+def _sizes_bytes(records: Records, is_transcoded: bool) -> Integers:
     sizes = _lengths(records.values) + _lengths(records.keys) + RECORD_COST_BYTES
+    if is_transcoded:
+        sizes += _lengths([getattr(value, "original", None) for value in records.values])
     if any(records.headers):
         sizes += [sum(len(name) + len(value or b"") for name, value in found) for found in records.headers]
     return sizes

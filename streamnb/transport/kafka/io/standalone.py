@@ -8,6 +8,7 @@ from streamnb.engine.records import Batch
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
 from streamnb.transport.kafka.io.feed import Feed
+from streamnb.transport.kafka.io.transcoding import open_schemas
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import (
@@ -54,12 +55,13 @@ class KafkaSource:
     ) -> None:
         self._outage = OutageDeadline(runtime, config.kafka.outage_seconds, address.servers)
         self._stall = StandingWait()
+        schemas = open_schemas(runtime, config)
         with ExitStack() as stack:
             client = stack.enter_context(closing(runtime.connect(address.servers, config.kafka)))
             partitions = partitions_of(address.topic, require_topic(client.admin, address))
             offsets = start_offsets(client.admin, partitions, start)
             labels_topic = address.topic if is_labels else None
-            feed = Feed(runtime, client, offsets, labels_topic, config.kafka, self._outage)
+            feed = Feed(runtime, client, offsets, labels_topic, config.kafka, self._outage, None, schemas)
             self._feed = stack.enter_context(closing(feed))
             self._resources = stack.pop_all()
 

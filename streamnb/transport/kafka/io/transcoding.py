@@ -1,0 +1,202 @@
+"""A reader that hands over framed records as JSON, and holds all records back while a schema is missing."""
+
+import logging
+import math
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+
+import msgspec
+
+from streamnb.config import Config
+from streamnb.config.keys import KEY
+from streamnb.engine.records import Transcoded, Unreadable
+from streamnb.errors import StreamnbError
+from streamnb.transport.kafka.background import Result
+from streamnb.transport.kafka.clients.protocol import Partition, Reader, Records
+from streamnb.transport.kafka.runtime import Runtime
+from streamnb.transport.registry import open_transcoder
+from streamnb.transport.registry.framing import (
+    KEY_HEADER,
+    VALUE_HEADER,
+    Frames,
+    find_frames,
+    without_value_schema,
+)
+from streamnb.waits import StandingWait
+
+if TYPE_CHECKING:
+    from streamnb.transport.registry.transcoding import Decoders, Transcoder
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1.0
+DECODED_BYTES = 32 * 2**20  # of JSON from one fetch; a small record can stand for a large one
+
+
+class RegistryQuestion(Generic[Result]):
+    """A question to the registry, asked in the background until it is answered, so that the loop turns."""
+
+    def __init__(self, runtime: Runtime, url: str | None, ask: Callable[[], Result]) -> None:
+        self._runtime = runtime
+        self._ask = ask
+        self._asking: Future[Result] | None = None
+        self._retry_at = -math.inf
+        self._logged: set[str] = set()
+        self._wait = StandingWait()
+        self._wait.set("registry", f"the schema registry at {url}")
+
+    def answer(self, timeout_seconds: float) -> Result | None:
+        runtime = self._runtime
+        if self._asking is None:
+            if (pause_seconds := self._retry_at - runtime.monotonic()) > 0:
+                runtime.sleep(min(pause_seconds, timeout_seconds))
+                return None
+            self._asking = runtime.spawn(self._ask)
+        if not runtime.wait(self._asking, timeout_seconds):
+            return None
+        try:
+            answer = self._asking.result()
+        except StreamnbError as error:
+            self._asking, self._retry_at = None, runtime.monotonic() + RETRY_SECONDS
+            self._wait.set("registry", str(error))
+            if str(error) not in self._logged:
+                self._logged.add(str(error))
+                log.warning("the stream is paused, waiting for %s", error)
+            return None
+        if self._logged:
+            log.info("the schema registry has answered, and the stream goes on")
+        self.close()
+        return answer
+
+    def close(self) -> None:
+        self._wait.clear()
+
+
+class _Undecoded(NamedTuple):
+    """One partition's records that are fetched and not yet decoded."""
+
+    records: Records
+    values: Frames
+    keys: Frames | None  # None where the config does not read the key
+
+    def after(self, count: int) -> "_Undecoded":
+        columns: list[Any] = [column[count:] for column in self.records]
+        return _Undecoded(Records(*columns), self.values.after(count), self.keys and self.keys.after(count))
+
+
+class Schemas:
+    """A run's schemas. They outlast its readers, so that a rebalance does not ask the registry again."""
+
+    def __init__(self, runtime: Runtime, config: Config, transcoder: "Transcoder") -> None:
+        self.runtime = runtime
+        self.transcoder = transcoder
+        self._config = config
+
+    def reads_keys(self, is_labels: bool) -> bool:
+        config = self._config.for_labels() if is_labels else self._config
+        paths = [config.input.id, config.input.label, config.input.time, *config.fields]
+        paths += () if is_labels else getattr(config.output, "copy", ())
+        return any(path and path.partition(".")[0] == KEY for path in paths)
+
+
+def open_schemas(runtime: Runtime, config: Config) -> Schemas | None:
+    """None unless the config has a registry."""
+    transcoder = open_transcoder(config)
+    return None if transcoder is None else Schemas(runtime, config, transcoder)
+
+
+class TranscodingReader:
+    """A `Reader` whose position stays before the records that it holds, so that they count as unread."""
+
+    def __init__(self, reader: Reader, schemas: Schemas, labels_topic: str | None) -> None:
+        self._reader = reader
+        self._schemas = schemas
+        self._transcoder = schemas.transcoder
+        self._labels_topic = labels_topic
+        self._held: dict[Partition, _Undecoded] = {}
+        self._paused: set[Partition] = set()
+        self._decoders: Decoders | None = {}  # of the held records; None until the registry has answered
+        self._question: RegistryQuestion[Decoders] | None = None
+
+    @property
+    def holds_records(self) -> bool:
+        return bool(self._held)
+
+    def fetch(self, timeout_seconds: float) -> Mapping[Partition, Records]:
+        if self._held.keys() <= self._paused and self._question is None:
+            self._hold(self._reader.fetch(timeout_seconds))
+        if self._question is not None:
+            self._decoders = self._question.answer(timeout_seconds)
+        if self._decoders is None:
+            return {}
+        self._question = None
+        ready = [partition for partition in self._held if partition not in self._paused]
+        return {each: self._decode(each, self._decoders, DECODED_BYTES // len(ready)) for each in ready}
+
+    def position(self, partition: Partition) -> int:
+        held = self._held.get(partition)
+        return self._reader.position(partition) if held is None else held.records.offsets[0]
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        self._paused |= set(partitions)
+        self._reader.pause(partitions)
+
+    def resume(self, partitions: Collection[Partition]) -> None:
+        self._paused -= set(partitions)
+        self._reader.resume(partitions)
+
+    def close(self) -> None:
+        if self._question is not None:
+            self._question.close()
+        self._reader.close()
+
+    def _hold(self, fetched: Mapping[Partition, Records]) -> None:
+        for partition, records in fetched.items():
+            if partition in self._held:  # it was on its way when the partition was paused
+                pairs = zip(self._held[partition].records, records, strict=True)
+                columns: list[Any] = [[*earlier, *later] for earlier, later in pairs]
+                records = Records(*columns)
+            reads_keys = self._schemas.reads_keys(partition.topic == self._labels_topic)
+            self._held[partition] = _Undecoded(
+                records,
+                find_frames(records.values, records.headers, VALUE_HEADER),
+                find_frames(records.keys, records.headers, KEY_HEADER) if reads_keys else None,
+            )
+        frames = [each for held in self._held.values() for each in (held.values, held.keys) if each]
+        ids = set().union(*map(Frames.schema_ids, frames))
+        self._decoders = self._transcoder.known(ids)
+        if self._decoders is None:
+            runtime, transcoder = self._schemas.runtime, self._transcoder
+            self._question = RegistryQuestion(
+                runtime, transcoder.settings.url, lambda: transcoder.look_up(ids, runtime.sleep)
+            )
+
+    def _decode(self, partition: Partition, decoders: "Decoders", most_bytes: int) -> Records:
+        """Decode the partition's held records, or the first of them."""
+        held = self._held.pop(partition)
+        records, decode = held.records, self._transcoder.decode
+        values: list[Any] = list(decode(records.values, held.values, decoders, most_bytes))
+        keys = list(records.keys[: len(values)])
+        if held.keys is not None:
+            decoded = list(islice(decode(records.keys, held.keys, decoders, most_bytes), len(values)))
+            del values[len(decoded) :], keys[len(decoded) :]
+            for row, key in enumerate(decoded):
+                if isinstance(key, Transcoded):
+                    keys[row] = _as_text(key)
+                elif isinstance(key, Unreadable) and (value := records.values[row]) is not None:
+                    values[row] = Unreadable(value, key.reason, f"in its key: {key.detail}")
+        count = len(values)
+        if count < len(records.offsets):
+            self._held[partition] = held.after(count)
+        headers = without_value_schema(records.headers[:count])
+        return Records(records.offsets[:count], records.timestamps_ms[:count], keys, values, headers)
+
+
+def _as_text(key: Transcoded) -> Transcoded:
+    """A key that is a string loses JSON's quotes, to read as an unframed one does."""
+    try:
+        return Transcoded(msgspec.json.decode(key, type=str).encode(), key.original)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return key

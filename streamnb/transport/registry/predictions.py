@@ -1,0 +1,79 @@
+"""Predictions as Avro, under one schema that no setting changes."""
+
+import json
+from collections.abc import Sequence
+from io import BytesIO
+from typing import Any
+
+import fastavro
+import msgspec
+
+from streamnb.config.registry import RegistrySettings
+from streamnb.transport.registry.client import connected
+from streamnb.transport.registry.framing import prefix
+
+_BY_CLASS = {"type": "map", "values": "double"}
+_TOKEN = {
+    "type": "record",
+    "name": "Token",
+    "fields": [
+        {"name": "field", "type": "string"},
+        {"name": "token", "type": "string"},
+        {"name": "weight", "type": "double"},
+        {"name": "favours", "type": "string"},
+    ],
+}
+
+
+def _optional(name: str, kind: object) -> dict[str, object]:
+    return {"name": name, "type": ["null", kind], "default": None}
+
+
+# A field may be added only with a default, or the registry will refuse the schema of an upgraded daemon.
+SCHEMA: dict[str, Any] = {
+    "type": "record",
+    "name": "Prediction",
+    "namespace": "streamnb",
+    "fields": [
+        {"name": "id", "type": "string"},
+        _optional("prediction", "string"),
+        _optional("probability", "double"),
+        {"name": "probabilities", "type": _BY_CLASS},
+        {"name": "status", "type": "string"},
+        {"name": "learned", "type": "long"},
+        _optional("prior", _BY_CLASS),
+        _optional("sensors", {"type": "map", "values": _BY_CLASS}),
+        _optional("tokens", {"type": "array", "items": _TOKEN}),
+        _optional("event", "string"),
+        {"name": "truncated", "type": "boolean", "default": False},
+    ],
+}
+_PARSED = fastavro.parse_schema(SCHEMA)
+
+
+class AvroPredictions:
+    """The encoder of one topic's predictions. It needs `register` first."""
+
+    def __init__(self, settings: RegistrySettings, topic: str) -> None:
+        self._settings = settings
+        self._subject = f"{topic}-value"  # where consumers and tools look by default
+        self._prefix = b""
+
+    def register(self) -> None:
+        """It blocks, and raises `RegistryError`."""
+        if not self._prefix:
+            with connected(self._settings) as registry:
+                self._prefix = prefix(registry.register(self._subject, json.dumps(SCHEMA)))
+
+    def encode(self, predictions: Sequence[bytes]) -> list[bytes]:
+        assert self._prefix, "the schema is not registered"
+        return list(map(self._encode, predictions))
+
+    def _encode(self, as_json: bytes) -> bytes:
+        prediction = msgspec.json.decode(as_json)
+        prediction["id"] = str(prediction["id"])
+        if "event" in prediction:
+            prediction["event"] = msgspec.json.encode(prediction["event"]).decode()
+        stream = BytesIO()
+        fastavro.schemaless_writer(stream, _PARSED, prediction)
+        return self._prefix + stream.getvalue()
