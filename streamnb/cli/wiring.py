@@ -17,9 +17,11 @@ from streamnb.errors import UsageError
 from streamnb.model.model import Model
 from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, parse_address
 from streamnb.transport.files import FileOptions, FileSource, open_file_sink, open_file_source
+from streamnb.transport.files.table_sink import TableSink, is_table
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.local import LocalPipeline
 from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
+from streamnb.transport.routing import route_roles
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +48,7 @@ def read_addresses(options: RunOptions) -> Addresses:
         None if options.labels is None else parse_address(options.labels),
         None if options.dead_letter is None else parse_address(options.dead_letter),
     )
-    _refuse_overlap(
-        addresses.by_flag() | ({"--config": FileAddress(options.config)} if options.config else {})
-    )
+    _refuse_overlap(_places(options, addresses))
     if isinstance(addresses.input, KafkaAddress):
         if not options.group:
             raise UsageError("Kafka input needs --group NAME, under which its offsets and its model are kept")
@@ -72,7 +72,9 @@ def open_pipeline(
 ) -> Pipeline:
     """Open a group pipeline for Kafka input, or else a local one."""
     files = options.files or FileOptions()
-    if "-" in (options.output, options.dead_letter) and sys.stdout.isatty():
+    routes = route_roles(config)
+    _refuse_overlap(_places(options, addresses) | routes)
+    if "-" in (options.output, options.dead_letter, *map(str, routes.values())) and sys.stdout.isatty():
         files = replace(files, progress=False)  # the bar would run into the lines
 
     def make_engine(model: Model | None, track_changes: bool) -> Engine:
@@ -83,7 +85,10 @@ def open_pipeline(
     def open_sink(address: Address) -> Sink:
         if isinstance(address, FileAddress):
             # A group goes on from its offsets, so what an earlier run wrote would not be written again.
-            return open_file_sink(address, append=isinstance(addresses.input, KafkaAddress))
+            append = isinstance(addresses.input, KafkaAddress)
+            if address in routes.values() and is_table(address):
+                return TableSink(address, append, config.output.copy)
+            return open_file_sink(address, append)
         from streamnb.transport.kafka.io.standalone import KafkaSink
 
         return KafkaSink(address, config, runtime)
@@ -102,10 +107,10 @@ def open_pipeline(
 
     source, output, labels, dead_letter = addresses
     if isinstance(source, FileAddress):
-        if any(isinstance(address, KafkaAddress) for address in addresses):
+        if any(isinstance(address, KafkaAddress) for address in (*addresses, *routes.values())):
             from streamnb.transport.kafka.topology import refuse_shared_topics
 
-            refuse_shared_topics(addresses.by_flag().items(), config.kafka, runtime)
+            refuse_shared_topics((addresses.by_flag() | routes).items(), config.kafka, runtime)
         return LocalPipeline(
             config,
             make_engine,
@@ -115,6 +120,7 @@ def open_pipeline(
             None if dead_letter is None else open_sink(dead_letter),
             options.state,
             listener,
+            {address: open_sink(address) for address in routes.values()},
         )
     from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
 
@@ -132,6 +138,10 @@ def open_pipeline(
     )
     labels_file = open_labels_file(labels) if isinstance(labels, FileAddress) else None
     return GroupPipeline(config, make_engine, group, open_sink, labels_file, listener, runtime)
+
+
+def _places(options: RunOptions, addresses: Addresses) -> dict[str, Address]:
+    return addresses.by_flag() | ({"--config": FileAddress(options.config)} if options.config else {})
 
 
 def _refuse_overlap(addresses: dict[str, Address]) -> None:

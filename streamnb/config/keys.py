@@ -1,7 +1,8 @@
-"""The names by which the config refers to a Kafka record's key and headers."""
+"""The names by which the config refers to a Kafka record's key and headers, and to a whole event."""
 
 KEY = "$key"
 HEADER = "$header"
+WHOLE_EVENT = "*"
 
 
 def is_record_path(path: str) -> bool:

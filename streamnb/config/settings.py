@@ -15,6 +15,7 @@ from streamnb.section import Count, Name, Positive, Probability, Section
 from streamnb.times import TimeUnit
 
 DEFAULT_ASSUME_AFTER_SECONDS = 3600.0
+ROUTED_STATUSES = ("ok", "unsure", "no_evidence", "warming_up")
 
 
 class InputSettings(Section, frozen=True):
@@ -98,10 +99,31 @@ class LabelSettings(Section, frozen=True):
 
 
 class OutputSettings(Section, frozen=True):
-    """`[output]`: what a prediction holds."""
+    """`[output]`: what a prediction holds, and where copies of it go."""
 
     explain: Literal["none", "sensors", "tokens"] = "none"
     thresholds: dict[str, Probability] = field(default_factory=dict)
+    copy: tuple[Name, ...] = ()
+    routes: dict[str, dict[Name, Name]] = field(default_factory=dict)  # addresses, by class and by status
+
+    @property
+    def routes_by_name(self) -> dict[str, str]:
+        return {f"{kind}.{name}": to for kind, routes in self.routes.items() for name, to in routes.items()}
+
+    @property
+    def writes_of_an_event(self) -> int:
+        """The most times that a batch writes an event's bytes: remembered, copied, and on each route."""
+        by_class, by_status = self.routes.get("class", {}), self.routes.get("status", {})
+        routes = 2 if by_class and "ok" in by_status else int(bool(by_class or by_status))
+        return 1 + bool(self.copy) + routes
+
+    def __post_init__(self) -> None:
+        for kind in self.routes.keys() - {"class", "status"}:
+            raise ValueError(f"`routes` has {kind!r}; a route is class.NAME or status.NAME")
+        for status in self.routes.get("status", {}).keys() - set(ROUTED_STATUSES):
+            raise ValueError(f"`routes` names the status {status!r}, not one of {list(ROUTED_STATUSES)}")
+        if len(set(map(class_key, self.routes.get("class", ())))) < len(self.routes.get("class", ())):
+            raise ValueError("`routes` names a class twice (case and surrounding spaces do not count)")
 
 
 class Limits(Section, frozen=True):
@@ -173,6 +195,9 @@ class Config(Section, frozen=True):
             raise ValueError("`labels.id` and `labels.label` name the same key")
         if self.labels.time and not self.input.time:
             raise ValueError("`labels.time` needs `input.time`, or events and labels would be on two clocks")
+        for name in self.output.routes.get("class", ()):
+            if class_key(meant := self.labels.classes_by_alias.get(class_key(name), name)) != class_key(name):
+                raise ValueError(f"`output.routes` names the alias {name!r}; its class is {meant!r}")
         if len(self.model.classes) > self.limits.classes:
             raise ValueError(f"`model.classes` has more than `limits.classes` ({self.limits.classes})")
         if self.model.classes:
@@ -187,6 +212,7 @@ class Config(Section, frozen=True):
         if self.labels.assume is not None:
             mentions.append(("labels.assume", self.labels.assume))
         mentions += [("labels.aliases", name) for name in self.labels.aliases.values()]
+        mentions += [("output.routes", name) for name in self.output.routes.get("class", ())]
         for key, label in mentions:
             if class_key(label) not in declared:
                 raise ValueError(f"`{key}` names {label!r}, not one of the classes {self.model.class_names}")

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from streamnb.config import Config
 from streamnb.config.settings import Limits
 from streamnb.engine.classes import ClassIndex
+from streamnb.engine.codec.copying import EventCopier
 from streamnb.engine.codec.decoding import Decoded, Decoder, Unread
 from streamnb.engine.codec.mismatches import no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
@@ -74,6 +75,7 @@ class Engine:
             keeps_all=detail,
         )
         self._renderer = Renderer(config, self.model.sensor_names)
+        self._copier = EventCopier(config.output.copy) if config.output.copy else None
         self._updates = ModelUpdates() if track_changes else None
         self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads
 
@@ -115,7 +117,12 @@ class Engine:
         with self._lock:
             scores = self._run(decoded.columns, Steps(*np.array([[0], [SCORE], [-1], [0]])), explain)
             (segment,) = split_segments(scores, self.model.classes)
-        return self._renderer.render(decoded.given_ids, scores, segment, explain, Counter()).predictions[0]
+        predictions = self._renderer.render(
+            decoded.given_ids, scores, segment, explain, Counter()
+        ).predictions
+        if self._copier is not None:
+            predictions = self._copier.add_events(predictions, Batch([message]), [0])
+        return predictions[0]
 
     def decode(self, values: Batch | Sequence[Any]) -> Decoded:
         """Decode messages as `process` would, and change nothing."""
@@ -170,6 +177,8 @@ class Engine:
         with self._lock:
             self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
             outcome.classes = list(self._classes.names)
+        if self._copier is not None:
+            outcome.predictions = self._copier.add_events(outcome.predictions, batch, outcome.rows)
         return outcome
 
     def _screen(self, batch: Batch) -> Faults:

@@ -151,6 +151,8 @@ class Tally(Struct):
     labels: Counter[str] = field(default_factory=_counter)  # by one of LABEL_OUTCOMES
     forgotten: Counter[str] = field(default_factory=_counter)  # remembered events, by "window" or "cap"
     outliers: Counter[str] = field(default_factory=_counter)  # record times, by one of OUTLIER_KINDS
+    routed: Counter[str] = field(default_factory=_counter)  # predictions, by the name of the route
+    truncated: Counter[str] = field(default_factory=_counter)  # copies of events, by their destination
 
 
 OUTLIER_KINDS = ("missing", "future", "past")

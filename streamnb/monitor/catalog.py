@@ -38,6 +38,10 @@ class Metric(Enum):
         "Records read and committed: events, labels and rejects.")
     PREDICTIONS = _declare("Flow", "predictions_total", "counter", "prediction status",
         "Predictions published. A null prediction has an empty `prediction`.")
+    ROUTED = _declare("Flow", "routed_total", "counter", "route",
+        "Predictions sent on each of `output.routes`, such as `class.spam`.")
+    TRUNCATED = _declare("Flow", "truncated_copies_total", "counter", "",
+        "Records whose copied keys were cut to fit their topic.")
     REJECTED = _declare("Flow", "rejected_total", "counter", "reason",
         "Messages not used.")
     LATENCY = _declare("Flow", "event_latency_seconds", "histogram", "",

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from streamnb.engine.records import Batch, Outcome
 from streamnb.errors import StreamnbError
 from streamnb.state.folder import StateFolder
 from streamnb.state.snapshot import restore_model
-from streamnb.transport import outgoing
+from streamnb.transport.addresses import Address
 from streamnb.transport.files import FileSink, FileSource
 from streamnb.transport.holding import HeldLabels
 from streamnb.transport.merging import MergedFiles, MergedStreams
 from streamnb.transport.protocol import MakeEngine, Messages, PipelineListener, Sink, Source
+from streamnb.transport.publishing import Publisher
 
 POLL_SECONDS = 0.25
 
@@ -41,15 +42,15 @@ class LocalPipeline:
         dead_letters: Sink | None,
         state_dir: str | Path | None,
         listener: PipelineListener,
+        routes: Mapping[Address, Sink] = {},
     ) -> None:
         self.keeps_state = state_dir is not None
         self._config = config
-        self._output = output
-        self._dead_letters = dead_letters
+        self._publisher = Publisher(config, output, dead_letters, routes)
         self._listener = listener
         self._folder = None if state_dir is None else StateFolder(state_dir)
         with ExitStack() as resources:
-            for resource in (self._folder, source, labels_source, output, dead_letters):
+            for resource in (self._folder, source, labels_source, *self._publisher.destinations):
                 if resource is not None:
                     resources.callback(resource.close)
             self.engine = self._start_engine(make_engine)
@@ -69,12 +70,9 @@ class LocalPipeline:
         return batch
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
-        """Write the predictions and dead letters, then save state if a save is due."""
-        if outcome.predictions:
-            self._output.write(outgoing.predictions(batch, outcome))
-        if outcome.dead_letters and self._dead_letters is not None:
-            max_bytes = self._dead_letters.max_message_bytes
-            self._dead_letters.write(outgoing.dead_letters(batch, outcome, max_bytes))
+        """Write the predictions, routes and dead letters, then save state if a save is due."""
+        for sink, messages, _ in self._publisher.deliveries(batch, outcome):
+            sink.write(messages)
         if self._folder is not None:
             tally = outcome.tally
             self._model_changed |= bool(tally.learned or tally.unlearned)
@@ -130,7 +128,7 @@ class LocalPipeline:
         self._state_changed = self._model_changed = False
 
     def _file_sinks(self) -> list[FileSink]:
-        return [sink for sink in (self._output, self._dead_letters) if isinstance(sink, FileSink)]
+        return [sink for sink in self._publisher.destinations if isinstance(sink, FileSink)]
 
 
 def _merged_reader(events: Source, labels: Source | None, engine: Engine) -> Callable[[float], Batch | None]:

@@ -98,7 +98,7 @@ def evaluate(
 
 
 def _delayed(example_file: ExampleFile, delay_rows: int) -> tuple[Config, Iterator[Batch]]:
-    config = replace(example_file.config, output=replace(example_file.config.output, explain="none"))
+    config = replace(example_file.config, output=replace(example_file.config.output, explain="none", copy=()))
     if not delay_rows:
         return config, example_file.batches
     first = next(example_file.batches, Batch())

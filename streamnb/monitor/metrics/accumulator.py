@@ -50,6 +50,7 @@ class MetricsAccumulator:
         self._warnings = warnings
         self._clock = clock
         self._assumes = config.labels.assumes
+        self._routes = list(config.output.routes_by_name)
         self._verdicts = VerdictChecks(config, warnings)
         self._buffer = _Buffer()
         self._classes = ClassNumbers()
@@ -156,6 +157,8 @@ class MetricsAccumulator:
         yield Sample(Metric.CROSS_PARTITION, outcomes.pop(CROSS_PARTITION))
         yield Sample(Metric.WITH_FIELDS, outcomes.pop("with_fields"))
         yield from samples_by_label(Metric.LABELS, outcomes)
+        yield from samples_by_label(Metric.ROUTED, _from_zero(self._routes, totals.routed))
+        yield Sample(Metric.TRUNCATED, totals.truncated.total())
         yield from samples_by_label(Metric.REJECTED, _from_zero(REJECT_REASONS, totals.rejected))
         yield from samples_by_label(Metric.FORGOTTEN, _from_zero(("window", "cap"), totals.forgotten))
         yield from samples_by_label(Metric.TIME_OUTLIERS, _from_zero(OUTLIER_KINDS, totals.outliers))

@@ -96,7 +96,7 @@ class FileSink:
     def _repair_tail(self, path: Path) -> None:
         """Cut off a write that a crash left unfinished. It was never committed, so it will come again."""
         try:
-            with _mapped(path) as data:
+            with mapped(path) as data:
                 size_bytes = len(data)
                 whole_bytes = _whole_members_bytes(data) if self._compresses else data.rfind(b"\n") + 1
                 rest = data[whole_bytes : whole_bytes + BLOCK_BYTES]
@@ -121,7 +121,7 @@ def open_file_sink(address: FileAddress, append: bool = False) -> FileSink:
 
 
 @contextmanager
-def _mapped(path: Path) -> Iterator[mmap.mmap]:
+def mapped(path: Path) -> Iterator[mmap.mmap]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield data
 

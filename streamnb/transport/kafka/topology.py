@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import combinations
 from typing import NamedTuple
 
+from streamnb.config import Config
 from streamnb.config.kafka import KafkaSettings
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import Address, KafkaAddress
@@ -13,6 +14,7 @@ from streamnb.transport.kafka.clients.protocol import Admin, Partition
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.topics import InternalTopics, partitions_of, require_topic
 from streamnb.transport.protocol import Start
+from streamnb.transport.routing import route_roles
 
 log = logging.getLogger(__name__)
 
@@ -77,13 +79,15 @@ def start_offsets(admin: Admin, partitions: Collection[Partition], start: Start)
     return offsets
 
 
-def local_topics(runtime: Runtime, options: GroupOptions, settings: KafkaSettings) -> set[Address]:
+def local_topics(runtime: Runtime, options: GroupOptions, config: Config) -> set[Address]:
     """The addresses that are on the input's cluster, however they spell it, and so share its transactions."""
+    settings = config.kafka
     roles = {
         "--input": options.input,
         "--labels": options.labels,
         "--output": options.output,
         "--dead-letter": options.dead_letter,
+        **route_roles(config),
     }
     own_state = [KafkaAddress(options.input.servers, name) for name in InternalTopics.of(options.group)]
     refuse_shared_topics(

@@ -74,7 +74,9 @@ class GroupPipeline:
                 self._resources.callback(cache.close)
             client = runtime.connect(options.input.servers, config.kafka)
             self._resources.callback(client.close)
-            outputs = Outputs(client.admin, options, local_topics(runtime, options, config.kafka), open_sink)
+            outputs = Outputs(
+                client.admin, config, options, local_topics(runtime, options, config), open_sink
+            )
             self._resources.callback(outputs.close)
             listener.few_replicas(prepare_topics(runtime, client.admin, options, config.kafka))
             peers = Peers(runtime, client, config, options, listener.configs_differ)

@@ -1,0 +1,112 @@
+"""`output.copy`: keys of an event, repeated under "event" in its prediction.
+
+Values are moved as raw JSON, so that a number keeps every digit that it was sent with.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import UNSET, Raw
+from msgspec.json import encode
+
+from streamnb.config.keys import WHOLE_EVENT, is_record_path
+from streamnb.engine.codec.lenient import loads
+from streamnb.engine.codec.parsing import unquoted
+from streamnb.engine.codec.paths import embedded_object, record_value
+from streamnb.engine.records import Batch
+from streamnb.errors import BadMessageError
+
+RawObject = dict[str, Raw]
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_LEAST_STRING_BYTES = 64  # shorter ones, such as ids and keys, are of no use when cut
+
+
+class EventCopier:
+    """Adds the copied keys to predictions, nested as the event has them."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._copies_all = WHOLE_EVENT in paths
+        self._paths = [
+            path
+            for path in paths
+            if (is_record_path(path) if self._copies_all else not _is_inside(path, paths))
+        ]
+
+    def add_events(self, predictions: Sequence[bytes], batch: Batch, rows: Sequence[int]) -> list[bytes]:
+        # Outside its strings, JSON may have line breaks, which would split a line of a file.
+        events = (encode(self._event(batch, row)).translate(None, b"\r\n") for row in rows)
+        return [
+            b'%b,"event":%b}' % (each[:-1], event) for each, event in zip(predictions, events, strict=True)
+        ]
+
+    def _event(self, batch: Batch, row: int) -> dict[str, Any]:
+        value = batch.values[row]
+        assert isinstance(value, bytes)
+        message: RawObject = loads(unquoted(value), RawObject)
+        event: dict[str, Any] = dict(message) if self._copies_all else {}
+        for path in self._paths:
+            if is_record_path(path) and batch.origins and batch.origins[row].partition is not None:
+                event.pop(path, None)
+                with suppress(BadMessageError):
+                    if (found := record_value(path, *batch.key_and_headers(row))) is not UNSET:
+                        event[path] = found
+            elif path in message:
+                event[path] = message[path]
+            elif not self._copies_all and (raw := raw_value(message, path)) is not None:
+                *parents, name = path.split(".")
+                place = event
+                for parent in parents:
+                    place = place.setdefault(parent, {})
+                place[name] = raw
+        return event
+
+
+def raw_value(message: Mapping[str, Raw], path: str) -> Raw | None:
+    """The JSON at a path, or None if there is none."""
+    if path in message:
+        return message[path]
+    *parents, name = path.split(".")
+    for parent in parents:
+        text = bytes(message.get(parent, b""))
+        if text.startswith(b"{"):
+            message = loads(text, RawObject)
+        else:
+            message = (text.startswith(b'"') and embedded_object(loads(text), Raw)) or {}
+    return message.get(name)
+
+
+def with_shorter_event(prediction: bytes, most_bytes: int) -> bytes:
+    """The prediction with the longest strings of its event cut, or else with an empty event, to fit.
+
+    It may still be too large. One without an event is returned as it is.
+    """
+    body: dict[str, Any] = loads(prediction, RawObject)
+    if "event" not in body:
+        return prediction
+    event = bytes(body["event"])
+    longest = max(map(len, _STRING.findall(event)), default=0)
+    excess = len(prediction) + len(b',"truncated":true') - most_bytes
+    limit = longest - excess if longest - excess >= _LEAST_STRING_BYTES else min(longest, most_bytes) // 2
+    while limit >= _LEAST_STRING_BYTES:
+        cut = encode(body | {"event": Raw(_with_strings_cut(event, limit)), "truncated": True})
+        if len(cut) <= most_bytes:
+            return cut
+        limit //= 2
+    return encode(body | {"event": {}, "truncated": True})
+
+
+def _with_strings_cut(text: bytes, limit_bytes: int) -> bytes:
+    def cut(match: re.Match[bytes]) -> bytes:
+        if len(match[0]) <= limit_bytes:
+            return match[0]
+        string = loads(match[0])
+        return encode(string[: len(string) * (limit_bytes - 2) // (len(match[0]) - 2)])
+
+    return _STRING.sub(cut, text)
+
+
+def _is_inside(path: str, others: Sequence[str]) -> bool:
+    return not is_record_path(path) and any(path.startswith(f"{other}.") for other in others)
