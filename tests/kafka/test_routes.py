@@ -104,7 +104,7 @@ def test_copied_keys_reach_no_internal_topic(rig):
     rig.produce([event(number, "ham", phone="555-0100") for number in range(5)])
     rig.run()
     stored = [
-        repr(unpack(data, object, topic))
+        repr(unpack(object, data, topic))
         for topic in (rig.internal.pending, rig.internal.journal)
         for record in rig.cluster.read(topic)
         if (data := decode(ChangelogChunk, record.value, topic).data)

@@ -21,7 +21,7 @@ EVENTS = labelled_events(1500)
 
 @pytest.fixture(scope="module")
 def rig():
-    rig = Rig(SPAM_AND_HAM | {"output": {"thresholds": {"spam": 0.9}}})
+    rig = Rig(SPAM_AND_HAM | {"output": {"thresholds": {"spam": 0.9}, "routes": {"class": {"spam": "-"}}}})
     rig.feed(EVENTS, batch_size=97)
     rig.monitor.lag({("events", 0): 7})
     rig.monitor.snapshot(999_000.0, 4096)

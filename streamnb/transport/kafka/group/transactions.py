@@ -109,7 +109,7 @@ class Transactions:
         published = self._context.outputs.publish(batch, outcome)
         # 2. Begin a transaction.
         self._committer.producer.begin()
-        # 3. Send remembered events, model updates, transfers, predictions and dead letters, and wait.
+        # 3. Send remembered events, model updates, transfers, predictions, routes and dead letters, and wait.
         to_pending, to_journal = self._shards.writes(entries), self._journal.writes(updates)
         ranges = self._committer.producer.deliver([*to_pending, *to_journal, *transfers, *published])
         self._shards.wrote(entries, ranges[: len(to_pending)])
