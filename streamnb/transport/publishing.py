@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class _Limited(Protocol):
+    """A sink or a topic, of which only the size limit matters here."""
+
     @property
     def max_message_bytes(self) -> int | None: ...
 
