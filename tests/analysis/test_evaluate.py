@@ -280,3 +280,25 @@ def test_accuracy_on_real_labels_is_given_apart_from_assumed_ones(tmp_path):
     assert whole["examples"] - 200 == whole["assumed"] > 150
     assert any("On the 200 real labels alone" in each for each in whole["warnings"])
     assert "real" not in real
+
+
+@pytest.mark.parametrize("name_and_flags", [["evaluate"], ["evaluate", "--label-delay", "5"], ["audit"]])
+def test_aliases_and_the_shape_of_feedback_change_no_result(tmp_path, name_and_flags):
+    name, *flags = name_and_flags
+    plain, shaped = [], []
+    for number, row in enumerate(messages(400)):
+        event = {"id": number, "text": row["text"]}
+        alias = {"spam": ["junk", True], "ham": ["not_spam", 0]}[row["label"]][number % 2]
+        if number % 3:
+            plain += [event | {"label": row["label"]}]
+            shaped += [event | {"label": alias}]
+        else:
+            plain += [event, {"id": number, "label": row["label"]}]
+            shaped += [event, {"id": "c1", "data": {"of": number, "verdict": alias}}]
+    aliases = 'aliases = { junk = "spam", true = "spam", not_spam = "ham", 0 = "ham" }'
+    configs, results = ["", f'[labels]\nid = "data.of"\nlabel = "data.verdict"\n{aliases}'], []
+    for rows, config in zip([plain, shaped], configs, strict=True):
+        (tmp_path / "c.toml").write_text(config)
+        (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        results.append(json_of(name, tmp_path / "rows.jsonl", "--config", tmp_path / "c.toml", *flags))
+    assert results[0] == results[1]

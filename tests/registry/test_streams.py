@@ -210,12 +210,14 @@ def test_debeziums_envelope_inserts_changes_and_withdraws_labels(rig_with, regis
         registry,
         record_schema("Envelope", before=["null", row], after=["null", "Value"], source=source, op="string"),
     )
-    changes = [("c", None, label(n, "spam")) for n in range(3)]
+    changes = [("c", None, label(n, "spam")) for n in range(4)]
     changes += [("u", label(1, "spam"), label(1, "ham")), ("d", label(2, "spam"), None)]
-    rig.produce([event(n) for n in range(3)])
+    rig.produce([event(n) for n in range(4)])
     origin = {"db": "shop", "ts_ms": 1}
     records = [write({"op": op, "before": old, "after": new, "source": origin}) for op, old, new in changes]
-    rig.produce_labels([*records, None])
+    key = avro(registry, record_schema("Key", id="string"), field=MessageField.KEY)({"id": "e3"}).value
+    by_key = Record(write({"op": "d", "before": None, "after": None, "source": origin}).value, key)
+    rig.produce_labels([*records, None, by_key])
     assert rig.run().counts_digest() == rig.undisturbed([event(0, "spam"), event(1, "ham")])[0]
     assert rig.dead_letters() == []
 

@@ -8,9 +8,11 @@ import pytest
 
 from streamnb.config import parse_config
 from streamnb.config.settings import ROUTED_STATUSES
+from streamnb.engine import Engine
 from streamnb.errors import UsageError
 from streamnb.model.steps import STATUSES
 from streamnb.transport.addresses import FileAddress
+from streamnb.transport.files import FileOptions, open_file_source
 from streamnb.transport.files.table_sink import TableSink
 from streamnb.transport.kafka.runtime import SYSTEM
 from streamnb.transport.protocol import Messages
@@ -99,6 +101,7 @@ def test_every_status_can_be_routed():
     ("name", "under", "content"),
     [
         ("labels.csv", "", "id,Message,Verdict\n1,e0,JUNK\n2,e1,0\n"),
+        ("deletes.csv", "", "message,verdict,__deleted\ne0,junk,false\ne1,0,\ne2,0,\ne2,0,true\n"),
         (
             "labels.jsonl",
             "after.",
@@ -115,3 +118,18 @@ def test_a_labels_file_has_its_own_shape(files, tmp_path, name, under, content):
     labels = {"id": f"{under}message", "label": f"{under}verdict", "aliases": {"junk": "spam", "0": "ham"}}
     model = files.run([event(number) for number in range(3)], tables={"labels": labels}).model
     assert (model.class_counts(), files.dead.take()) == ({"spam": 1, "ham": 1}, [])
+
+
+@pytest.mark.parametrize(
+    ("copy", "copied"),
+    [
+        (["sender", "user.n"], {"sender": "Ann", "user": {"n": 1}}),
+        (["*"], {"text": "hello", "Sender": "Ann", "user": '{"n": 1}'}),
+    ],
+)
+def test_a_tables_columns_are_copied_though_they_are_no_fields(tmp_path, copy, copied):
+    (tmp_path / "in.csv").write_text('Text,Sender,user\nhello,Ann,"{""n"": 1}"\n')
+    config = parse_config({"output": {"copy": copy}})
+    with closing(open_file_source(FileAddress(str(tmp_path / "in.csv")), config, FileOptions())) as source:
+        (prediction,) = Engine(config).process(source.read(1.0)).predictions
+    assert json.loads(prediction)["event"] == copied

@@ -29,26 +29,29 @@ class Deletes:
         payload = _CONNECT_PAYLOAD * any(path.startswith(_CONNECT_PAYLOAD) for path in named)
         self._is_change_event = any(path.startswith(payload + _AFTER) for path in named)
         self._marks: dict[str, tuple[object, ...]] = {}
-        self._other_ids: list[str] = []
+        self._old_id: str | None = None
+        self.key_paths: list[str] = []  # where the record's key may have a deleted row's id
         if self._is_change_event:
             self._marks = {f"{payload}op": ("d",)}
         elif reads_labels:
             self._marks = {f"{payload}__deleted": ("true", True), f"{payload}__op": ("d",)}
         if keys.id.startswith(payload + _AFTER):
             column = keys.id.removeprefix(payload + _AFTER)
-            self._other_ids = [f"{payload}before.{column}"]
-            self._key_ids = [f"{KEY}.{column}", f"{KEY}.{_CONNECT_PAYLOAD}{column}"]
-        self.paths = [*self._marks, *self._other_ids]
+            self._old_id = f"{payload}before.{column}"
+            self.key_paths = [f"{KEY}.{column}", f"{KEY}.{_CONNECT_PAYLOAD}{column}"]
+        self.paths = [*self._marks, *filter(None, [self._old_id])]
 
     def withdraw(self, parsed: Parsed, ids: list[Any], labels: list[Any]) -> None:
         """Give each delete its row's id and a null label."""
+        if not self._marks:
+            return
         rows = self._marked_rows(parsed)
         if self._reads_labels and not self._is_change_event:  # or the tombstone only repeats its delete
             self._take_tombstones(parsed, ids, labels)
         for row in rows:
             labels[row] = None
-        for path in self._other_ids if rows else ():
-            before = parsed.column(path, [True] * len(ids))
+        if rows and self._old_id:
+            before = parsed.column(self._old_id, [True] * len(ids))
             for row in rows:
                 # Without the whole old row, a database gives null or "" for what is not its primary key.
                 is_given = before[row] not in (UNSET, None, "")
@@ -63,7 +66,7 @@ class Deletes:
         return [row for row in rows if self._is_change_event or origins[row].is_labels]
 
     def _id_in_key(self, parsed: Parsed, row: int) -> Any:
-        for path in self._key_ids:
+        for path in self.key_paths:
             with suppress(BadMessageError):
                 if (found := record_value(path, *parsed.batch.key_and_headers(row))) is not UNSET:
                     return found

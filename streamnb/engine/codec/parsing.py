@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
@@ -27,10 +28,13 @@ _NEEDS_ESCAPING = re.compile(r'["\\\x00-\x1f]')
 class Parsed:
     """A parsed batch, from which paths are picked. A literal key such as "a.b" wins over the nested one."""
 
-    def __init__(self, batch: Batch, top_level: Callable[[str], list[Any]], errors: Errors) -> None:
+    def __init__(
+        self, batch: Batch, top_level: Callable[[str], list[Any]], record_paths: set[str], errors: Errors
+    ) -> None:
         self.batch = batch
         self.errors = errors
         self._top_level = top_level
+        self._record_paths = record_paths
         self._parents: dict[str, list[Any]] = {}
 
     def column(self, path: str, unread: Sequence[bool] = ()) -> list[Any]:
@@ -44,7 +48,7 @@ class Parsed:
                         column[row] = descend(parent, rest, path)
                     except BadMessageError as error:
                         self._note(row, error, unread)
-        if is_record_path(path):
+        if path in self._record_paths:
             self._read_records(path, column, unread)
         return column
 
@@ -78,6 +82,7 @@ class Parser:
     def __init__(self, paths: Iterable[str], max_bytes: int) -> None:
         self._max_bytes = max_bytes
         keys = dict.fromkeys(key for path in paths for key in (path, path.partition(".")[0]))
+        self._record_paths = set(filter(is_record_path, keys))
         self._attributes = {key: f"key{number}" for number, key in enumerate(keys)}
         # A struct skips the keys that it does not want, but cannot be given every name.
         self._as_struct = not any(map(_NEEDS_ESCAPING.search, keys))
@@ -94,14 +99,15 @@ class Parser:
 
     def parse(self, batch: Batch) -> Parsed:
         """Parse a batch. A message that is no JSON object has an error, and no keys."""
-        values, errors = batch.values, Errors()
+        values = batch.values
+        errors: Errors = {}
         messages = self._parse_all_valid(values)
         if messages is None:
             messages = []
             for start in range(0, len(values), _CHUNK_MESSAGES):
                 chunk = values[start : start + _CHUNK_MESSAGES]
                 messages += self._parse_all_valid(chunk) or self._parse_each(chunk, start, errors)
-        return Parsed(batch, lambda key: self._top_level(messages, key), errors)
+        return Parsed(batch, partial(self._top_level, messages), self._record_paths, errors)
 
     def _parse_all_valid(self, values: Sequence[Any]) -> list[Any] | None:
         """Parse with no Python work for each message. Return None if any message is bad."""

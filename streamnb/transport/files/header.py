@@ -5,6 +5,8 @@ from collections.abc import Collection
 from typing import Any
 
 from streamnb.config import Config
+from streamnb.config.keys import WHOLE_EVENT
+from streamnb.engine.codec.deletes import Deletes
 from streamnb.errors import UsageError
 from streamnb.transport.files.names import config_keys, plain_name
 from streamnb.transport.files.other_formats import FORMATS_READ
@@ -23,7 +25,8 @@ def match_header(
     """
     keys = config_keys(config)
     positions, found = {}, set()
-    for key in keys:
+    copied = () if is_labels else config.output.copy
+    for key in dict.fromkeys([*keys, *copied, *Deletes(config.input, is_labels).paths]):
         column, position = key, _find(name, key, header, keys)
         if position is None and "." in key:
             column = key.partition(".")[0]
@@ -31,7 +34,10 @@ def match_header(
         if position is not None:
             positions[column] = position
             found.add(key)
-    _check_found(name, header, found, config, is_labels)
+    _check_found(name, header, found & set(keys), config, is_labels)
+    if WHOLE_EVENT in copied:
+        others = {cell: at for at, cell in enumerate(header) if cell and at not in positions.values()}
+        return others | positions
     return positions
 
 

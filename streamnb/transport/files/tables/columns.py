@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from streamnb.config import Config, class_key
+from streamnb.engine.codec.lenient import loads
 from streamnb.transport.files.header import match_header
 from streamnb.transport.files.options import DecimalMark
 from streamnb.transport.files.tables.layout import Layout
@@ -104,7 +105,7 @@ def _read_name(cell: str) -> str | None:
 def _read_json(cell: str) -> object:
     """Here and below, a cell that cannot be read stays a string, and the engine rejects its row."""
     with suppress(msgspec.DecodeError, RecursionError):
-        msgspec.json.decode(cell)
+        loads(cell)
         return msgspec.Raw(cell.replace("\n", " "))
     return _read_text(cell)
 

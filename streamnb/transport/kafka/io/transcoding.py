@@ -11,6 +11,7 @@ import msgspec
 
 from streamnb.config import Config
 from streamnb.config.keys import KEY
+from streamnb.engine.codec.deletes import Deletes
 from streamnb.engine.records import Transcoded, Unreadable
 from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.background import Result
@@ -95,10 +96,11 @@ class Schemas:
         self._config = config
 
     def reads_keys(self, is_labels: bool) -> bool:
-        config = self._config.for_labels() if is_labels else self._config
-        paths = [config.input.id, config.input.label, config.input.time, *config.fields]
-        paths += () if is_labels else getattr(config.output, "copy", ())
-        return any(path and path.partition(".")[0] == KEY for path in paths)
+        config, paths = self._config, [*self._config.fields]
+        for keys in [config.label_keys] if is_labels else [config.input, config.label_keys]:
+            paths += [keys.id, keys.label, keys.time or "", *Deletes(keys, is_labels).key_paths]
+        paths += () if is_labels else config.output.copy
+        return any(path.partition(".")[0] == KEY for path in paths)
 
 
 def open_schemas(runtime: Runtime, config: Config) -> Schemas | None:
