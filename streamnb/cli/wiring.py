@@ -18,9 +18,11 @@ from streamnb.model.model import Model
 from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, parse_address
 from streamnb.transport.files import FileOptions, FileSource, open_file_sink, open_file_source
 from streamnb.transport.files.table_sink import TableSink, is_table
+from streamnb.transport.kafka.io.schemas import SchemaRegistration, open_schemas
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.local import LocalPipeline
 from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
+from streamnb.transport.publishing import Encoders
 from streamnb.transport.routing import route_roles
 
 log = logging.getLogger(__name__)
@@ -111,6 +113,7 @@ def open_pipeline(
             from streamnb.transport.kafka.topology import refuse_shared_topics
 
             refuse_shared_topics((addresses.by_flag() | routes).items(), config.kafka, runtime)
+        schemas = open_schemas(runtime, config, output) if config.output.format == "avro" else None
         return LocalPipeline(
             config,
             make_engine,
@@ -121,6 +124,8 @@ def open_pipeline(
             options.state,
             listener,
             {address: open_sink(address) for address in routes.values()},
+            Encoders() if schemas is None else schemas.encoders,
+            None if schemas is None else SchemaRegistration(schemas),
         )
     from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
 

@@ -105,6 +105,7 @@ class OutputSettings(Section, frozen=True):
     thresholds: dict[str, Probability] = field(default_factory=dict)
     copy: tuple[Name, ...] = ()
     routes: dict[str, dict[Name, Name]] = field(default_factory=dict)  # addresses, by class and by status
+    format: Literal["json", "avro"] = "json"
 
     @property
     def routes_by_name(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The pipeline for input from a file or a pipe. Its state, if it keeps any, is in a folder."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -16,8 +17,15 @@ from streamnb.transport.addresses import Address
 from streamnb.transport.files import FileSink, FileSource
 from streamnb.transport.holding import HeldLabels
 from streamnb.transport.merging import MergedFiles, MergedStreams
-from streamnb.transport.protocol import MakeEngine, Messages, PipelineListener, Sink, Source
-from streamnb.transport.publishing import Publisher
+from streamnb.transport.protocol import (
+    MakeEngine,
+    Messages,
+    OutputRegistration,
+    PipelineListener,
+    Sink,
+    Source,
+)
+from streamnb.transport.publishing import Encoders, Publisher
 
 POLL_SECONDS = 0.25
 
@@ -43,16 +51,21 @@ class LocalPipeline:
         state_dir: str | Path | None,
         listener: PipelineListener,
         routes: Mapping[Address, Sink] = {},
+        encoders: Encoders = Encoders(),  # noqa: B008
+        registration: OutputRegistration | None = None,
     ) -> None:
         self.keeps_state = state_dir is not None
         self._config = config
-        self._publisher = Publisher(config, output, dead_letters, routes)
+        self._publisher = Publisher(config, output, dead_letters, routes, encoders)
+        self._registration = registration
         self._listener = listener
         self._folder = None if state_dir is None else StateFolder(state_dir)
         with ExitStack() as resources:
             for resource in (self._folder, source, labels_source, *self._publisher.destinations):
                 if resource is not None:
                     resources.callback(resource.close)
+            if registration is not None:
+                resources.callback(registration.close)
             self.engine = self._start_engine(make_engine)
             self._resources = resources.pop_all()
         self._read = _merged_reader(source, labels_source, self.engine)
@@ -63,6 +76,8 @@ class LocalPipeline:
         self._state_changed = self._model_changed = False
 
     def poll(self) -> Batch | None:
+        if self._registration is not None and not self._registration.is_done(POLL_SECONDS):
+            return Batch(now=time.time(), hold_time=-math.inf, work_bytes=0)
         batch = self._read(POLL_SECONDS)
         self._is_caught_up = batch is None or batch.idle_seconds > 0
         if batch is not None and batch.values and self._is_dated_on_arrival:

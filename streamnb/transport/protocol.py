@@ -52,6 +52,15 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
+class OutputRegistration(Protocol):
+    """The registering of the output's schema, before which no record may be read."""
+
+    def is_done(self, timeout_seconds: float) -> bool:
+        """Whether it is done, after a wait of at most so long."""
+
+    def close(self) -> None: ...
+
+
 class Pipeline(Protocol):
     """Sources, sinks and stored state, which are committed together."""
 

@@ -1,8 +1,8 @@
 """What each destination gets of an outcome: predictions, routed copies and dead letters, made to fit."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -32,6 +32,14 @@ class _Limited(Protocol):
 Destination = TypeVar("Destination", bound=_Limited)
 # A destination, its messages, and each one's record in the batch, if it has one.
 Delivery = tuple[Destination, Messages, Sequence[int | None]]
+Encode = Callable[[bytes], bytes]  # a prediction, from JSON to another format
+
+
+class Encoders(NamedTuple):
+    """How predictions are encoded for the output and for the routes. Those without an encoder get JSON."""
+
+    output: Encode | None = None
+    routes: Mapping[Address, Encode] = {}
 
 
 class Publisher(Generic[Destination]):
@@ -43,10 +51,12 @@ class Publisher(Generic[Destination]):
         output: Destination,
         dead_letters: Destination | None,
         routes: Mapping[Address, Destination],
+        encoders: Encoders = Encoders(),  # noqa: B008
     ) -> None:
         self._output = output
         self._dead_letters = dead_letters
         self._routes = routes
+        self._encoders = encoders
         self._router = Router(config)
         self._has_warned = False
         self.destinations = [output, *routes.values(), *([] if dead_letters is None else [dead_letters])]
@@ -61,16 +71,17 @@ class Publisher(Generic[Destination]):
 
     def _predictions(self, batch: Batch, outcome: Outcome) -> list[Delivery[Destination]]:
         everything = outgoing.predictions(batch, outcome)
-        shares = [("the output topic", self._output, everything, outcome.rows)]
+        shares = [("the output topic", self._output, self._encoders.output, everything, outcome.rows)]
         indexes, routed = self._router.split(outcome.predictions) if self._routes else ({}, None)
         for address, chosen in indexes.items():
             messages, rows = pick_rows(everything, chosen), pick(outcome.rows, chosen)
-            shares.append((f"its route to {address}", self._routes[address], messages, rows))
+            encode = self._encoders.routes.get(address)
+            shares.append((f"its route to {address}", self._routes[address], encode, messages, rows))
         found: list[Delivery[Destination]] = []
         refused, truncated = {}, []
-        for name, destination, whole, rows in shares:
+        for name, destination, encode, whole, rows in shares:
             most_bytes = destination.max_message_bytes
-            messages, cut = _with_events_cut(whole, most_bytes)
+            messages, cut = _fitted_predictions(whole, encode, most_bytes)
             truncated += [name] * cut
             for index, size_bytes in (_oversized(messages, most_bytes) if cut else {}).items():
                 refused[rows[index]] = (
@@ -116,13 +127,18 @@ class Publisher(Generic[Destination]):
             )
 
 
-def _with_events_cut(messages: Messages, most_bytes: int | None) -> tuple[Messages, int]:
-    """The predictions, with the copied keys cut in those that are too large, and the number of those."""
+def _fitted_predictions(
+    as_json: Messages, encode: Encode | None, most_bytes: int | None
+) -> tuple[Messages, int]:
+    """The encoded predictions, with the copied keys cut in those too large, and the number of those."""
+    messages = as_json if encode is None else as_json._replace(values=list(map(encode, as_json.values)))
     if most_bytes is None or not (oversized := _oversized(messages, most_bytes)):
         return messages, 0
     values = list(messages.values)
-    for index in oversized:
-        values[index] = with_shorter_event(values[index], most_bytes - _envelope_bytes(messages, index))
+    for index, size_bytes in oversized.items():
+        whole = as_json.values[index]
+        shorter = with_shorter_event(whole, len(whole) - (size_bytes - most_bytes))
+        values[index] = shorter if encode is None else encode(shorter)
     return messages._replace(values=values), len(oversized)
 
 

@@ -1,14 +1,14 @@
 """Predictions as Avro, under one schema that no setting changes."""
 
 import json
-from collections.abc import Sequence
 from io import BytesIO
-from typing import Any
+from typing import Any, TypedDict
 
 import fastavro
 import msgspec
 
 from streamnb.config.registry import RegistrySettings
+from streamnb.engine.codec.lenient import loads
 from streamnb.transport.registry.client import connected
 from streamnb.transport.registry.framing import prefix
 
@@ -49,6 +49,9 @@ SCHEMA: dict[str, Any] = {
     ],
 }
 _PARSED = fastavro.parse_schema(SCHEMA)
+# The copied keys stay the JSON that they are, so that a number keeps every digit.
+_KEY_TYPES = {field["name"]: Any for field in SCHEMA["fields"]} | {"event": msgspec.Raw}
+_PredictionKeys = TypedDict("_PredictionKeys", _KEY_TYPES, total=False)  # type: ignore[misc]
 
 
 class AvroPredictions:
@@ -65,15 +68,13 @@ class AvroPredictions:
             with connected(self._settings) as registry:
                 self._prefix = prefix(registry.register(self._subject, json.dumps(SCHEMA)))
 
-    def encode(self, predictions: Sequence[bytes]) -> list[bytes]:
+    def encode(self, as_json: bytes) -> bytes:
         assert self._prefix, "the schema is not registered"
-        return list(map(self._encode, predictions))
-
-    def _encode(self, as_json: bytes) -> bytes:
-        prediction = msgspec.json.decode(as_json)
-        prediction["id"] = str(prediction["id"])
+        prediction = loads(as_json, _PredictionKeys)
+        given = prediction["id"]
+        prediction["id"] = given if isinstance(given, str) else str(int(given))
         if "event" in prediction:
-            prediction["event"] = msgspec.json.encode(prediction["event"]).decode()
+            prediction["event"] = bytes(prediction["event"]).decode()
         stream = BytesIO()
         fastavro.schemaless_writer(stream, _PARSED, prediction)
         return self._prefix + stream.getvalue()

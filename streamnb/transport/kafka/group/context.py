@@ -7,7 +7,7 @@ from streamnb.state.cache import Cache
 from streamnb.transport.kafka.clients.protocol import Client
 from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.io.outputs import Outputs
-from streamnb.transport.kafka.io.transcoding import Schemas
+from streamnb.transport.kafka.io.schemas import Schemas
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.topics import InternalTopics

@@ -25,12 +25,13 @@ from streamnb.transport.kafka.group.task import Task
 from streamnb.transport.kafka.group.unassigned import UnassignedPartitions
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
-from streamnb.transport.kafka.io.transcoding import open_schemas
+from streamnb.transport.kafka.io.schemas import open_schemas
 from streamnb.transport.kafka.outage import ReadCallbacks
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import InternalTopics, check_name
 from streamnb.transport.kafka.topology import GroupOptions, local_topics, prepare_topics
 from streamnb.transport.protocol import MakeEngine, PipelineListener, Sink
+from streamnb.transport.publishing import Encoders
 from streamnb.waits import StandingWait, Wait, waiting_for
 
 __all__ = ["GroupOptions", "GroupPipeline"]
@@ -63,7 +64,8 @@ class GroupPipeline:
         topics = InternalTopics.of(options.group)
         name = options.instance or runtime.new_id()  # two replicas on one host must not fence each other
         check_name("--instance", name)
-        schemas = open_schemas(runtime, config)
+        schemas = open_schemas(runtime, config, options.output)
+        encoders = Encoders() if schemas is None else schemas.encoders
         self._labels = None if labels_source is None else LabelsFile(labels_source)
         with ExitStack() as self._resources:
             if self._labels is not None:
@@ -75,7 +77,7 @@ class GroupPipeline:
             client = runtime.connect(options.input.servers, config.kafka)
             self._resources.callback(client.close)
             outputs = Outputs(
-                client.admin, config, options, local_topics(runtime, options, config), open_sink
+                client.admin, config, options, local_topics(runtime, options, config), open_sink, encoders
             )
             self._resources.callback(outputs.close)
             listener.few_replicas(prepare_topics(runtime, client.admin, options, config.kafka))

@@ -9,7 +9,8 @@ from streamnb.transport.kafka.clients.protocol import Client, Partition, Records
 from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.io.end_offsets import PROBE_VALID_SECONDS, EndOffsets, HiddenRecords
 from streamnb.transport.kafka.io.merge import OwnTimes, PartitionBuffer, merge
-from streamnb.transport.kafka.io.transcoding import Schemas, TranscodingReader
+from streamnb.transport.kafka.io.schemas import Schemas
+from streamnb.transport.kafka.io.transcoding import TranscodingReader
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
 
@@ -62,7 +63,7 @@ class Feed:
 
     @property
     def _awaits_schemas(self) -> bool:
-        return self._transcoding is not None and self._transcoding.holds_records
+        return self._transcoding is not None and self._transcoding.is_waiting
 
     def read(self, timeout_seconds: float) -> Batch:
         if self._put_back.values:

@@ -18,7 +18,7 @@ from streamnb.transport.kafka.topics import (
 from streamnb.transport.kafka.topology import GroupOptions
 from streamnb.transport.outgoing import pick_rows
 from streamnb.transport.protocol import Messages, Sink
-from streamnb.transport.publishing import Publisher
+from streamnb.transport.publishing import Encoders, Publisher
 from streamnb.transport.routing import route_roles
 
 
@@ -54,6 +54,7 @@ class Outputs:
         options: GroupOptions,
         local: Collection[Address],
         open_sink: Callable[[Address], Sink],
+        encoders: Encoders = Encoders(),  # noqa: B008
     ) -> None:
         def destination(address: Address) -> OutputTopic | Sink:
             if isinstance(address, KafkaAddress) and address in local:
@@ -66,6 +67,7 @@ class Outputs:
                 destination(options.output),
                 None if options.dead_letter is None else destination(options.dead_letter),
                 {address: destination(address) for address in route_roles(config).values()},
+                encoders,
             )
             self._sinks = opened.pop_all()
         inside = [found for found in self._publisher.destinations if isinstance(found, OutputTopic)]

@@ -8,7 +8,7 @@ from streamnb.engine.records import Batch
 from streamnb.transport.addresses import KafkaAddress
 from streamnb.transport.kafka.clients.protocol import SizeLimits, Write
 from streamnb.transport.kafka.io.feed import Feed
-from streamnb.transport.kafka.io.transcoding import open_schemas
+from streamnb.transport.kafka.io.schemas import open_schemas
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.topics import (

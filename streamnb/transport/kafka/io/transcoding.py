@@ -1,23 +1,14 @@
 """A reader that hands over framed records as JSON, and holds all records back while a schema is missing."""
 
-import logging
-import math
-from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future
+from collections.abc import Collection, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from streamnb.config import Config
-from streamnb.config.keys import KEY
-from streamnb.engine.codec.deletes import Deletes
 from streamnb.engine.records import Transcoded, Unreadable
-from streamnb.errors import StreamnbError
-from streamnb.transport.kafka.background import Result
 from streamnb.transport.kafka.clients.protocol import Partition, Reader, Records
-from streamnb.transport.kafka.runtime import Runtime
-from streamnb.transport.registry import open_transcoder
+from streamnb.transport.kafka.io.schemas import RegistryQuestion, SchemaRegistration, Schemas
 from streamnb.transport.registry.framing import (
     KEY_HEADER,
     VALUE_HEADER,
@@ -25,54 +16,11 @@ from streamnb.transport.registry.framing import (
     find_frames,
     without_value_schema,
 )
-from streamnb.waits import StandingWait
 
 if TYPE_CHECKING:
-    from streamnb.transport.registry.transcoding import Decoders, Transcoder
+    from streamnb.transport.registry.transcoding import Decoders
 
-log = logging.getLogger(__name__)
-
-RETRY_SECONDS = 1.0
 DECODED_BYTES = 32 * 2**20  # of JSON from one fetch; a small record can stand for a large one
-
-
-class RegistryQuestion(Generic[Result]):
-    """A question to the registry, asked in the background until it is answered, so that the loop turns."""
-
-    def __init__(self, runtime: Runtime, url: str | None, ask: Callable[[], Result]) -> None:
-        self._runtime = runtime
-        self._ask = ask
-        self._asking: Future[Result] | None = None
-        self._retry_at = -math.inf
-        self._logged: set[str] = set()
-        self._wait = StandingWait()
-        self._wait.set("registry", f"the schema registry at {url}")
-
-    def answer(self, timeout_seconds: float) -> Result | None:
-        runtime = self._runtime
-        if self._asking is None:
-            if (pause_seconds := self._retry_at - runtime.monotonic()) > 0:
-                runtime.sleep(min(pause_seconds, timeout_seconds))
-                return None
-            self._asking = runtime.spawn(self._ask)
-        if not runtime.wait(self._asking, timeout_seconds):
-            return None
-        try:
-            answer = self._asking.result()
-        except StreamnbError as error:
-            self._asking, self._retry_at = None, runtime.monotonic() + RETRY_SECONDS
-            self._wait.set("registry", str(error))
-            if str(error) not in self._logged:
-                self._logged.add(str(error))
-                log.warning("the stream is paused, waiting for %s", error)
-            return None
-        if self._logged:
-            log.info("the schema registry has answered, and the stream goes on")
-        self.close()
-        return answer
-
-    def close(self) -> None:
-        self._wait.clear()
 
 
 class _Undecoded(NamedTuple):
@@ -87,46 +35,29 @@ class _Undecoded(NamedTuple):
         return _Undecoded(Records(*columns), self.values.after(count), self.keys and self.keys.after(count))
 
 
-class Schemas:
-    """A run's schemas. They outlast its readers, so that a rebalance does not ask the registry again."""
-
-    def __init__(self, runtime: Runtime, config: Config, transcoder: "Transcoder") -> None:
-        self.runtime = runtime
-        self.transcoder = transcoder
-        self._config = config
-
-    def reads_keys(self, is_labels: bool) -> bool:
-        config, paths = self._config, [*self._config.fields]
-        for keys in [config.label_keys] if is_labels else [config.input, config.label_keys]:
-            paths += [keys.id, keys.label, keys.time or "", *Deletes(keys, is_labels).key_paths]
-        paths += () if is_labels else config.output.copy
-        return any(path.partition(".")[0] == KEY for path in paths)
-
-
-def open_schemas(runtime: Runtime, config: Config) -> Schemas | None:
-    """None unless the config has a registry."""
-    transcoder = open_transcoder(config)
-    return None if transcoder is None else Schemas(runtime, config, transcoder)
-
-
 class TranscodingReader:
     """A `Reader` whose position stays before the records that it holds, so that they count as unread."""
 
     def __init__(self, reader: Reader, schemas: Schemas, labels_topic: str | None) -> None:
         self._reader = reader
         self._schemas = schemas
+        self._registration = SchemaRegistration(schemas)
         self._transcoder = schemas.transcoder
         self._labels_topic = labels_topic
+        self._reads_keys = {is_labels: schemas.reads_keys(is_labels) for is_labels in (False, True)}
         self._held: dict[Partition, _Undecoded] = {}
         self._paused: set[Partition] = set()
         self._decoders: Decoders | None = {}  # of the held records; None until the registry has answered
         self._question: RegistryQuestion[Decoders] | None = None
 
     @property
-    def holds_records(self) -> bool:
-        return bool(self._held)
+    def is_waiting(self) -> bool:
+        """Whether it holds records back, or may not yet read any."""
+        return bool(self._held) or not self._schemas.are_registered
 
     def fetch(self, timeout_seconds: float) -> Mapping[Partition, Records]:
+        if not self._registration.is_done(timeout_seconds):
+            return {}
         if self._held.keys() <= self._paused and self._question is None:
             self._hold(self._reader.fetch(timeout_seconds))
         if self._question is not None:
@@ -150,6 +81,7 @@ class TranscodingReader:
         self._reader.resume(partitions)
 
     def close(self) -> None:
+        self._registration.close()
         if self._question is not None:
             self._question.close()
         self._reader.close()
@@ -160,7 +92,7 @@ class TranscodingReader:
                 pairs = zip(self._held[partition].records, records, strict=True)
                 columns: list[Any] = [[*earlier, *later] for earlier, later in pairs]
                 records = Records(*columns)
-            reads_keys = self._schemas.reads_keys(partition.topic == self._labels_topic)
+            reads_keys = self._reads_keys[partition.topic == self._labels_topic]
             self._held[partition] = _Undecoded(
                 records,
                 find_frames(records.values, records.headers, VALUE_HEADER),
@@ -170,10 +102,8 @@ class TranscodingReader:
         ids = set().union(*map(Frames.schema_ids, frames))
         self._decoders = self._transcoder.known(ids)
         if self._decoders is None:
-            runtime, transcoder = self._schemas.runtime, self._transcoder
-            self._question = RegistryQuestion(
-                runtime, transcoder.settings.url, lambda: transcoder.look_up(ids, runtime.sleep)
-            )
+            sleep = self._schemas.runtime.sleep
+            self._question = self._schemas.ask(lambda: self._transcoder.look_up(ids, sleep))
 
     def _decode(self, partition: Partition, decoders: "Decoders", most_bytes: int) -> Records:
         """Decode the partition's held records, or the first of them."""
