@@ -133,6 +133,11 @@ def targets() -> Iterator[Target]:
     for name, (pieces, make) in shapes.items():
         yield Target(name, pieces, partial(_message, config, make))
 
+    nested = _config({"body.text": "text"})
+    yield Target(
+        "json/embedded", JSON, partial(_message, nested, lambda text: {"body": f'{{"text":{text}}}'})
+    )
+
     header = "text,tokens,kind,size,at,label\na,,b,1,1,a\n"
     for name, pieces, file, start in (
         ("table", TABLE, "in.csv", ""),
@@ -140,6 +145,7 @@ def targets() -> Iterator[Target]:
         ("table/json", JSON, "in.csv", f"{header}a,"),
         ("table/number", NUMBERS, "in.tsv", "text\tsize\na\t"),
         ("lines", [*JSON, "\n", "\r"], "in.jsonl", ""),
+        ("array", JSON, "in.json", '[{"text":"a"},{'),
         ("unnamed", TABLE + JSON, "in", ""),
     ):
         yield Target(name, pieces, partial(_file, config, file, start))
