@@ -13,7 +13,7 @@ import Stemmer
 from streamnb.config import Config, parse_config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Origin
-from streamnb.errors import UsageError
+from streamnb.errors import StreamnbError
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files import FileOptions, open_file_source
 
@@ -85,7 +85,7 @@ def _message(config: Config, make: Callable[[str], Any], text: str) -> None:
 
 
 def _file(config: Config, name: str, start: str, text: str) -> None:
-    with tempfile.TemporaryDirectory() as folder, suppress(UsageError):
+    with tempfile.TemporaryDirectory() as folder, suppress(StreamnbError):
         path = Path(folder, name)
         path.write_text(start + text, newline="")
         engine = Engine(config)
