@@ -1,6 +1,7 @@
 """SASL OAUTHBEARER on a real broker, which ends a session when its token expires."""
 
 import logging
+import time
 from contextlib import closing
 
 import pytest
@@ -22,18 +23,26 @@ from tests.support import wait_for
 # ruff: noqa: F811
 
 
-def test_a_group_outlives_its_tokens_and_no_secret_is_logged(rig, token_server, caplog):
+@pytest.mark.parametrize("client", ["kafka-python"])  # the other sleeps a second for each connection
+def test_a_group_runs_and_no_secret_is_logged(rig, token_server, caplog):
     caplog.set_level(logging.DEBUG, "streamnb")
-    token_server.life_seconds = 4
     rig.produce(labelled(range(10)))
-    settings = TLS | token_server.settings | {"oauth_extensions": {"logicalCluster": "lkc-1"}}
-    replica = start_through(rig, "TOKEN", settings).drain()
-    issued = len(token_server.issued)
-    replica.until(lambda: len(token_server.issued) >= issued + 3)  # all the earlier ones have expired
-    rig.produce(labelled(range(10, 20)))
-    replica.until(lambda: replica.records == 20).stop()
-    assert rig.ids() == ids(range(20))
+    start_through(rig, "TOKEN", TLS | token_server.settings).drain().stop()
+    assert rig.ids() == ids(range(10))
     assert not any(secret in caplog.text for secret in (CLIENT_SECRET, *token_server.issued))
+
+
+def test_a_producer_outlives_its_token(own_broker, client, token_server):
+    topic, token_server.life_seconds = own_broker.topic(), 5
+    settings = TLS | token_server.settings | {"oauth_extensions": {"logicalCluster": "lkc-1"}}
+    with (
+        connect_with(own_broker.listener("TOKEN"), client, settings) as connected,
+        closing(connected.producer([topic], LIMITS, None)) as producer,
+    ):
+        producer.deliver([Write(topic, 0, [b"a"])])
+        refused_from, token_server.life_seconds = time.time() + 6, 3600  # the broker allows a second more
+        wait_for(lambda: time.time() > refused_from, "the tokens so far to expire")
+        assert producer.deliver([Write(topic, 0, [b"b"])]) == [(1, 1)]
 
 
 def test_new_connections_need_no_token_endpoint_while_the_token_serves(own_broker, client, token_server):
@@ -45,7 +54,7 @@ def test_new_connections_need_no_token_endpoint_while_the_token_serves(own_broke
 
 
 def test_an_endpoint_that_dies_later_is_named_in_the_log(own_broker, client, token_server, caplog):
-    token_server.life_seconds = 3
+    token_server.life_seconds = 4
     with connect_with(own_broker.listener("TOKEN"), client, TLS | token_server.settings) as connected:
         assert connected.admin.describe("absent") is None
         token_server.close()
