@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from streamnb.config import Config
 
 
-def add_file_argument(parser: argparse.ArgumentParser) -> None:
+def add_file_argument(parser: argparse.ArgumentParser, more: str = "") -> None:
     parser.add_argument(
-        "file", metavar="FILE", help="JSON Lines, a JSON array, CSV, TSV or Parquet; - is standard input"
+        "file",
+        metavar="FILE",
+        help=f"JSON Lines, a JSON array, CSV, TSV or Parquet; - is standard input{more}",
     )
     add_file_options(parser)
 
@@ -36,9 +38,7 @@ def file_path(args: argparse.Namespace) -> str:
     """The FILE argument, which must not be a Kafka address."""
     path: str = args.file
     if path.startswith("kafka://"):
-        raise UsageError(
-            "this command reads a file: save some of the topic's messages to one, a message a line"
-        )
+        raise UsageError("only `init` reads a topic: save some of its messages to a file, a message a line")
     return path
 
 

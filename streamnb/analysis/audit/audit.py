@@ -88,7 +88,7 @@ def _sample_examples(example_file: ExampleFile) -> tuple[RowCounts, list[str], l
     """A shuffled sample of the events with their first labels, as the engine's own join pairs them."""
     engine, row_counts, awaiting = (
         Engine(example_file.config, learn=False, detail=True),
-        RowCounts(),
+        RowCounts(counts=example_file.counts),
         AwaitingLabels(),
     )
     sample: Reservoir[_Example] = Reservoir(MAX_EVENTS, MAX_EVENT_BYTES)

@@ -13,12 +13,13 @@ from msgspec.structs import replace
 
 from streamnb.analysis.init.config_text import config_text
 from streamnb.analysis.init.proposal import Proposal, propose
+from streamnb.analysis.init.sample import sample_file
 from streamnb.analysis.wording import shorten
 from streamnb.config import Config
 from streamnb.engine.records import Batch
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import FileAddress
-from streamnb.transport.files import FileOptions, NoHeaderError, iter_rows, open_file_source
+from streamnb.transport.files import FileOptions, NoHeaderError, open_file_source
 
 # Every sensor's opinion of every class is held for each row of a batch.
 MAX_BATCH_ROWS = 1024
@@ -32,13 +33,15 @@ class ExampleFile(NamedTuple):
     batches: Iterator[Batch]
     notes: list[str]  # what was guessed
     warnings: list[str]
+    counts: str = "line"  # what the number in a row's position counts
 
 
 @contextmanager
 def read_by_config(path: str, options: FileOptions, config: Config) -> Iterator[ExampleFile]:
     with closing(open_file_source(FileAddress(path), config, options)) as source:
         whole = iter(lambda: source.read(timeout_seconds=1.0), None)
-        yield ExampleFile(config, (part for batch in whole if batch for part in _split(batch)), [], [])
+        parts = (part for batch in whole if batch for part in _split(batch))
+        yield ExampleFile(config, parts, [], [], source.file.counts)
 
 
 @contextmanager
@@ -70,7 +73,7 @@ def _propose_quietly(path: str, options: FileOptions, label_field: str | None) -
     """Propose a config with warnings off, since the second pass over the file logs them again."""
     logging.disable(logging.WARNING)
     try:
-        return propose(iter_rows(path, options), label_field)
+        return propose(sample_file(path, options), label_field)
     finally:
         logging.disable(logging.NOTSET)
 

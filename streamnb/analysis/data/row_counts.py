@@ -9,6 +9,7 @@ from streamnb.analysis.wording import count, shorten
 from streamnb.config import Config
 from streamnb.engine.records import Outcome
 from streamnb.errors import UsageError
+from streamnb.transport.files import FORMATS_READ
 
 MAX_AWAITING_BYTES = 256 * 2**20
 _ENTRY_OVERHEAD_BYTES = 170
@@ -25,6 +26,7 @@ class RowCounts(Struct):
     repeated_ids: int = 0
     rejected: dict[str, int] = field(default_factory=dict)
     first_rejected: dict[str, str] = field(default_factory=dict)  # by reason
+    counts: str = "line"  # what the number in a row's position counts
 
     def add(self, outcome: Outcome) -> None:
         assert outcome.links is not None
@@ -37,8 +39,8 @@ class RowCounts(Struct):
         for reason, number in outcome.tally.rejected.items():
             self.rejected[reason] = self.rejected.get(reason, 0) + number
         for letter in outcome.dead_letters:
-            line = letter.position.rpartition(":")[2]
-            self.first_rejected.setdefault(letter.reason, f" (line {line}: {shorten(letter.detail, 200)})")
+            where = f"{self.counts} {letter.position.rpartition(':')[2]}"
+            self.first_rejected.setdefault(letter.reason, f" ({where}: {shorten(letter.detail, 200)})")
 
     def warnings(self) -> list[str]:
         found = [
@@ -61,7 +63,8 @@ class RowCounts(Struct):
         if not self.examples:
             causes = " ".join(self.warnings()) or "The file has no rows."
             hint = f" Is the label under {config.input.label!r}? --label-field names another key."
-            raise UsageError(f"no labelled events to measure. {causes}{hint if self.events else ''}")
+            formats = f" {FORMATS_READ}." * ("invalid_json" in self.rejected)
+            raise UsageError(f"no labelled events to measure. {causes}{hint if self.events else formats}")
 
 
 class AwaitingLabels:

@@ -64,7 +64,7 @@ def evaluate(
     other = Trial(replace(config, model=replace(config.model, fusion=other_fusion)), label_delay)
     kinds: tuple[ModelKind, ...] = get_args(ModelKind) if compare else ()
     singles = {kind: Trial(single, label_delay) for kind in kinds if (single := _single_model(config, kind))}
-    row_counts = RowCounts()
+    row_counts = RowCounts(counts=example_file.counts)
     messages: Reservoir[bytes] = Reservoir(MAX_WORD_SAMPLE_MESSAGES, MAX_WORD_SAMPLE_BYTES)
     for batch in chain(batches, [None]):
         outcome = main.process(batch)

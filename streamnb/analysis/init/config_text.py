@@ -2,15 +2,33 @@
 
 import re
 
-from streamnb.analysis.init.inference import TIMESTAMP
+from msgspec.structs import asdict
+
+from streamnb.analysis.init.feedback import Feedback
 from streamnb.analysis.init.proposal import Proposal
-from streamnb.analysis.wording import one_line
+from streamnb.analysis.wording import one_line, some
+from streamnb.config import Config
 from streamnb.config.settings import Limits
+from streamnb.section import Section
 
 _COMMENT_COLUMN = 32
+# Named one by one, so that a new secret is never printed by default.
+_PUBLIC_SETTINGS = {
+    "client",
+    "security_protocol",
+    "ssl_check_hostname",
+    "sasl_mechanism",
+    "sasl_username",
+    "oauth_client_id",
+    "oauth_scope",
+    "aws_region",
+    "url",
+    "user",
+}
 
 
-def config_text(proposal: Proposal) -> str:
+def config_text(proposal: Proposal, connection: Config | None = None) -> str:
+    """The config. `connection` is the one by which a topic was sampled."""
     sampled = f"{proposal.rows_sampled:,}"
     if proposal.rows_sampled < proposal.rows_scanned:
         sampled += f" of {proposal.rows_scanned:,}"
@@ -20,27 +38,59 @@ def config_text(proposal: Proposal) -> str:
         _input_table(proposal),
         _fields_table(proposal),
         _model_table(proposal),
+        _labels_table(proposal.feedback) if proposal.feedback else [],
         [
             "[output]",
             _suggestion("explain", '"tokens"', "add each sensor's opinion and the words that weighed most"),
         ],
     ]
-    return "\n\n".join("\n".join(table) for table in tables) + "\n"
+    if connection is not None:
+        tables += [_connection_table(name, getattr(connection, name)) for name in ("kafka", "registry")]
+    return "\n\n".join("\n".join(table) for table in tables if table) + "\n"
 
 
 def _input_table(proposal: Proposal) -> list[str]:
     lines = ["[input]"]
-    if proposal.id is None:
-        lines.append(_suggestion("id", '"id"', "needed only for labels that come later than their event"))
-    else:
+    if proposal.id is not None:
         lines.append(_line("id", _string(proposal.id), "joins a late label to its event"))
-    if proposal.label is None:
-        lines.append(_suggestion("label", '"label"', proposal.no_label_message()))
+    elif "id" in proposal.unusable:
+        lines.append(_line("id", '"no id"', f"names no key, since {proposal.unusable['id']}"))
     else:
+        lines.append(_suggestion("id", '"id"', "needed only for labels that come later than their event"))
+    if proposal.label is not None:
         lines.append(_line("label", _string(proposal.label), "the class to learn"))
-    for name in [name for name, guess in proposal.guesses.items() if guess is TIMESTAMP][:1]:
-        lines.append(_suggestion("time", _string(name), "ISO 8601 or epoch seconds, for the label window"))
+    elif "label" in proposal.unusable:
+        lines.append(_line("label", '"no label"', f"names no key, since {proposal.no_label_message()}"))
+    elif proposal.feedback is None:
+        lines.append(_suggestion("label", '"label"', proposal.no_label_message()))
+    if proposal.time is not None:
+        name, unit = proposal.time
+        lines.append(_suggestion("time", _string(name), "run the label window on the events' own times"))
+        if unit != "seconds":
+            lines.append(_line("time_unit", _string(unit), f"of {name}, once `time` names it"))
     return lines
+
+
+def _labels_table(feedback: Feedback) -> list[str]:
+    return [
+        "[labels]",
+        _line("id", _string(feedback.id), f"{feedback.matches:,} sampled events have one of these ids"),
+        _line("label", _string(feedback.label), f"its values are {some(feedback.classes)}"),
+        _suggestion("aliases", '{ junk = "spam" }', "other names for a class"),
+    ]
+
+
+def _connection_table(name: str, settings: Section) -> list[str]:
+    """The settings with which the sample was read. Those that may be secret are only named."""
+    default = type(settings)()
+    given = {key: value for key, value in asdict(settings).items() if value != getattr(default, key)}
+    lines = [
+        f"{key} = {_string(value) if isinstance(value, str) else str(value).lower()}"
+        if key in _PUBLIC_SETTINGS or key.endswith("file")
+        else _comment(f"Not copied, so set it again: {key}")
+        for key, value in given.items()
+    ]
+    return [f"[{name}]", *lines] if lines else []
 
 
 def _fields_table(proposal: Proposal) -> list[str]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from streamnb.engine.codec.paths import embedded_object
 from streamnb.transport.files import MISSING_NUMBER, read_number
 
 MAX_DEPTH = 8
@@ -24,12 +25,12 @@ _TIME_WORDS = _DATE_WORDS | {"time", "ts", "at", "epoch"}
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 and 2100, in a cell that has lost its date format
 _ID = re.compile(r"(?=.*\d)[\w:#=+-]+", re.ASCII)
 _DIGEST = re.compile(r"[0-9a-f-]{10,}", re.IGNORECASE)
-_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[+-]\d\d:?(\d\d)?))?"
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|ut|[a-z]{2,3}t|utc|[+-]\d\d:?(\d\d)?))?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NUMERIC_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
-_SPELT_DATE = rf"(\w{{3}},? )?(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?)(,?[ -](\d\d){{1,2}})?"
+_SPELT_DATE = rf"(\w{{3}},? +)?(\d\d?[ -]{_MONTH}|{_MONTH} +\d\d?)(,?[ -](\d\d){{1,2}})?"
 _TIMESTAMP = re.compile(
-    rf"({_NUMERIC_DATE}|{_SPELT_DATE})(,?[ t]{_CLOCK}( \d{{4}})?)?|{_CLOCK}", re.IGNORECASE
+    rf"({_NUMERIC_DATE}|{_SPELT_DATE})(,?[ t]{_CLOCK}( \d{{4}}| \(.+\))?)?|{_CLOCK}", re.IGNORECASE
 )
 
 
@@ -38,15 +39,21 @@ class TypeGuess(NamedTuple):
 
     type: str | None  # None: not a field
     reason: str
-    misfits: int = 0  # values that the type cannot read
+    misfits: int = 0  # sampled rows that it rejects
 
 
 ID = TypeGuess(None, "an id")
 TIMESTAMP = TypeGuess(None, "a timestamp")
+POSTERIOR = TypeGuess("posterior", "another classifier's probabilities")
 
 
-def columns_of(rows: Iterable[tuple[int, Mapping[str, Any]]], depth: int = 0) -> dict[str, Column]:
-    """Group rows by key. Nested objects become dotted paths, unless they are token counts or posteriors."""
+def columns_of(
+    rows: Iterable[tuple[int, Mapping[str, Any]]], depth: int = 0, opened: str = ""
+) -> dict[str, Column]:
+    """Group rows by key. Objects, also as JSON in strings, become dotted paths.
+
+    Token counts and posteriors stay whole, unless the path `opened` goes into them.
+    """
     level: dict[str, Column] = defaultdict(dict)
     for number, row in rows:
         for key, value in row.items():
@@ -57,10 +64,14 @@ def columns_of(rows: Iterable[tuple[int, Mapping[str, Any]]], depth: int = 0) ->
     for key, column in level.items():
         if depth and "." in key:
             continue  # no dotted path can reach it
+        if column and _usually(embedded_object, list(column.values())):
+            column = {number: embedded_object(value) or value for number, value in column.items()}
         objects = {number: value for number, value in column.items() if isinstance(value, dict)}
-        is_record = 2 * len(objects) > len(column) and _guess_objects(list(objects.values())).type is None
+        is_record = 2 * len(objects) > len(column) and (
+            opened.startswith(f"{key}.") or _guess_objects(list(objects.values())).type is None
+        )
         if is_record and key and "." not in key and depth < MAX_DEPTH:
-            for path, inner in columns_of(objects.items(), depth + 1).items():
+            for path, inner in columns_of(objects.items(), depth + 1, opened.removeprefix(f"{key}.")).items():
                 columns.setdefault(f"{key}.{path}", inner)
         else:
             columns[key] = column
@@ -85,7 +96,7 @@ def guess_type(name: str, column: Column) -> TypeGuess:
         guess = _guess_lists(lists) if usual is lists else _guess_objects(objects)
     if len(usual) < USUAL_SHARE * len(values):
         return TypeGuess(None, "its values are of several kinds")
-    return guess._replace(misfits=guess.misfits + len(values) - len(usual)) if guess.type else guess
+    return guess
 
 
 def words_of(name: str) -> list[str]:
@@ -115,11 +126,10 @@ def _guess_scalars(name: str, values: list[Any]) -> TypeGuess:
     has_padding = any(re.fullmatch(r"0\d+", text) for text in texts)  # a postcode, say
     stated = len(values) - sum(text.casefold() in MISSING_NUMBER for text in texts)
     if numbers and len(numbers) >= USUAL_SHARE * stated and not has_padding:
-        guess = _guess_numbers(name, numbers)
-        return guess._replace(misfits=stated - len(numbers)) if guess.type == "number" else guess
+        return _guess_numbers(name, numbers)
     distinct = len(set(values))
     if mostly_texts and _is_text(name, texts):
-        return TypeGuess("text", f"about {fmean(map(len, texts)):,.0f} characters", len(values) - len(texts))
+        return TypeGuess("text", f"about {fmean(map(len, texts)):,.0f} characters")
     if texts and _are_ids(texts):
         return ID
     return TypeGuess("category", "always the same" if distinct == 1 else f"{distinct:,} values")
@@ -160,25 +170,33 @@ def _are_ids(texts: list[str]) -> bool:
 
 
 def _guess_lists(lists: list[list[Any]]) -> TypeGuess:
-    fitting = sum(all(isinstance(item, str) for item in items) for items in lists)
-    if fitting < USUAL_SHARE * len(lists):
-        return TypeGuess(None, "a list of something other than strings")
-    return TypeGuess("tokens", "lists of strings", len(lists) - fitting)
+    if _usually(lambda items: all(isinstance(item, str) for item in items), lists):
+        return TypeGuess("tokens", "lists of strings")
+    batches = [items[0] if len(items) == 1 and isinstance(items[0], list) else items for items in lists]
+    if _usually(lambda items: all(map(_is_scored_label, items)), batches):
+        return POSTERIOR
+    return TypeGuess(None, "a list of something other than strings")
+
+
+def _is_scored_label(item: object) -> bool:
+    """Whether it is what a Hugging Face pipeline gives for a class."""
+    return isinstance(item, dict) and item.keys() == {"label", "score"}
 
 
 def _guess_objects(objects: list[dict[str, Any]]) -> TypeGuess:
     filled = [item for item in objects if item]
+    if filled and _usually(_is_scored_label, filled):
+        return POSTERIOR
     counts = [
         item for item in filled if all(type(value) in (int, float) and value >= 0 for value in item.values())
     ]
     if counts and len(counts) >= USUAL_SHARE * len(filled):
-        misfits = len(filled) - len(counts)
         has_fractions = any(isinstance(value, float) for item in counts for value in item.values())
         if has_fractions and _usually(
             lambda item: max(item.values()) <= 1 and abs(sum(item.values()) - 1) < 0.02, counts
         ):
-            return TypeGuess("posterior", "another classifier's probabilities", misfits)
+            return POSTERIOR
         # A record has much the same keys in every row; counts of tokens do not.
         if len({key for item in counts for key in item}) > 1.5 * fmean(map(len, counts)):
-            return TypeGuess("tokens", "counts of tokens", misfits)
+            return TypeGuess("tokens", "counts of tokens")
     return TypeGuess(None, "an object that no field type reads")

@@ -1,35 +1,25 @@
 """The config that fits a sample: which key is the label, which the id, and which are fields."""
 
-from collections.abc import Iterable, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, field
 
-from streamnb.analysis.init.inference import (
-    ID,
-    Column,
-    TypeGuess,
-    as_number,
-    columns_of,
-    guess_type,
-    words_of,
-)
+from streamnb.analysis.init.checking import Line, decode, is_readable, rejections
+from streamnb.analysis.init.feedback import Feedback, propose_feedback
+from streamnb.analysis.init.inference import USUAL_SHARE, TypeGuess
 from streamnb.analysis.init.leaks import find_leak
-from streamnb.analysis.reservoir import Reservoir
-from streamnb.analysis.wording import some
-from streamnb.config import class_key, label_text
+from streamnb.analysis.init.sample import Sample, sample_rows
+from streamnb.analysis.init.survey import Survey, spell_labels
+from streamnb.analysis.wording import count, some
+from streamnb.config import class_key
 from streamnb.config.settings import Limits
 from streamnb.errors import UsageError
+from streamnb.times import TimeUnit
+from streamnb.transport.files import FORMATS_READ
 
-# A file may be sorted by label, so the sample is drawn from far more rows than it keeps.
-MAX_SCANNED_ROWS = 200_000
-MAX_SAMPLE_ROWS = 5_000
-MAX_SAMPLE_BYTES = 16 * 2**20
-
-_LABEL_NAMES = {"label", "labels", "class", "target", "y"}
-_LIKELY_LABEL_NAMES = {"category", "sentiment", "outcome", "spam", "fraud", "label", "class", "target"}
+# Nothing can stand in for a label, so one is kept unless most of its values are rejected.
+_LEAST_LABEL_SHARE = 0.5
 
 
 class Proposal(Struct):
@@ -43,6 +33,13 @@ class Proposal(Struct):
     id: str | None
     guesses: dict[str, TypeGuess]  # every key but the label and the id
     leaks: dict[str, str]
+    time: tuple[str, TimeUnit] | None = None
+    feedback: Feedback | None = None
+    expects_label: bool = True  # not on a topic, nor beside a source of labels
+    unusable: dict[str, str] = field(
+        default_factory=dict
+    )  # why "id" or "label" may not be left as its default
+    faults: list[str] = field(default_factory=list)  # what else trying it on the sample showed
 
     @property
     def fields(self) -> dict[str, TypeGuess]:
@@ -60,103 +57,128 @@ class Proposal(Struct):
             if guess.misfits
         ]
         if len(self.classes) > Limits().classes:
+            label = self.feedback.label if self.feedback else self.label
             found.append(
-                f"The label {self.label!r} has {len(self.classes):,} values, over limits.classes. If it is a "
+                f"The label {label!r} has {len(self.classes):,} values, over limits.classes. If it is a "
                 "quantity, group it into ranges; if it is the wrong key, name another with --label-field."
             )
-        return found
+        return found + self.faults + (self.feedback.warnings if self.feedback else [])
 
     def no_label_message(self) -> str:
+        if "label" in self.unusable:
+            return f"{self.unusable['label']}: name another key with --label-field"
+        if not self.expects_label:
+            return "the events have no label: name one with --label-field, or their feedback with --labels"
         if self.label_candidates:
             return (
                 f"no key is clearly the label: choose from {some(self.label_candidates)} with --label-field"
             )
-        return f"found no label among {some(list(self.guesses))}: name it with --label-field"
+        formats = f". If the file is in another format: {FORMATS_READ}"
+        return f"found no label among {some(list(self.guesses))}: name it with --label-field{formats}"
 
 
-def propose(rows: Iterable[Mapping[str, Any]], label_field: str | None = None) -> Proposal:
-    reservoir: Reservoir[Mapping[str, Any]] = Reservoir(MAX_SAMPLE_ROWS, MAX_SAMPLE_BYTES)
-    for row in islice(rows, MAX_SCANNED_ROWS):
-        reservoir.offer(row, len(msgspec.json.encode(row)))
-    sample = reservoir.in_order()
-    if not sample:
-        raise UsageError("the file has no rows that can be read")
-    columns = columns_of(enumerate(sample))
-    guesses = {name: guess_type(name, column) for name, column in columns.items()}
-    candidates = [name for name, column in columns.items() if name and _could_be_label(column, guesses[name])]
-    label = _find_label(guesses, candidates, label_field)
-    labels = _spell_labels(columns[label]) if label else {}
-    others = {name: guess for name, guess in guesses.items() if name != label}
+def propose(
+    rows: Sample | Iterable[Mapping[str, Any]], label_field: str | None = None, labels: Sample | None = None
+) -> Proposal:
+    """Propose a config, and try it on the sample. With `labels`, `label_field` is a key of those."""
+    sample = rows if isinstance(rows, Sample) else sample_rows(rows)
+    survey = Survey(sample, None if labels else label_field)
+    expects_label = not (sample.is_topic or labels)
+    label, unusable = _find_label(survey, expects_label)
+    guesses = _readable_fields(survey, label)
     # The other rows are label messages, in which every field is absent.
-    events = {row for name, guess in others.items() if guess.type for row in columns[name]}
+    events = {row for name, guess in guesses.items() if guess.type for row in survey.columns[name]}
     if not events:
-        left_out = some([f"{name}: {guess.reason}" for name, guess in others.items()])
+        left_out = some([f"{name}: {guess.reason}" for name, guess in guesses.items()])
         raise UsageError(f"found no key to learn from; left out: {left_out}. Name the fields in a config")
-    id_key = _find_id({name: columns[name] for name, guess in others.items() if guess is ID}, events)
-    others = {name: guess for name, guess in others.items() if name != id_key}
-    event_labels = {row: text for row, text in labels.items() if row in events}
-    leaks = {name: find_leak(columns[name], guess, event_labels) for name, guess in others.items()}
-    return Proposal(
-        rows_scanned=reservoir.offered,
-        rows_sampled=len(sample),
-        label=label,
-        label_candidates=candidates,
-        classes=sorted(set(labels.values())),
-        id=id_key,
-        guesses=others,
-        leaks={name: how for name, how in leaks.items() if how},
+    ids = [
+        name for name in survey.id_candidates(events) if name != label and _reads(survey, Line("id", name))
+    ]
+    feedback = None
+    if labels is not None:
+        feedback = propose_feedback(labels, label_field, {name: survey.ids(name, events) for name in ids})
+    id_key = feedback.event_id if feedback else next(iter(ids), None)
+    if id_key is None and (
+        why := "`id` is the label" if label == "id" else _why_unread(sample, Line("id", "id"))
+    ):
+        unusable["id"] = why
+    guesses = {name: guess for name, guess in guesses.items() if name != id_key}
+    spelt = spell_labels(survey.columns[label]) if label else {}
+    event_labels = {row: text for row, text in spelt.items() if row in events}
+    leaks = {name: find_leak(survey.columns[name], guess, event_labels) for name, guess in guesses.items()}
+    times = (
+        time for time in survey.time_candidates() if time[0] != label and _reads(survey, Line("time", *time))
     )
+    envelope = survey.envelope
+    outer_keys = [envelope.outer_key(name) for name in survey.outer_keys if name not in (id_key, label)]
+    proposal = Proposal(
+        rows_scanned=sample.scanned,
+        rows_sampled=len(sample.rows),
+        label=label,
+        label_candidates=survey.label_candidates,
+        classes=feedback.classes if feedback else sorted(set(spelt.values())),
+        id=id_key,
+        guesses=guesses | dict.fromkeys(outer_keys, TypeGuess(None, f"of the {envelope.name} envelope")),
+        leaks={name: how for name, how in leaks.items() if how},
+        time=next(times, None),
+        feedback=feedback,
+        expects_label=expects_label,
+        unusable=unusable,
+    )
+    proposal.faults += _faults(sample, proposal)
+    return proposal
 
 
-def _spell_labels(column: Column) -> dict[int, str]:
-    """By row, each class as it was first spelt."""
-    spellings: dict[str, str] = {}
-    return {
-        row: spellings.setdefault(class_key(value), label_text(value))
-        for row, value in column.items()
-        if isinstance(value, str | int) and label_text(value)
-    }
+def _find_label(survey: Survey, is_expected: bool) -> tuple[str | None, dict[str, str]]:
+    """The label, and why there is none if that is because the likely key would reject the rows."""
+    label = survey.named_label() or survey.likely_label(is_expected)
+    if label is not None and _reads(survey, Line("label", label), _LEAST_LABEL_SHARE):
+        return label, {}
+    why = _why_unread(survey.sample, Line("label", label or "label"))
+    return None, {"label": why} if why else {}
 
 
-def _could_be_label(column: Column, guess: TypeGuess) -> bool:
-    if guess.type not in ("category", "number"):
-        return False
-    if guess.type == "number" and not all(
-        (as_number(value) or 0.0).is_integer() for value in column.values()
-    ):
-        return False
-    return 2 <= len(set(_spell_labels(column).values())) <= min(Limits().classes, max(2, len(column) / 2))
+def _readable_fields(survey: Survey, label: str | None) -> dict[str, TypeGuess]:
+    """The guesses, with no type for a field that would reject more than a few of its rows."""
+    guesses = {name: guess for name, guess in survey.guesses.items() if name != label}
+    if label is None and "label" in guesses:
+        guesses["label"] = TypeGuess(None, "named as a label is")
+    lines = [Line("field", name, guess.type) for name, guess in guesses.items() if guess.type]
+    for (_, name, _), rejection in rejections(survey.sample, lines).items():
+        if rejection.rows <= (1 - USUAL_SHARE) * len(survey.columns[name]):
+            guesses[name] = guesses[name]._replace(misfits=rejection.rows)
+        else:
+            guesses[name] = TypeGuess(
+                None, f"it would reject {count(rejection.rows, 'row')}: {rejection.detail}"
+            )
+    return guesses
 
 
-def _find_label(guesses: dict[str, TypeGuess], candidates: list[str], asked: str | None) -> str | None:
-    named = _find_key(guesses, asked or "label")
-    if asked and named is None:
-        raise UsageError(f"--label-field {asked!r} is not in the file, whose keys are {some(list(guesses))}")
-    if named is not None:
-        return named
-    usable = [name for name, guess in guesses.items() if guess.type]
-    ends = usable[:1] + usable[-1:]
-    for likely in (
-        [name for name in candidates if name.casefold() in _LABEL_NAMES],
-        [name for name in candidates if words_of(name)[-1] in _LIKELY_LABEL_NAMES],
-        [name for name in candidates if name in ends or len(guesses) <= 3] if len(candidates) == 1 else [],
-    ):
-        if likely:
-            return likely[0] if len(likely) == 1 else None
-    return None
+def _reads(survey: Survey, line: Line, least_share: float = USUAL_SHARE) -> bool:
+    return is_readable(survey.sample, line, len(survey.columns[line.key]), least_share)
 
 
-def _find_key(keys: Iterable[str], wanted: str) -> str | None:
-    matches = [key for key in keys if key.casefold() == wanted.casefold()]
-    return wanted if wanted in matches else next(iter(matches), None)
+def _why_unread(sample: Sample, line: Line) -> str | None:
+    return next((rejection.detail for rejection in rejections(sample, [line]).values()), None)
 
 
-def _find_id(columns: dict[str, Column], events: set[int]) -> str | None:
-    """The key named `id`, or else the first id that no two events share."""
-    if named := _find_key(columns, "id"):
-        return named
-    for name, column in columns.items():
-        ids = {value for row, value in column.items() if row in events and type(value) in (str, int)}
-        if len(ids) == len(events):
-            return name
-    return None
+def _faults(sample: Sample, proposal: Proposal) -> Iterator[str]:
+    """Decode the sample under the whole proposal, and say what a run would stumble on."""
+    keys = [line for line in (Line("id", proposal.id or ""), Line("label", proposal.label or "")) if line.key]
+    for rejection in rejections(sample, keys).values():
+        yield f"{count(rejection.rows, 'sampled row')} will be rejected: {rejection.detail}."
+    fields = [Line("field", name, guess.type or "") for name, guess in proposal.fields.items()]
+    decoded, ambiguity = decode(sample, keys + fields, range(len(sample.rows)))
+    if ambiguity:
+        yield f"{ambiguity}."
+    pairs = zip(decoded.has_fields, decoded.labels, strict=True)
+    if empty := sum(not has_fields and label is UNSET for has_fields, label in pairs):
+        yield f"{count(empty, 'sampled row')} will be rejected for having neither a field nor a label."
+    for _, name, kind in fields:
+        if kind == "posterior" and proposal.classes:
+            theirs = {key for shares in decoded.columns[name] for key in shares or ()}
+            if theirs.isdisjoint(map(class_key, proposal.classes)):
+                yield (
+                    f"{name!r} scores {some(sorted(theirs))}, and none of the classes "
+                    f"{some(proposal.classes)}: map them with `aliases` under [labels]."
+                )

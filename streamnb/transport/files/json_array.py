@@ -76,7 +76,9 @@ class ArraySplitter:
             last_piece = bytes(self._item)
             self._item.clear()
         item = last_piece.lstrip()
-        return item if len(item) > self._max_bytes else _INDENT.sub(b" ", item).rstrip()
+        if len(item) > self._max_bytes:
+            return item
+        return (_INDENT.sub(b" ", item) if b"\n" in item or b"\r" in item else item).rstrip()
 
 
 def array_records(name: str, blocks: Blocks, encoding: str | None, max_bytes: int) -> Iterator[FileRecords]:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from streamnb.config import Config
+from streamnb.engine.codec.lenient import loads
 from streamnb.engine.records import Unreadable
 from streamnb.errors import UsageError
 from streamnb.transport.files.blocks import InputFile
@@ -45,7 +46,7 @@ def objects(values: Iterable[str | bytes | Unreadable]) -> Iterator[dict[str, An
     for value in values:
         if not isinstance(value, Unreadable):
             with suppress(ValueError, msgspec.DecodeError, RecursionError):
-                yield msgspec.json.decode(value, type=dict)
+                yield loads(value, dict)
 
 
 def json_records(lines: Lines, max_bytes: int) -> FileRecords:

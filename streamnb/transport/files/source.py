@@ -65,9 +65,12 @@ class FileSource:
 
 
 def open_file_source(
-    address: FileAddress, config: Config, options: FileOptions, is_labels: bool = False
+    address: FileAddress, config: Config | None, options: FileOptions, is_labels: bool = False
 ) -> FileSource:
-    """Open a source. A regular file is read up to its first records, so a wrong header fails at once."""
+    """Open a source. A regular file is read up to its first records, so a wrong header fails at once.
+
+    With no config, every column of a table is read, as text.
+    """
     file = open_input(address)
     records = read_records(file, options, config, is_labels)
     if file.is_regular:

@@ -6,13 +6,14 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from streamnb.config import Config, class_key
 from streamnb.engine.codec.lenient import loads
 from streamnb.transport.files.header import match_header
+from streamnb.transport.files.names import config_keys
 from streamnb.transport.files.options import DecimalMark
 from streamnb.transport.files.tables.layout import Layout
 from streamnb.transport.files.tables.numbers import unambiguous_marks, values_by_mark
@@ -39,6 +40,13 @@ class Column(NamedTuple):
     read: Callable[[str], object]
 
 
+class CellFormat(NamedTuple):
+    """What decides how a table's numbers are read, beside the cells themselves."""
+
+    delimiter: str
+    decimal: DecimalMark | None
+
+
 def plain_columns(layout: Layout) -> list[Column]:
     """Every named column, under its own name."""
     return [Column(name, position, _read_text) for position, name in enumerate(layout.header) if name]
@@ -63,11 +71,31 @@ def match_columns(
         log.warning(
             "%s: a spreadsheet has rounded the ids, and rows that now share one are learned once", name
         )
-    readers = cell_readers(by_key, config, decimal, layout.dialect.delimiter)
+    readers = _cell_readers(by_key, config, decimal, layout.dialect.delimiter)
     return [Column(key, position, readers[key]) for key, position in positions.items()]
 
 
-def cell_readers(
+def typed_messages(
+    rows: list[dict[str, Any]], config: Config, cell_format: CellFormat
+) -> tuple[list[bytes], str | None]:
+    """Rows that were read with no config, as this one would read them, and the first ambiguous number."""
+    keys = config_keys(config)
+    cells = {key: [row[key] for row in rows if isinstance(row.get(key), str)] for key in keys}
+    readers = _cell_readers(cells, config, cell_format.decimal, cell_format.delimiter)
+    wanted = {*keys, *(key.partition(".")[0] for key in keys)}
+    messages, ambiguity = [], None
+    for row in rows:
+        message = {key: cell for key, cell in row.items() if key in wanted}
+        for key, cell in message.items():
+            try:
+                message[key] = readers[key](cell) if key in readers and isinstance(cell, str) else cell
+            except AmbiguousNumberError as error:
+                message[key], ambiguity = None, ambiguity or str(error)
+        messages.append(msgspec.json.encode(message))
+    return messages, ambiguity
+
+
+def _cell_readers(
     cells: dict[str, list[str]], config: Config, decimal: DecimalMark | None, delimiter: str
 ) -> dict[str, Callable[[str], object]]:
     """The function that reads each key's cells, given a sample of them."""
