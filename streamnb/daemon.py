@@ -56,19 +56,19 @@ class _Loop:
     def run(self, stop: threading.Event, until_idle_seconds: float | None) -> None:
         busy_at = time.monotonic()
         while not stop.is_set():
-            with waiting_for("computation", "the loop to turn"):  # for what no inner wait names
+            with waiting_for("computation", "the sizes of the model and of the remembered events"):
                 self._observer.alive()
-                started = time.monotonic()
-                with waiting_for("input", "a read of the input"):
-                    batch = self._pipeline.poll()
-                self._track_engine()
-                if batch is None:
-                    break
-                has_work_left = self._process(batch, poll_seconds=time.monotonic() - started)
-                if batch.values or has_work_left or self._engine is None:
-                    busy_at = time.monotonic()
-                elif _has_idled(busy_at, until_idle_seconds) and self._pipeline.caught_up():
-                    break
+            started = time.monotonic()
+            with waiting_for("input", "a read of the input"):
+                batch = self._pipeline.poll()
+            self._track_engine()
+            if batch is None:
+                break
+            has_work_left = self._process(batch, poll_seconds=time.monotonic() - started)
+            if batch.values or has_work_left or self._engine is None:
+                busy_at = time.monotonic()
+            elif _has_idled(busy_at, until_idle_seconds) and self._pipeline.caught_up():
+                break
         if self._engine is not None and not self._pipeline.keeps_state:
             with waiting_for("computation", "the labels that are due at the end of the input"):
                 self._commit(Batch(now=time.time()), self._engine.finish(), {})
@@ -76,7 +76,8 @@ class _Loop:
     def _track_engine(self) -> None:
         if self._pipeline.engine is not self._engine:
             self._engine = self._pipeline.engine
-            self._observer.engine_changed(self._engine)
+            with waiting_for("computation", "the sizes of the restored state"):
+                self._observer.engine_changed(self._engine)
 
     def _process(self, batch: Batch, poll_seconds: float) -> bool:
         """Process and commit a batch, and say whether it left work undone."""
@@ -102,7 +103,10 @@ class _Loop:
             is_committed = self._pipeline.commit(batch, outcome)
         if is_committed:
             batch = batch.part(slice(-outcome.rows_left)) if outcome.rows_left else batch
-            self._observer.committed(batch, outcome, stage_seconds | {"commit": time.monotonic() - started})
+            with waiting_for("computation", "a batch to be counted and its rejects logged"):
+                self._observer.committed(
+                    batch, outcome, stage_seconds | {"commit": time.monotonic() - started}
+                )
         else:
             self._observer.aborted()
         # After a failed commit, let go of the old engine before the restore builds the next.

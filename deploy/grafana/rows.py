@@ -90,16 +90,16 @@ def flow() -> Iterator[Panel]:
         {"{{cause}}": aggregate("max", series(Metric.STALLED), "cause")},
     )
     yield chart(
-        "Stalls begun",
-        "In the smoothing period, so that those which end between two scrapes show too.",
-        "none",
-        {"{{cause}}": count(Metric.STALLS, "cause", over=SMOOTHED)},
+        "Throttled",
+        "The share of a replica's time for which a broker's quota holds it back.",
+        SHARE,
+        {"{{instance}}": f"rate({series(Metric.THROTTLED)}[{MOMENT}])"},
     )
     yield chart(
-        "Since the loop turned",
-        "Up to a second is usual. More is a call or a computation that has not returned.",
-        "s",
-        {"{{instance}}": f"timestamp({series(Metric.LAST_TURN)}) - {series(Metric.LAST_TURN)}"},
+        "Batch limit",
+        "The most input in one transaction. It falls when they are slow, and rises again under load.",
+        "bytes",
+        {"{{instance}}": series(Metric.BATCH_LIMIT)},
     )
     yield chart(
         "Shards loading",

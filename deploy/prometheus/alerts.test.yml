@@ -66,6 +66,37 @@ tests:
               summary: "blocked of spam has waited 5m 0s for one thing: output."
               runbook: docs/runbook.md#streamnbwaiting
 
+  - name: stalled on one partition
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_stalled_seconds{job="spam", instance="a", cause="open_transaction"}', values: 0+60x15 }
+      - { series: 'streamnb_consumer_lag_records{job="spam", instance="a", partition="0"}', values: 7x15 }
+      - { series: 'streamnb_records_total{job="spam", instance="a"}', values: 0+100x15 }
+    alert_rule_test:
+      - { alertname: StreamnbStalled, eval_time: 10m, exp_alerts: [] }
+      - alertname: StreamnbStalled
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: spam, instance: a, severity: critical }
+            exp_annotations:
+              summary: a of spam has stopped working through its input.
+              runbook: docs/runbook.md#streamnbstalled
+
+  - name: throttled
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_throttled_seconds_total{job="spam", instance="over"}', values: 0+30x30 }
+      - { series: 'streamnb_throttled_seconds_total{job="spam", instance="one-burst"}', values: 0x10 100x20 }
+    alert_rule_test:
+      - { alertname: StreamnbThrottled, eval_time: 15m, exp_alerts: [] }
+      - alertname: StreamnbThrottled
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { job: spam, instance: over, severity: warning }
+            exp_annotations:
+              summary: A quota holds over of spam back for 50% of its time.
+              runbook: docs/runbook.md#streamnbthrottled
+
   - name: not ready
     interval: 1m
     input_series:

@@ -20,6 +20,8 @@ groups:
           or
           sum by (job, instance) (streamnb_consumer_lag_records) > 0
             and sum by (job, instance) (increase(streamnb_records_total[5m])) == 0
+          or
+          max by (job, instance) (streamnb_stalled_seconds{cause="open_transaction"}) > 300
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -34,6 +36,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} of {{ $labels.job }} has waited {{ $value | humanizeDuration }} for one thing: {{ $labels.cause }}."
           runbook: docs/runbook.md#streamnbwaiting
+
+      - alert: StreamnbThrottled
+        expr: rate(streamnb_throttled_seconds_total[10m]) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A quota holds {{ $labels.instance }} of {{ $labels.job }} back for {{ $value | humanizePercentage }} of its time."
+          runbook: docs/runbook.md#streamnbthrottled
 
       - alert: StreamnbNotReady
         # A mean, so that a replica which restores over and over counts too.

@@ -51,7 +51,7 @@ class Metric(Enum):
     TIME_HELD = _declare("Flow", "stream_time_held_seconds", "gauge", "",
         "How far the join's time is held back, for an open transaction or a replica that is behind.")
     LAG = _declare("Flow", "consumer_lag_records", "gauge", "topic partition",
-        "Backlog of each partition that this replica owns.")
+        "Backlog of each partition that this replica owns, with what an open transaction hides.")
     STAGE_SECONDS = _declare("Flow", "stage_seconds_total", "counter", "stage",
         "Time spent on committed batches: `poll` (waiting included), `process` and `commit`.")
     COMMITS = _declare("Flow", "commits_total", "counter", "",
@@ -66,6 +66,10 @@ class Metric(Enum):
         "How long the longest stall under way has lasted; 0 if there is none.")
     STALLS = _declare("Flow", "stalls_total", "counter", "cause",
         "Waits that lasted 10 s or more.")
+    THROTTLED = _declare("Flow", "throttled_seconds_total", "counter", "",
+        "Pauses that the input's cluster has imposed on this replica, because of a quota.")
+    BATCH_LIMIT = _declare("Flow", "batch_limit_bytes", "gauge", "",
+        "The most input in one transaction: `kafka.batch_bytes`, or less after slow ones.")
     READY = _declare("Flow", "ready", "gauge", "",
         "1 while state is loaded, as `/readyz` tells.")
     HTTP_REQUESTS = _declare("Flow", "predict_requests_total", "counter", "code",

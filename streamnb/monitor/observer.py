@@ -64,6 +64,7 @@ class Monitor:
         self._restores = Distribution(0.0, 0)
         self._lag: dict[tuple[str, int], int] = {}
         self._snapshot: tuple[float, int] | None = None
+        self._throttling: tuple[float, int] | None = None
         self._sizes: EngineSizes | None = None
         self.engine: Engine | None = None
 
@@ -106,6 +107,9 @@ class Monitor:
 
     def lag(self, records: Mapping[tuple[str, int], int]) -> None:
         self._lag = dict(records)
+
+    def throttling(self, seconds: float, batch_limit_bytes: int) -> None:
+        self._throttling = (seconds, batch_limit_bytes)
 
     def rebalanced(self) -> None:
         self._rebalances += 1
@@ -224,5 +228,7 @@ class Monitor:
         yield from samples_by_label(Metric.STALLS, self._stalls.counts)
         for (topic, partition), records in self._lag.items():
             yield Sample(Metric.LAG, records, (topic, str(partition)))
+        if self._throttling:
+            yield from map(Sample, (Metric.THROTTLED, Metric.BATCH_LIMIT), self._throttling)
         if self._snapshot:
             yield from map(Sample, (Metric.SNAPSHOT_TIME, Metric.SNAPSHOT_BYTES), self._snapshot)

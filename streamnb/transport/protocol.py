@@ -94,6 +94,9 @@ class PipelineListener(Protocol):
     def lag(self, records: Mapping[tuple[str, int], int]) -> None:
         """Report the backlog of every partition now owned, by topic and partition."""
 
+    def throttling(self, seconds: float, batch_limit_bytes: int) -> None:
+        """Report for how long brokers have throttled this replica in all, and the limit on its batches."""
+
     def rebalanced(self) -> None:
         """Report a rebalance of the group."""
 

@@ -24,6 +24,8 @@ from confluent_kafka.admin import (
     OffsetSpec,
     ResourceType,
 )
+from kafka import KafkaAdminClient
+from kafka.protocol.admin import AlterClientQuotasRequest
 
 from streamnb.transport.kafka.runtime import SYSTEM
 from tests.support import wait_for
@@ -108,6 +110,23 @@ class Cluster(BaseCluster):
         ].result()
         wait_for(lambda: self.partitions(name) == partitions, f"topic {name}", seconds=WAIT_SECONDS)
         return name
+
+    def delete_topic(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        wait_for(lambda: topic not in self.admin.list_topics(timeout=WAIT_SECONDS).topics, f"{topic} to go")
+
+    def set_quota(self, bytes_per_second, client_id):
+        """Limit what the producers with this client id write, or with None lift the limit."""
+        with closing(KafkaAdminClient(bootstrap_servers=self.servers)) as admin:
+            change = ("producer_byte_rate", float(bytes_per_second or 0), bytes_per_second is None)
+            request = AlterClientQuotasRequest(
+                entries=[([("client-id", client_id)], [change])], validate_only=False
+            )
+
+            async def send_request():
+                return await admin._manager.send(request)
+
+            assert admin._manager.run(send_request).entries[0].error_code == 0
 
     def partitions(self, topic):
         return len(self.admin.list_topics(topic, timeout=WAIT_SECONDS).topics[topic].partitions)

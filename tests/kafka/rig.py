@@ -55,6 +55,9 @@ class RecordingListener:
     def lag(self, records):
         self.lags = dict(records)
 
+    def throttling(self, seconds, batch_limit_bytes):
+        self.throttled_seconds, self.batch_limit_bytes = seconds, batch_limit_bytes
+
     def rebalanced(self):
         self.rebalances += 1
 

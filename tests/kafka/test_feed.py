@@ -48,7 +48,8 @@ class Topics:
         offsets = {Partition(self.events, 0): 0, Partition(self.labels, 0): 0}
         own_times = (lambda batch: list(map(float, batch.values))) if has_own_times else None
         outage = OutageDeadline(runtime, kafka.outage_seconds, servers)
-        self.feed = feed.Feed(runtime, client, offsets, self.labels, kafka, outage, own_times)
+        ids = {key.topic: client.admin.describe(key.topic).topic_id for key in offsets}
+        self.feed = feed.Feed(runtime, client, offsets, self.labels, kafka, outage, ids, own_times)
         return self._resources.enter_context(closing(self.feed))
 
     def read_until(self, condition):

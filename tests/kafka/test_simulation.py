@@ -42,7 +42,7 @@ def ignore_a_failed_commit(monkeypatch):
             commit(self, offsets, checkpoints)
         except ClientError:
             self.producer.close()
-            self.producer._has_failed = False
+            self.producer._inner._has_failed = False
 
     monkeypatch.setattr(OffsetCommitter, "commit", commit_regardless)
 

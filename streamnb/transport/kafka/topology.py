@@ -49,7 +49,8 @@ def describe_sources(admin: Admin, options: GroupOptions) -> SourceTopics:
     partitions = (
         partition for topic, each in descriptions.items() for partition in partitions_of(topic, each)
     )
-    return SourceTopics(frozenset(partitions), *descriptions[options.input.topic])
+    found = descriptions[options.input.topic]
+    return SourceTopics(frozenset(partitions), found.partitions, found.replicas)
 
 
 def prepare_topics(

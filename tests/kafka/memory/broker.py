@@ -1,6 +1,6 @@
 """The in-memory broker: topics, groups and the transaction coordinator. Nothing here waits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from kafka.partitioner.default import murmur2
@@ -14,6 +14,7 @@ DEFAULT_SETTINGS = {
     "retention.bytes": "-1",
     "retention.ms": "604800000",
 }
+QUOTA_WINDOW_SECONDS = 10
 
 
 class Topic(NamedTuple):
@@ -49,7 +50,12 @@ class MemoryBroker:
         self.is_up = True
         self.topics, self.replicas = {}, {}  # a replication factor is only a number here
         self.most_replicas, self.refused_settings = 1, set()
-        self.groups = defaultdict(lambda: Group(lambda topic: len(self.topic(topic).logs)))
+        self.topic_ids = Counter()
+        self.quota_bytes = None  # a second, for all producers together
+        self._produced = []  # times and sizes
+        self.groups = defaultdict(
+            lambda: Group(lambda topic: len(self.topics[topic].logs) if topic in self.topics else 0)
+        )
         self._epochs = {}  # by transactional id
         self._simulation, self._scheduler = simulation, simulation.scheduler
         simulation.brokers[self.address] = self
@@ -73,7 +79,23 @@ class MemoryBroker:
             raise BrokerError("INVALID_CONFIG")
         self.replicas.setdefault(name, max(replicas, 1))
         settings = DEFAULT_SETTINGS | {key: str(value) for key, value in settings.items()}
+        self.topic_ids[name] += name not in self.topics
         self.topics.setdefault(name, Topic([Log() for _ in range(partitions)], settings))
+
+    def delete(self, name):
+        """The groups' offsets go with a topic."""
+        del self.topics[name]
+        for group in self.groups.values():
+            group.offsets = {key: each for key, each in group.offsets.items() if key.topic != name}
+
+    def charge(self, size_bytes):
+        """Count a write against the quota, and return the pause that it earns, by Kafka's own rule."""
+        if self.quota_bytes is None:
+            return 0
+        now = self._scheduler.now
+        self._produced = [each for each in self._produced if now - each[0] < QUOTA_WINDOW_SECONDS]
+        self._produced.append((now, size_bytes))
+        return max(sum(size for _, size in self._produced) / self.quota_bytes - QUOTA_WINDOW_SECONDS, 0)
 
     def add_partitions(self, name, total):
         logs = self.topic(name).logs

@@ -5,8 +5,10 @@ from functools import partial
 from itertools import repeat
 
 from streamnb.errors import StreamnbError
+from streamnb.transport.kafka.clients.failures import failure
 from streamnb.transport.kafka.clients.protocol import OffsetRange, Records, TopicDescription
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS, HEARTBEATS_PER_SESSION, milliseconds
+from streamnb.transport.kafka.clients.throttling import ThrottledTime
 from tests.kafka.memory.group import Membership
 from tests.kafka.memory.log import BrokerError, LogRecord
 
@@ -20,6 +22,11 @@ class MemoryClient:
     def __init__(self, process, broker, settings):
         self.process, self.broker, self.settings = process, broker, settings
         self.admin = MemoryAdmin(self)
+        self.throttled = ThrottledTime(process.monotonic)
+
+    @property
+    def throttled_seconds(self):
+        return self.throttled.seconds
 
     def call(self, name, effect, timeout_seconds=None):
         return self.process.call(self.broker, name, effect, timeout_seconds or self.settings.connect_seconds)
@@ -63,7 +70,9 @@ class MemoryAdmin:
 
     def describe(self, topic):
         found = self._call("describe a topic", lambda: self._broker.topics.get(topic))
-        return found and TopicDescription(len(found.logs), self._broker.replicas[topic])
+        return found and TopicDescription(
+            len(found.logs), self._broker.replicas[topic], self._broker.topic_ids[topic]
+        )
 
     def settings(self, topic):
         return self._call("read a topic's settings", lambda: dict(self._broker.topic(topic).settings))
@@ -101,8 +110,19 @@ class MemoryReader:
     def __init__(self, client, offsets, partition_bytes):
         self._client, self._partition_bytes = client, partition_bytes
         self._positions = dict(offsets)
-        self._logs = {partition: client.broker.log(*partition) for partition in sorted(offsets)}
         self._paused = set()
+        for partition in offsets:
+            client.broker.log(*partition)
+
+    @property
+    def _logs(self):
+        """By name, as the libraries go on in a topic that was made again."""
+        topics = self._client.broker.topics
+        return {
+            key: topics[key.topic].logs[key.number]
+            for key in sorted(self._positions)
+            if key.topic in topics and key.number < len(topics[key.topic].logs)
+        }
 
     def fetch(self, timeout_seconds):
         if not self._client.process.wait_until(self._fetchable, timeout_seconds):
@@ -184,6 +204,7 @@ class MemoryProducer:
     def __init__(self, client, limits, epoch):
         self._client, self._broker, self._limits, self._epoch = client, client.broker, limits, epoch
         self._in_transaction = self._has_failed = False
+        self._muted_until = 0.0
 
     def begin(self):
         assert self._epoch and not self._in_transaction and not self._has_failed
@@ -218,6 +239,10 @@ class MemoryProducer:
         settings = self._client.settings
         seconds = settings.transaction_timeout_seconds if self._epoch else settings.outage_seconds
         try:
+            if (muted_seconds := self._muted_until - self._client.process.monotonic()) > 0:
+                self._client.process.sleep(min(muted_seconds, seconds))
+                if muted_seconds > seconds:
+                    raise failure(name, "no answer in time")
             return self._client.call(name, effect, seconds)
         except StreamnbError:
             self._has_failed = True
@@ -231,4 +256,7 @@ class MemoryProducer:
             if record.size_bytes > self._limits.most_bytes:
                 raise BrokerError("MSG_SIZE_TOO_LARGE")
             offsets.append(self._broker.append(write.topic, write.partition, record, self._epoch))
+        pause_seconds = self._broker.charge(sum(len(value or b"") for value in write.values))
+        self._client.throttled.add(pause_seconds)
+        self._muted_until = self._client.process.monotonic() + pause_seconds
         return OffsetRange(offsets[0], offsets[-1])

@@ -36,6 +36,12 @@ class MemoryCluster(BaseCluster):
         self._broker.create(name, partitions, config or {})
         return name
 
+    def delete_topic(self, topic):
+        self._broker.delete(topic)
+
+    def set_quota(self, bytes_per_second):
+        self._broker.quota_bytes = bytes_per_second
+
     def partitions(self, topic):
         return len(self._broker.topic(topic).logs) if topic in self._broker.topics else 0
 

@@ -15,6 +15,8 @@ AFTER_LAST_RECORD = -1  # the offset of a time that is later than all of a parti
 # Called now and then during a long wait, which it may end by raising.
 OnWait = Callable[[], None]
 
+TOPIC_ID_BITS = 48
+
 
 class Partition(NamedTuple):
     """A topic and a partition number."""
@@ -73,10 +75,11 @@ class Assignment(NamedTuple):
 
 
 class TopicDescription(NamedTuple):
-    """A topic's partition count and replication factor."""
+    """A topic's partition count, replication factor and id."""
 
     partitions: int
     replicas: int
+    topic_id: int = 0  # the last `TOPIC_ID_BITS` of it; 0 from a broker before 2.8
 
 
 class SizeLimits(NamedTuple):
@@ -160,6 +163,10 @@ class Client(Protocol):
 
     @property
     def admin(self) -> Admin: ...
+
+    @property
+    def throttled_seconds(self) -> float:
+        """For how long, in all, brokers have held it back because of a quota."""
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> Reader:
         """Open a reader. `partition_bytes` is how much one request asks of each partition."""

@@ -89,7 +89,8 @@ class ActiveAssignment:
         if owned.shards.has_backlog:
             batch = Batch(now=self._runtime.time(), hold_time=-math.inf)
         else:
-            batch = owned.feed.read(0 if self._has_work_left else owned.wait_seconds(timeout_seconds))
+            seconds = 0 if self._has_work_left else owned.wait_seconds(timeout_seconds)
+            batch = owned.feed.read(seconds, self._context.batch_limit.size_bytes)
         self._journal.follow()
         return self._prepare(batch)
 
@@ -104,7 +105,7 @@ class ActiveAssignment:
     def _prepare(self, batch: Batch) -> Batch:
         """Queue the transfers that go before a batch, and set its limits."""
         self._owned.prepare(batch)
-        batch.work_bytes = self._context.config.kafka.batch_bytes
+        batch.work_bytes = self._context.batch_limit.size_bytes
         return batch
 
     def put_back(self, batch: Batch, taken: int) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from streamnb.config import Config
 from streamnb.state.cache import Cache
 from streamnb.transport.kafka.clients.protocol import Client
+from streamnb.transport.kafka.group.batch_limit import BatchLimit
 from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.io.schemas import Schemas
@@ -31,6 +32,7 @@ class ReplicaContext(NamedTuple):
     cache: Cache | None
     has_labels_file: bool
     schemas: Schemas | None
+    batch_limit: BatchLimit
 
     def new_outage_deadline(self) -> OutageDeadline:
         return OutageDeadline(self.runtime, self.config.kafka.outage_seconds, self.options.input.servers)

@@ -80,6 +80,7 @@ class Ownership:
     def begin(self, group: SourceCheckpoint, claim: Claim, callbacks: ReadCallbacks) -> None:
         """Take the first partitions. A lone replica loads its shards now, so a restart changes no result."""
         self._group, store, cache = group, self._store, self._cache
+        self._topic_ids = claim.start.topic_ids
         streams = (checkpoint.stream for checkpoint in claim.start.checkpoints.values())
         stream = max(
             streams,
@@ -180,7 +181,7 @@ class Ownership:
         return {*self._takeover.loading, *self._overflowing}
 
     def _add_loaded(self, shards: list[LoadedShard]) -> None:
-        client, part_bytes = self._context.client, self._context.config.kafka.batch_bytes // 2
+        client, part_bytes = self._context.client, self._context.batch_limit.size_bytes // 2
         for loaded in shards:
             if loaded.overflow is not None:
                 parts = loaded.overflow.parts(client, self._store, part_bytes, self._outage.callbacks)
@@ -231,6 +232,7 @@ class Ownership:
             labels_topic,
             settings,
             self._outage,
+            self._topic_ids,
             own_times,
             context.schemas,
         )

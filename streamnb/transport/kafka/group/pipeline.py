@@ -18,11 +18,13 @@ from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Assignment
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 from streamnb.transport.kafka.group.active_assignment import ActiveAssignment
+from streamnb.transport.kafka.group.batch_limit import BatchLimit
 from streamnb.transport.kafka.group.context import ReplicaContext
 from streamnb.transport.kafka.group.peers import Peers
 from streamnb.transport.kafka.group.takeover import SingleReplicaError
 from streamnb.transport.kafka.group.task import Task
 from streamnb.transport.kafka.group.unassigned import UnassignedPartitions
+from streamnb.transport.kafka.group.written_topics import WrittenTopics
 from streamnb.transport.kafka.io.labels_file import LabelsFile
 from streamnb.transport.kafka.io.outputs import Outputs
 from streamnb.transport.kafka.io.schemas import open_schemas
@@ -89,6 +91,7 @@ class GroupPipeline:
             self._resources.callback(self._member.close)
             self._unassigned = UnassignedPartitions(runtime, client.admin, options)
             self._resources.callback(self._unassigned.close)
+            self._written = WrittenTopics(runtime, client.admin, topics, outputs.topics)
             self._resources = self._resources.pop_all()
         transactional_id = f"{options.group}.streamnb.{name}"
         self._context = ReplicaContext(
@@ -105,6 +108,7 @@ class GroupPipeline:
             cache,
             self._labels is not None,
             schemas,
+            BatchLimit(runtime, client, config.kafka),
         )
         self._outage = self._context.new_outage_deadline()
         self._servers = ",".join(options.input.servers)
@@ -225,8 +229,11 @@ class GroupPipeline:
                 self._context.listener.rebalanced()
             if self._active is None or (assignment is not None and not self._active.reassign(assignment)):
                 self._drop_assignment()
+        context = self._context
+        context.listener.throttling(context.client.throttled_seconds, context.batch_limit.size_bytes)
         if self._active is not None:
-            self._context.listener.lag(self._active.lag())
+            context.listener.lag(self._active.lag())
+        self._written.check()
 
     def _await_restore(self, assignment: Assignment) -> None:
         if self._restore is None:

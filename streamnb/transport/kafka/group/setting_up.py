@@ -99,7 +99,7 @@ def _set_up(
         return upgrade_group(context, group, offsets, old, held, committer, callbacks)
     position = StartPosition(offsets, dict.fromkeys(offsets, group))
     committer.producer.begin()
-    committer.commit(*position)
+    committer.commit(position.offsets, position.checkpoints)
     return position
 
 

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 PREFIX_STALL_SECONDS = 0.25  # scoring waits this long for another replica's transaction to end
 RETRY_SECONDS = 5.0
+WRITING_SHARE = 0.25  # of the time at most, or under a quota snapshots could crowd out the predictions
 LAST_SNAPSHOT_SECONDS = 4.0  # of a clean stop; the journal has everything anyway
 
 
@@ -57,6 +58,7 @@ class SnapshotScheduler:
         self._peers = context.peers
         self._saved_entries = None if is_outdated else 0
         self._job: Future[None] | None = None
+        self._rested_at = 0.0
         # By the snapshot's age and not ours, or a daemon that restarts often would never take one.
         every_seconds = context.config.snapshots.every_seconds
         age_seconds = every_seconds if is_outdated else max(self._runtime.time() - base.manifest.taken_at, 0)
@@ -65,7 +67,9 @@ class SnapshotScheduler:
     def run_if_due(self, trim_offsets: Mapping[Partition, int]) -> None:
         """Start the next job if it is due. Call it between transactions, when the model is all committed."""
         self._peers.check()
-        if self._runtime.monotonic() < self._due_at or (self._job and not self._job.done()):
+        if self._runtime.monotonic() < max(self._due_at, self._rested_at) or (
+            self._job and not self._job.done()
+        ):
             return
         if self._job is not None:
             self._job.result()
@@ -85,7 +89,7 @@ class SnapshotScheduler:
             if self._job is not None and not self._runtime.wait(self._job, seconds_left):
                 return
             if self._wants_snapshot():
-                self._due_at = 0
+                self._due_at = self._rested_at = 0
                 self.run_if_due(trim_offsets)
 
     def _wants_snapshot(self) -> bool:
@@ -109,7 +113,11 @@ class SnapshotScheduler:
         context = self._context
         try:
             if taken is not None:
-                stored = self._snapshot_topic.write(taken.snapshot, self._era, taken.journal_offset)
+                began_at = self._runtime.monotonic()
+                stored = self._snapshot_topic.write(
+                    taken.snapshot, self._era, taken.journal_offset, self._runtime.sleep
+                )
+                self._rested_at = began_at + (self._runtime.monotonic() - began_at) / WRITING_SHARE
                 self._saved_entries = taken.entries
                 log.info("took the snapshot %s (%s bytes)", stored.name, f"{stored.manifest.size_bytes:,}")
             listing = self._snapshot_topic.listing(context.new_outage_deadline().callbacks)

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from streamnb.errors import StateError
 from streamnb.transport.kafka.clients.protocol import Admin, CommittedOffset, Partition
+from streamnb.transport.kafka.group.topic_ids import TopicIds
 from streamnb.transport.kafka.state.formats import Format1Checkpoint, SourceCheckpoint, from_offset_metadata
 from streamnb.transport.kafka.topology import GroupOptions, start_offsets
 
@@ -19,6 +22,7 @@ class StartPosition(NamedTuple):
 
     offsets: dict[Partition, int]
     checkpoints: dict[Partition, SourceCheckpoint]
+    topic_ids: Mapping[str, int] = {}  # of the topics that the offsets are in
 
 
 def read_checkpoints(
@@ -40,7 +44,20 @@ def find_start_position(
     group: SourceCheckpoint,
 ) -> StartPosition:
     """The start on some partitions of a group that has been set up. `group` is any of its checkpoints."""
-    offsets, stored = checked_offsets(admin, committed), read_checkpoints(committed)
+    ids, stored = TopicIds(admin, options), read_checkpoints(committed)
+    ids.check_internal(stored.values())
+    # A broker deletes a topic's offsets with it, but a running replica may have committed them again.
+    replaced = [
+        key
+        for key in partitions
+        if ids.has_replaced(key.topic, stored.get(key) if key in committed else group)
+    ]
+    if any(key.topic == options.input.topic for key in replaced):
+        raise ids.input_error()
+    offsets = checked_offsets(admin, {key: each for key, each in committed.items() if key not in replaced})
+    if replaced:  # labels are upserts, so those that are sent again do no harm
+        log.warning("the topic %s was deleted and made again: reading it from its start", replaced[0].topic)
+        offsets |= start_offsets(admin, replaced, "earliest")
     checkpoints = {}
     for partition in sorted(partitions):
         has_shard = partition.topic == options.input.topic and partition.number < group.shards
@@ -56,7 +73,8 @@ def find_start_position(
         )
     if fresh := [partition for partition in partitions if partition not in offsets]:
         offsets |= start_offsets(admin, fresh, group.since or "earliest")
-    return StartPosition(offsets, checkpoints)
+    checkpoints = {key: replace(each, topic_ids=ids.stored) for key, each in checkpoints.items()}
+    return StartPosition(offsets, checkpoints, ids.by_name)
 
 
 def checked_offsets(admin: Admin, committed: Mapping[Partition, CommittedOffset]) -> dict[Partition, int]:
@@ -79,5 +97,5 @@ def expired_error(options: GroupOptions, number: int) -> StateError:
     return StateError(
         f"the group {options.group} has run before, but has no offset on partition {number} of "
         f"{options.input.topic}: its offsets have expired or were deleted, "
-        f"or it read another topic. {_RESET_ADVICE}"
+        f"the topic was deleted and made again, or it read another topic. {_RESET_ADVICE}"
     )

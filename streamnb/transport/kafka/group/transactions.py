@@ -107,17 +107,18 @@ class Transactions:
             return False
         # 1. Write to the sinks that a transaction cannot hold: files and other clusters.
         published = self._context.outputs.publish(batch, outcome)
-        # 2. Begin a transaction.
-        self._committer.producer.begin()
-        # 3. Send remembered events, model updates, transfers, predictions, routes and dead letters, and wait.
-        to_pending, to_journal = self._shards.writes(entries), self._journal.writes(updates)
-        ranges = self._committer.producer.deliver([*to_pending, *to_journal, *transfers, *published])
-        self._shards.wrote(entries, ranges[: len(to_pending)])
-        if to_journal:
-            self._journal.wrote(ranges[len(to_pending)])
-        # 4. Add the offsets and checkpoints, under the generation that was given the partitions, and commit.
-        checkpoints = self._checkpoints(feed.hold_time, labels_file)
-        self._committer.commit(offsets, checkpoints)
+        with self._context.batch_limit.adapting(batch, outcome):
+            # 2. Begin a transaction.
+            self._committer.producer.begin()
+            # 3. Send remembered events, model updates, transfers, predictions, routes and dead letters.
+            to_pending, to_journal = self._shards.writes(entries), self._journal.writes(updates)
+            ranges = self._committer.producer.deliver([*to_pending, *to_journal, *transfers, *published])
+            self._shards.wrote(entries, ranges[: len(to_pending)])
+            if to_journal:
+                self._journal.wrote(ranges[len(to_pending)])
+            # 4. Add the offsets and checkpoints, under the generation that has the partitions, and commit.
+            checkpoints = self._checkpoints(feed.hold_time, labels_file)
+            self._committer.commit(offsets, checkpoints)
         self.checkpoints = checkpoints
         return True
 

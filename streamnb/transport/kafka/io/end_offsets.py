@@ -9,6 +9,7 @@ from streamnb.transport.kafka.clients.protocol import Admin, Partition
 from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
+from streamnb.waits import StandingWait
 
 PROBE_EVERY_SECONDS = 1.0
 PROBE_VALID_SECONDS = 3.0
@@ -96,6 +97,32 @@ class HiddenRecords:
         self._blocked = {key for key in self._open if positions[key] >= self._probe.stable[key]}
         self._hidden_below = {key: end for key, end in self._hidden_below.items() if positions[key] < end}
         self.partitions = self._blocked | self._hidden_below.keys()
+
+
+class OpenTransactionWait:
+    """The wait for open transactions that partitions have been read up to. Its time is that of the oldest."""
+
+    def __init__(self) -> None:
+        self._wait = StandingWait()
+        self._oldest: tuple[Partition, int] | None = None
+
+    def update(self, probe: Probe, positions: Mapping[Partition, int]) -> None:
+        blocked = [
+            (key, offset)
+            for key, offset in probe.stable.items()
+            if probe.latest[key] > positions[key] >= offset
+        ]
+        if self._oldest not in blocked:
+            self._wait.clear()
+            self._oldest = min(blocked, default=None)
+        if blocked:
+            places = " and ".join(f"{key} at offset {offset}" for key, offset in sorted(blocked))
+            hidden = sum(probe.latest[key] - positions[key] for key, _ in blocked)
+            what = f"another producer to end its open transaction on {places}, which hides {hidden:,} records"
+            self._wait.set("open_transaction", what)
+
+    def close(self) -> None:
+        self._wait.clear()
 
 
 def _with_open_transactions(probe: Probe) -> set[Partition]:

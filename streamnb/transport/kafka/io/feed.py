@@ -7,9 +7,15 @@ from streamnb.config.kafka import KafkaSettings
 from streamnb.engine.records import Batch, Origin
 from streamnb.transport.kafka.clients.protocol import Client, Partition, Records
 from streamnb.transport.kafka.clients.settings import SHORT_WAIT_SECONDS
-from streamnb.transport.kafka.io.end_offsets import PROBE_VALID_SECONDS, EndOffsets, HiddenRecords
+from streamnb.transport.kafka.io.end_offsets import (
+    PROBE_VALID_SECONDS,
+    EndOffsets,
+    HiddenRecords,
+    OpenTransactionWait,
+)
 from streamnb.transport.kafka.io.merge import OwnTimes, PartitionBuffer, merge
 from streamnb.transport.kafka.io.schemas import Schemas
+from streamnb.transport.kafka.io.source_identity import SourceIdentity
 from streamnb.transport.kafka.io.transcoding import TranscodingReader
 from streamnb.transport.kafka.outage import OutageDeadline
 from streamnb.transport.kafka.runtime import Runtime
@@ -30,6 +36,7 @@ class Feed:
         labels_topic: str | None,
         settings: KafkaSettings,
         outage: OutageDeadline,
+        topic_ids: Mapping[str, int],
         own_times: OwnTimes | None = None,
         schemas: Schemas | None = None,
     ) -> None:
@@ -49,6 +56,10 @@ class Feed:
         self._put_back_offsets: dict[Origin, int] = {}
         self._lead_seconds = -math.inf  # of the last fetch's latest merge time over the clock
         self._ends = EndOffsets(runtime, client.admin, ordered, outage)
+        self._identity = SourceIdentity(
+            runtime, client.admin, {key.topic: topic_ids[key.topic] for key in ordered}, outage
+        )
+        self._open_transaction = OpenTransactionWait()
         self._hidden = HiddenRecords(self._ends.last)
         self.hold_time = self._hold_time()  # of the last batch
         self._reader = client.reader(offsets, PARTITION_FETCH_BYTES) if offsets else None
@@ -65,16 +76,22 @@ class Feed:
     def _awaits_schemas(self) -> bool:
         return self._transcoding is not None and self._transcoding.is_waiting
 
-    def read(self, timeout_seconds: float) -> Batch:
+    def read(self, timeout_seconds: float, most_bytes: int | None = None) -> Batch:
+        """The next batch, of at most `kafka.batch_bytes` unless `most_bytes` is given."""
         if self._put_back.values:
             return self._read_again()
-        self._fetch(timeout_seconds)
+        if not self._identity.is_in_doubt:
+            self._fetch(timeout_seconds)
+        self._identity.check()
+        if self._identity.is_in_doubt:
+            return Batch(now=self._runtime.time(), hold_time=self.hold_time)
         # Before and after: the batch that brings the hidden records is held too, as it has yet to be joined.
         hold_time = self._hold_time()
-        limits = self._settings.batch_records, self._settings.batch_bytes
+        limits = self._settings.batch_records, most_bytes or self._settings.batch_bytes
         batch = merge(list(self._buffers.values()), self._behind(), *limits)
         self.hold_time = min(hold_time, self._hold_time())
         batch.now, batch.hold_time = self._runtime.time(), self.hold_time
+        self._open_transaction.update(self._ends.last, self._buffered_positions())
         idle_since, now, is_caught_up = self._idle_since, self._runtime.monotonic(), self.caught_up()
         # A wait for the schema registry is no outage of Kafka's, as long as that answers.
         if (is_caught_up or (self._awaits_schemas and self._ends.are_fresh)) and not batch.values:
@@ -103,7 +120,9 @@ class Feed:
 
     def caught_up(self) -> bool:
         has_records = self._put_back.values or any(self._buffers.values()) or self._awaits_schemas
-        return self._ends.are_fresh and not has_records and not self._behind()
+        return (
+            self._ends.are_fresh and not self._identity.is_in_doubt and not has_records and not self._behind()
+        )
 
     def confirm_caught_up(self) -> bool:
         """Whether all has been read as of now, and not as of the last probe."""
@@ -119,12 +138,14 @@ class Feed:
         }
 
     def lag(self) -> dict[tuple[str, int], int]:
+        """Up to the high watermark, and so with what an open transaction hides."""
         return {
-            key: max(self._ends.last.stable[key], self._fetched[key]) - position
+            key: max(self._ends.last.latest[key], self._ends.last.stable[key], self._fetched[key]) - position
             for key, position in self.positions().items()
         }
 
     def close(self) -> None:
+        self._open_transaction.close()
         if self._reader is not None:
             self._reader.close()
 
@@ -167,6 +188,7 @@ class Feed:
             timeout_seconds = 0
         self._pause_those_ahead()
         fetched, now = self._reader.fetch(timeout_seconds), self._runtime.time()
+        self._identity.fetched(fetched)
         for partition, records in fetched.items():
             self._buffers[partition].extend(records, now, self._own_times, self._transcoding is not None)
         self._fetched = {partition: self._reader.position(partition) for partition in self._buffers}

@@ -112,6 +112,12 @@ def merge(
     return _gather(dict(zip(ready, taken, strict=True)), (is_taken.cumsum() - 1)[order])
 
 
+def batch_size_bytes(batch: Batch) -> int:
+    """A batch's size as `merge` counts it."""
+    keys = batch.keys or [None] * len(batch.values)
+    return int(_sizes_bytes(Records((), (), keys, batch.values, batch.headers or ())).sum())  # type: ignore[arg-type]
+
+
 def _gather(counts: dict[PartitionBuffer, int], order: Integers) -> Batch:
     """Move records into a batch. `order` indexes the buffers' first records, laid end to end."""
     columns: list[Any] = [[], [], [], [], []]

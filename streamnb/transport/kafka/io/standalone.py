@@ -58,10 +58,14 @@ class KafkaSource:
         schemas = open_schemas(runtime, config)
         with ExitStack() as stack:
             client = stack.enter_context(closing(runtime.connect(address.servers, config.kafka)))
-            partitions = partitions_of(address.topic, require_topic(client.admin, address))
+            description = require_topic(client.admin, address)
+            partitions = partitions_of(address.topic, description)
             offsets = start_offsets(client.admin, partitions, start)
             labels_topic = address.topic if is_labels else None
-            feed = Feed(runtime, client, offsets, labels_topic, config.kafka, self._outage, None, schemas)
+            ids = {address.topic: description.topic_id}
+            feed = Feed(
+                runtime, client, offsets, labels_topic, config.kafka, self._outage, ids, None, schemas
+            )
             self._feed = stack.enter_context(closing(feed))
             self._resources = stack.pop_all()
 

@@ -73,6 +73,7 @@ class SourceCheckpoint(Struct, frozen=True, omit_defaults=True):
     stream: StreamProgress = StreamProgress()
     shard: ShardCheckpoint | None = None
     labels_file: FilePosition | None = None  # with the input's first partition
+    topic_ids: dict[int, int] = {}  # of the sources and the internal topics, by the CRC-32 of their names
 
 
 class Format1Checkpoint(Struct, frozen=True):
@@ -139,8 +140,9 @@ def from_offset_metadata(metadata: str, where: str) -> SourceCheckpoint | Format
     return decode(SourceCheckpoint, data, where)
 
 
-def split_into_chunks(data: bytes) -> list[bytes]:
-    return [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
+def split_into_chunks(data: bytes, most_bytes: int = RECORD_BYTES) -> list[bytes]:
+    size_bytes = min(most_bytes, CHUNK_BYTES)
+    return [data[start : start + size_bytes] for start in range(0, len(data), size_bytes)]
 
 
 def encode_entry(writer: str, data: bytes, **attributes: Any) -> list[bytes]:

@@ -7,6 +7,7 @@ fenced either, since a snapshot is true of its journal offset whoever wrote it, 
 
 import logging
 import re
+from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -27,6 +28,9 @@ log = logging.getLogger(__name__)
 
 ABANDONED_SECONDS = 3600.0  # after which a snapshot that is still unfinished is deleted
 JOURNAL_GRACE_SECONDS = 600.0  # for a replica that is restoring from a snapshot just superseded
+# Under a quota, the pause that a chunk earns falls on the daemon's transactions too, and must fit in one.
+_CHUNK_BYTES, _CHUNK_BYTES_THROTTLED = 128 * 2**10, 32 * 2**10
+_REST_PER_PAUSE = 2  # which leaves the transactions at least half of a quota
 
 _KEY = re.compile(rb"(\d{1,9})/([0-9T.Z]+)")
 
@@ -117,8 +121,12 @@ class SnapshotTopic:
                 chunks[record.key] = record.value or b""
         return decode_snapshot(b"".join(chunks.values()))
 
-    def write(self, snapshot: Snapshot, era: int, journal_offset: int) -> StoredSnapshot:
-        chunks = split_into_chunks(encode_snapshot(snapshot))
+    def write(
+        self, snapshot: Snapshot, era: int, journal_offset: int, rest: Callable[[float], object] = id
+    ) -> StoredSnapshot:
+        """`rest` is called with the seconds to wait after a chunk that was throttled."""
+        chunk_bytes = _CHUNK_BYTES_THROTTLED if self._client.throttled_seconds else _CHUNK_BYTES
+        chunks = split_into_chunks(encode_snapshot(snapshot), chunk_bytes)
         size_bytes = sum(map(len, chunks))
         manifest = Manifest(
             snapshot.taken_at,
@@ -135,10 +143,12 @@ class SnapshotTopic:
         with closing(self._producer()) as producer:
             producer.deliver([self._manifest_write(stored)])
             # One at a time, so that the daemon's own transactions never queue behind them all.
-            offsets = [
-                producer.deliver([Write(*self._topics.chunks, [chunk], [key])])[0].first
-                for key, chunk in zip(stored.chunk_keys, chunks, strict=True)
-            ]
+            offsets = []
+            for key, chunk in zip(stored.chunk_keys, chunks, strict=True):
+                before_seconds = self._client.throttled_seconds
+                offsets.append(producer.deliver([Write(*self._topics.chunks, [chunk], [key])])[0].first)
+                if paused_seconds := self._client.throttled_seconds - before_seconds:
+                    rest(_REST_PER_PAUSE * paused_seconds)
             stored = stored._replace(manifest=replace(manifest, chunk_offsets=(offsets[0], offsets[-1])))
             producer.deliver([self._manifest_write(stored)])
         return stored

@@ -21,6 +21,7 @@ from streamnb.transport.kafka.clients.confluent.login import login_properties
 from streamnb.transport.kafka.clients.confluent.producer import ConfluentProducer
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, SizeLimits
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
+from streamnb.transport.kafka.clients.throttling import ThrottledTime
 from streamnb.transport.kafka.clients.tokens import token_source
 
 _PREFETCH_KBYTES = 16 * 2**10
@@ -36,10 +37,15 @@ class ConfluentClient:
         self._servers = ",".join(servers)
         self._settings = settings
         self._asking = {"socket.timeout.ms": tuning.request_timeout_ms(settings)}
+        self._throttled = ThrottledTime()
         errors = ConnectionErrors()
         admin = self._open(AdminClient, {"error_cb": errors.record, "logger": errors.log, **self._asking}, {})
         errors.await_connection(admin, self._servers, settings)
         self.admin = ConfluentAdmin(admin, settings.connect_seconds)
+
+    @property
+    def throttled_seconds(self) -> float:
+        return self._throttled.seconds
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> ConfluentReader:
         own = {
@@ -119,11 +125,12 @@ class ConfluentClient:
             ) from None
 
     def _common(self) -> dict[str, object]:
-        settings = self._settings
+        settings, throttled = self._settings, self._throttled
         return {
             "bootstrap.servers": self._servers,
             "client.id": "streamnb",
             "logger": library_log,
+            "throttle_cb": lambda event: throttled.add(event.throttle_time),
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "socket.nagle.disable": True,

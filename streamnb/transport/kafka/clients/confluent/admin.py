@@ -23,7 +23,7 @@ from confluent_kafka.cimpl import NewTopic
 from streamnb.transport.kafka.clients.confluent.calls import attempt
 from streamnb.transport.kafka.clients.failures import NO_ANSWER, ClientError, failure
 from streamnb.transport.kafka.clients.offsets import check_listed
-from streamnb.transport.kafka.clients.protocol import OffsetQuery, Partition, TopicDescription
+from streamnb.transport.kafka.clients.protocol import TOPIC_ID_BITS, OffsetQuery, Partition, TopicDescription
 from streamnb.transport.kafka.clients.settings import milliseconds
 
 _GRACE_SECONDS = 1.0
@@ -43,7 +43,10 @@ class ConfluentAdmin:
     def describe(self, topic: str) -> TopicDescription | None:
         [asked] = self._admin.describe_topics(TopicCollection([topic]), **self._timeout).values()
         found = self._answer(f"describe the topic {topic}", asked, KafkaError.UNKNOWN_TOPIC_OR_PART)
-        return TopicDescription(len(found.partitions), len(found.partitions[0].replicas)) if found else None
+        if not found:
+            return None
+        topic_id = found.topic_id.get_least_significant_bits() % 2**TOPIC_ID_BITS if found.topic_id else 0
+        return TopicDescription(len(found.partitions), len(found.partitions[0].replicas), topic_id)
 
     def settings(self, topic: str) -> dict[str, str]:
         [asked] = self._admin.describe_configs(

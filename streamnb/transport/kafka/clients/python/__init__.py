@@ -16,6 +16,7 @@ from streamnb.transport.kafka.clients.python.connecting import bootstrap
 from streamnb.transport.kafka.clients.python.consumer import PythonMember, PythonReader, stable_offsets
 from streamnb.transport.kafka.clients.python.login import login_settings
 from streamnb.transport.kafka.clients.python.producer import PythonProducer
+from streamnb.transport.kafka.clients.python.throttling import THROTTLED
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
 from streamnb.transport.kafka.clients.tokens import token_source
 
@@ -32,6 +33,10 @@ class PythonClient:
         extra_ms = fetch_wait_ms if isinstance(fetch_wait_ms, int) else 0  # which the timeout must exceed
         self._asking = {"request_timeout_ms": tuning.request_timeout_ms(settings) + extra_ms}
         self.admin = PythonAdmin(self._open(KafkaAdminClient, self._asking, {}), settings.connect_seconds)
+
+    @property
+    def throttled_seconds(self) -> float:
+        return THROTTLED.seconds
 
     def reader(self, offsets: Mapping[Partition, int], partition_bytes: int) -> PythonReader:
         return PythonReader(self._consumer(max_partition_fetch_bytes=partition_bytes), offsets)

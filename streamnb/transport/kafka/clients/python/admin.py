@@ -3,13 +3,14 @@
 from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import OffsetSpec
 
 from streamnb.transport.kafka.clients.failures import failure
-from streamnb.transport.kafka.clients.protocol import OffsetQuery, Partition, TopicDescription
+from streamnb.transport.kafka.clients.protocol import TOPIC_ID_BITS, OffsetQuery, Partition, TopicDescription
 from streamnb.transport.kafka.clients.python.calls import within
 from streamnb.transport.kafka.clients.settings import milliseconds
 
@@ -35,7 +36,10 @@ class PythonAdmin:
         if found["error_code"] == errors.UnknownTopicOrPartitionError.errno:
             return None
         _check(doing, found["error_code"])
-        return TopicDescription(len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]))
+        topic_id = UUID(found["topic_id"]).int % 2**TOPIC_ID_BITS if found.get("topic_id") else 0
+        return TopicDescription(
+            len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]), topic_id
+        )
 
     def settings(self, topic: str) -> dict[str, str]:
         resources = [ConfigResource(ConfigResourceType.TOPIC, topic)]
