@@ -115,7 +115,7 @@ def merge(
 def batch_size_bytes(batch: Batch) -> int:
     """A batch's size as `merge` counts it."""
     keys = batch.keys or [None] * len(batch.values)
-    return int(_sizes_bytes(Records((), (), keys, batch.values, batch.headers or ())).sum())  # type: ignore[arg-type]
+    return int(_sizes_bytes(Records((), (), keys, batch.values, batch.headers or ()), True).sum())  # type: ignore[arg-type]
 
 
 def _gather(counts: dict[PartitionBuffer, int], order: Integers) -> Batch:
