@@ -94,6 +94,12 @@ def test_a_row_group_is_not_held_whole(tmp_path):
     assert max(held) < path.stat().st_size / 4
 
 
+def test_a_long_value_that_a_dictionary_holds_once_is_not_expanded_for_every_row(tmp_path):
+    column = pa.DictionaryArray.from_arrays([0] * 2000, ["x" * 20_000])
+    with closing(open_source(write(tmp_path / "a.parquet", {"text": column}))) as source:
+        assert 0 < sum(map(len, source.read(1).values)) < 5_000_000
+
+
 def test_a_folder_as_spark_writes_it(tmp_path):
     write(tmp_path / "label=not%20spam/part-1.snappy.parquet", {"text": ["b"]})
     write(tmp_path / "label=not%20spam/part-0.snappy.parquet", {"text": ["a"], "id": [1]})
@@ -114,7 +120,7 @@ def test_a_folder_as_spark_writes_it(tmp_path):
 @pytest.mark.parametrize("as_folder", [False, True])
 def test_a_group_goes_on_in_a_file_of_labels_unless_any_of_it_has_changed(tmp_path, as_folder):
     def first_row_and_position(last_label, stored):
-        columns = {"id": list(range(5000)), "label": ["ham"] * 4999 + [last_label]}
+        columns = {"id": list(range(15_000)), "label": ["ham"] * 14_999 + [last_label]}
         path = write(tmp_path / "a.parquet", columns)
         with closing(LabelsFile(open_source(tmp_path if as_folder else path, is_labels=True))) as labels:
             batch = labels.read(stored)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamnb.config import Config
+from streamnb.engine.records import Unreadable
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import BLOCK_BYTES, GZIP_MAGIC, InputFile
@@ -20,8 +21,8 @@ from streamnb.transport.files.header import holds_events, label_message, match_h
 from streamnb.transport.files.json_lines import within_limit
 from streamnb.transport.files.lines import FileRecords
 
-# The stored size of a row says little of a column with a dictionary, so the rows are limited too.
-MAX_BATCH_ROWS = 2048
+# A row's stored size says little, since a dictionary holds a long value once, so few are decoded at a time.
+DECODED_ROWS = 128
 _COLUMN_BUFFER_BYTES = 64 * 2**10  # with none, a column of a whole row group is read at once
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -35,7 +36,26 @@ def parquet_records(
     file: InputFile | InputFolder, config: Config | None, is_labels: bool
 ) -> Iterator[FileRecords]:
     """Yield the rows, numbered from 1 through all the parts. Without a config, every column is read."""
-    table = _ParquetTable(file, config, is_labels)
+    values: list[bytes | Unreadable] = []
+    numbers: list[int] = []
+    size_bytes = 0
+    try:
+        for some in _read_parts(file, _ParquetTable(file, config, is_labels)):
+            values += some.values
+            numbers += some.numbers
+            size_bytes += sum(
+                len(value) if isinstance(value, bytes) else BLOCK_BYTES for value in some.values
+            )
+            if size_bytes >= BLOCK_BYTES or not values:
+                yield FileRecords(values, numbers)
+                values, numbers, size_bytes = [], [], 0
+    except StreamnbError:
+        yield FileRecords(values, numbers)  # what came before the fault is delivered first
+        raise
+    yield FileRecords(values, numbers)
+
+
+def _read_parts(file: InputFile | InputFolder, table: "_ParquetTable") -> Iterator[FileRecords]:
     if isinstance(file, InputFolder):
         for path in file.parts:
             with closing(InputFile(FileAddress(str(path)))) as part:
@@ -150,11 +170,9 @@ def _seekable(file: InputFile) -> BinaryIO:
 
 
 def _batches(part: Any, columns: list[str]) -> Iterator[Any]:
-    """Batches of about a block's size, one row group at a time: Arrow would keep the earlier ones."""
+    """Batches of one row group at a time: Arrow would keep the earlier ones."""
     for number in range(part.num_row_groups):
-        group = part.metadata.row_group(number)
-        rows = BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1)
-        yield from part.iter_batches(min(max(rows, 16), MAX_BATCH_ROWS), [number], columns, use_threads=False)
+        yield from part.iter_batches(DECODED_ROWS, [number], columns, use_threads=False)
 
 
 def _without_zone(leaf: Any) -> Any:

@@ -56,17 +56,17 @@ def match_columns(
     name: str, layout: Layout, config: Config, decimal: DecimalMark | None, is_labels: bool
 ) -> list[Column]:
     """Find the column of each configured key, and choose how its cells are read."""
-    cells = [
-        [row.cells[position] for row in layout.sample if position < len(row.cells)]
-        for position in range(len(layout.header))
-    ]
-    nested = [
+    nested = {
         heading
-        for heading, column in zip(layout.header, cells, strict=True)
-        if any(cell.startswith("{") for cell in column)
-    ]
+        for row in layout.sample
+        for heading, cell in zip(layout.header, row.cells, strict=False)
+        if cell.startswith("{")
+    }
     positions = match_header(name, layout.header, nested, config, is_labels)
-    by_key = {key: cells[position] for key, position in positions.items()}
+    by_key = {
+        key: [row.cells[position] for row in layout.sample if position < len(row.cells)]
+        for key, position in positions.items()
+    }
     if any(map(_ROUNDED_ID.fullmatch, by_key.get(config.input.id, ()))):
         log.warning(
             "%s: a spreadsheet has rounded the ids, and rows that now share one are learned once", name
