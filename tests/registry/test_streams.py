@@ -3,12 +3,15 @@
 import base64
 import json
 import logging
+import math
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka.serialization import MessageField
 
+from streamnb.transport.kafka.io.standalone import KafkaSource
 from streamnb.transport.registry.framing import prefix
 from streamnb.waits import current_waits
 from tests.kafka.clients import in_memory
@@ -103,6 +106,18 @@ def test_no_time_passes_for_events_whose_labels_wait_for_the_registry(rig_with, 
     run_for(replica, 10)
     registry.fault = None
     assert replica.drain().label_outcomes == {"applied": 1}
+
+
+def test_a_labels_topic_beside_a_file_holds_time_while_it_waits(rig_with, registry):
+    rig = rig_with()
+    rig.produce([avro(registry, LABEL)(label(0, "spam"))])
+    registry.fault = DROP
+    with closing(KafkaSource(rig.address(rig.input), rig.config(), "earliest", True, rig.runtime)) as source:
+        rig.cluster.wait_for(lambda: not source.read(0.1).values and waits(), "the pause")
+        assert source.read(0.1).hold_time == -math.inf
+        registry.fault = None
+        (value,) = rig.cluster.wait_for(lambda: source.read(0.1).values, "the label")
+    assert json.loads(value) == label(0, "spam")
 
 
 @in_memory

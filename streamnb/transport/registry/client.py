@@ -61,7 +61,7 @@ def connected(settings: RegistrySettings) -> Iterator["Connection"]:
 
 
 class Connection:
-    """The three questions that streamnb has for a registry."""
+    """The questions that streamnb has for a registry."""
 
     def __init__(self, client: SchemaRegistryClient) -> None:
         self._client = client
@@ -75,7 +75,7 @@ class Connection:
                 schema = self._client.get_schema(schema_id, fmt=_DESCRIPTORS)
             else:
                 schema = self._client.get_schema_by_guid(str(schema_id), _DESCRIPTORS)
-            references: dict[tuple[Any, Any], tuple[str, str]] = {}
+            references: dict[str, str] = {}
             self._add_references(schema, references)
         except SchemaRegistryError as error:
             if error.http_status_code != 404:
@@ -85,7 +85,7 @@ class Connection:
             elif error.error_code not in (_NO_SUBJECT, _NO_VERSION, _NO_SCHEMA):
                 raise
             return None
-        return WrittenSchema(schema.schema_type or "AVRO", _text(schema), list(references.values()))
+        return WrittenSchema(schema.schema_type or "AVRO", _text(schema), list(references.items()))
 
     def register(self, subject: str, avro_schema: str) -> int:
         """The id of the schema under the subject. It is looked up first, which needs no right to write."""
@@ -103,15 +103,15 @@ class Connection:
             raise TypeError("the answer has no id")
         return number
 
-    def _add_references(self, schema: Schema, found: dict[tuple[Any, Any], tuple[str, str]]) -> None:
+    def _add_references(self, schema: Schema, found: dict[str, str]) -> None:
         for reference in schema.references or ():
             name, subject, version = reference.name, reference.subject, reference.version
             if name is None or subject is None or version is None:
                 raise TypeError("a reference is incomplete")
-            if (subject, version) not in found:
+            if name not in found:
                 referenced = self._client.get_version(subject, version, deleted=True, fmt=_DESCRIPTORS).schema
                 self._add_references(referenced, found)
-                found[subject, version] = name, _text(referenced)
+                found[name] = _text(referenced)
 
 
 def _text(schema: Schema) -> str:

@@ -79,7 +79,7 @@ def _add_file(pool: Any, file: FileDescriptorProto) -> None:
 class _Converters:
     """Makes a function for each type of message that turns one into a dict.
 
-    `json_format` takes five times as long, and writes 64-bit numbers as strings.
+    `json_format` is slow, and writes 64-bit numbers as strings.
     """
 
     def __init__(self) -> None:

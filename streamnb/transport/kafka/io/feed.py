@@ -73,7 +73,7 @@ class Feed:
         return bool(self._hidden.partitions)
 
     @property
-    def _awaits_schemas(self) -> bool:
+    def awaits_schemas(self) -> bool:
         return self._transcoding is not None and self._transcoding.is_waiting
 
     def read(self, timeout_seconds: float, most_bytes: int | None = None) -> Batch:
@@ -94,7 +94,7 @@ class Feed:
         self._open_transaction.update(self._ends.last, self._buffered_positions())
         idle_since, now, is_caught_up = self._idle_since, self._runtime.monotonic(), self.caught_up()
         # A wait for the schema registry is no outage of Kafka's, as long as that answers.
-        if (is_caught_up or (self._awaits_schemas and self._ends.are_fresh)) and not batch.values:
+        if (is_caught_up or (self.awaits_schemas and self._ends.are_fresh)) and not batch.values:
             self._outage.record_success()
         self._idle_since = now if is_caught_up and not self.hides_records else None
         waited_seconds = math.inf if idle_since is None or self._idle_since is None else now - idle_since
@@ -119,7 +119,7 @@ class Feed:
         self._idle_since = None
 
     def caught_up(self) -> bool:
-        has_records = self._put_back.values or any(self._buffers.values()) or self._awaits_schemas
+        has_records = self._put_back.values or any(self._buffers.values()) or self.awaits_schemas
         return (
             self._ends.are_fresh and not self._identity.is_in_doubt and not has_records and not self._behind()
         )

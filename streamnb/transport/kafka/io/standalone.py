@@ -73,6 +73,8 @@ class KafkaSource:
         batch = self._feed.read(timeout_seconds)
         if batch.values:
             self._outage.record_success()
+        elif self._feed.awaits_schemas:
+            batch.hold_time = -math.inf  # or another source's records would expire what these are for
         elif self._feed.hides_records and self._feed.caught_up():
             batch.idle_seconds = math.ulp(
                 0
