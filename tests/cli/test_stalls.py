@@ -104,11 +104,11 @@ watchdog._WORKING_SHARE = 0.01
 
 def test_a_computation_that_holds_the_interpreter_is_logged_and_ended(tmp_path):
     fault = """
-def process(self, batch, process=Engine.process):
+def process(self, batch, process=Engine.process, **options):
     if batch.values and b"win cash" in bytes(batch.values[0]):
         print("begun", flush=True)
         re.match("(a*)*b", "a" * 100)
-    return process(self, batch)
+    return process(self, batch, **options)
 Engine.process = process
 """
     with running(tmp_path, "--output", "-", fault=fault) as (process, logged):
