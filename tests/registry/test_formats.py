@@ -1,5 +1,6 @@
 """What each format's records become as JSON."""
 
+import base64
 import json
 import random
 import uuid
@@ -8,11 +9,12 @@ from decimal import Decimal
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
+from google.protobuf import text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from streamnb.config import parse_config
 from streamnb.engine import REJECT_REASONS
 from streamnb.engine.records import Unreadable
-from streamnb.transport.registry import to_json
 from streamnb.transport.registry.framing import prefix
 from tests.kafka.cluster import Record
 from tests.registry.writers import (
@@ -23,6 +25,7 @@ from tests.registry.writers import (
     protobuf,
     record_schema,
     sms_writers,
+    to_json,
 )
 
 NOON = datetime(2025, 1, 1, 12, 0, 0, 250000, UTC)
@@ -234,3 +237,37 @@ def test_ids_that_the_registry_does_not_know(registry, has_guids):
     found = decoded(registry, *records)
     assert [each.reason for each in found] == ["unknown_schema"] * 3 + ["bad_record"] * 2
     assert "schema 7" in found[0].detail
+
+
+def test_an_avro_reference_with_no_namespace(registry):
+    registry.client().register_schema("user", Schema(json.dumps(record_schema("User", id="string"))))
+    write = avro(registry, record_schema("Message", sender="User"), [SchemaReference("User", "user", 1)])
+    assert decoded(registry, write({"sender": {"id": "u7"}})) == [{"sender": {"id": "u7"}}]
+
+
+def test_avro_bytes_alone_are_the_message(registry):
+    assert decoded(registry, avro(registry, {"type": "bytes"})(json.dumps(SMS).encode())) == [SMS]
+
+
+def test_a_protobuf_file_that_is_imported_in_two_versions(registry):
+    def register(name, fields, **imports):
+        names = [f"{each}.proto" for each in imports]
+        text = f'syntax: "proto3" message_type {{ name: "{name}" {proto_fields(**fields)} }}'
+        file = text_format.Parse(text, FileDescriptorProto(dependency=names))
+        references = [SchemaReference(f"{each}.proto", each, version) for each, version in imports.items()]
+        schema = Schema(base64.b64encode(file.SerializeToString()).decode(), "PROTOBUF", references)
+        return registry.client().register_schema(name, schema)
+
+    register("User", {"id": "string"})
+    register("User", {"id": "string", "age": "int32"})
+    register("Thread", {"owner": ".User"}, User=1)
+    number = register("Message", {"sender": ".User", "thread": ".Thread"}, User=2, Thread=1)
+    record = Record(prefix(number) + b"\0" + b"\x0a\x05" + b"\x0a\x01u\x10\x07")
+    assert decoded(registry, record) == [{"sender": {"id": "u", "age": 7}}]
+
+
+def test_avro_schemas_that_only_java_writes(registry):
+    verdict = {"type": "enum", "name": "Verdict", "symbols": ["gut", "müll"]}
+    schema = record_schema("A", label=verdict, others={"type": "array", "items": {"type": "Verdict"}})
+    record = framed(registry, schema, b"\2" + b"\4\0\2\0")
+    assert decoded(registry, record) == [{"label": "müll", "others": ["gut", "müll"]}]

@@ -10,10 +10,10 @@ from streamnb.config import parse_config
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.model.model import Model
 from streamnb.state.snapshot import encode_snapshot, take_snapshot
-from streamnb.transport.registry import to_json
 from streamnb.transport.registry.framing import prefix
 from tests.kafka.secured import make_certificates
 from tests.registry.server import HANG, StandInRegistry
+from tests.registry.writers import to_json
 from tests.support import free_port
 
 URL, SECRET = "http://127.0.0.1:1", "s3cr:et"
@@ -85,10 +85,10 @@ import sys
 sys.modules.update(dict.fromkeys(["fastavro", "confluent_kafka", "google", "httpx2", "cachetools"]))
 import streamnb.transport.kafka.group.pipeline
 from streamnb.config import parse_config
-from streamnb.transport.registry import to_json
-print(to_json(parse_config({{}}), [b"1"]))
-to_json(parse_config({{"registry": {{"url": "{URL}"}}}}), [])
+from streamnb.transport.registry import open_transcoder
+print(open_transcoder(parse_config({{}})))
+open_transcoder(parse_config({{"registry": {{"url": "{URL}"}}}}))
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert result.stdout == "[b'1']\n"
+    assert result.stdout == "None\n"
     assert 'pip install ".[registry]"' in result.stderr.splitlines()[-1]

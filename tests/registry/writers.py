@@ -10,6 +10,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, message_factory, text_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from streamnb.transport.registry import open_transcoder
+from streamnb.transport.registry.framing import VALUE_HEADER, find_frames
 from tests.kafka.cluster import Record
 
 _BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
@@ -77,6 +79,12 @@ def protobuf(registry, message_class, in_header=False):
 def json_schema(registry, schema, in_header=False):
     serialise = JSONSerializer(json.dumps(schema), registry.client(), conf=_settings(in_header))
     return Writer(serialise, MessageField.VALUE)
+
+
+def to_json(config, values, headers=()):
+    """As the daemon reads them."""
+    transcoder, frames = open_transcoder(config), find_frames(values, headers, VALUE_HEADER)
+    return list(transcoder.decode(values, frames, transcoder.look_up(frames.schema_ids())))
 
 
 def read_avro(registry, topic, records):

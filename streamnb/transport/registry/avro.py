@@ -1,6 +1,7 @@
 """Avro payloads as plain values, read by fastavro with the schema that wrote them."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
@@ -18,6 +19,8 @@ Schema = dict[str, Any]
 
 _DAY_MICROSECONDS = 86_400_000_000
 _LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
+_UNNAMED = ("null", "boolean", "int", "long", "float", "double", "bytes", "string", "array", "map")
+_SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)  # Java takes any alphabet's letters
 _OWN = "streamnb-"  # before the names of our logical types, so that fastavro's own are left as they are
 
 
@@ -46,6 +49,7 @@ _READERS: dict[tuple[str, str], Callable[[Any, Any, Any], Any]] = {
     ("long", "time-micros"): lambda count, *_: _time_of_day(count),
     ("bytes", "decimal"): lambda digits, schema, _: decimal(digits, int(schema.get("scale", 0))),
     ("fixed", "decimal"): lambda digits, schema, _: decimal(digits, int(schema.get("scale", 0))),
+    ("enum", "symbols"): lambda symbol, schema, _: schema["written"][int(symbol[1:])],
     ("fixed", "uuid"): lambda data, *_: uuid.UUID(bytes=data),
     **{(kind, "counted"): _counted for kind in ("record", "null", "fixed")},  # these may take no bytes
 }
@@ -58,7 +62,8 @@ def avro_decoder(schema: str, references: Sequence[tuple[str, str]]) -> Callable
     for _, referenced in references:
         fastavro.parse_schema(_load(referenced), named)
     # Only a record carries the named types with it, and a topic of several kinds has a union at the top.
-    root = {"type": "record", "name": "streamnb.Root", "fields": [{"name": "value", "type": _load(schema)}]}
+    # It has no namespace, which the types inside it would inherit.
+    root = {"type": "record", "name": "_StreamnbRoot", "fields": [{"name": "value", "type": _load(schema)}]}
     parsed = fastavro.parse_schema(root, named)
     # The compiled reader would overflow the stack on a deep record, and end the process.
     read: Any = interpreted_reader if _is_recursive(named) else fastavro.schemaless_reader
@@ -73,14 +78,27 @@ def avro_decoder(schema: str, references: Sequence[tuple[str, str]]) -> Callable
     return decode
 
 
+def is_bare_bytes(schema: str) -> bool:
+    """Whether the schema is just `bytes`, whose value the registry's serialisers write with no length."""
+    parsed = json.loads(schema)
+    if isinstance(parsed, dict) and "logicalType" not in parsed:
+        parsed = parsed.get("type")
+    return bool(parsed == "bytes")
+
+
 def _load(schema: str) -> Any:
     return json.loads(schema, object_hook=_for_reading)
 
 
-def _for_reading(node: Schema) -> Schema:
-    """Rewrite one object of a schema to use our logical types."""
+def _for_reading(node: Schema) -> Schema | str:
+    """Rewrite one object of a schema to use our logical types, and where only Java would take it."""
     node.pop("default", None)  # a reader needs none, and registries accept some that fastavro does not
     kind, logical = node.get("type"), node.pop("logicalType", None)
+    if isinstance(kind, str) and kind not in _UNNAMED and "name" not in node:
+        return kind  # {"type": "User"}
+    if kind == "enum" and not all(map(_SYMBOL.fullmatch, map(str, symbols := node.get("symbols", ())))):
+        numbered = [f"_{number}" for number in range(len(symbols))]
+        node |= {"logicalType": f"{_OWN}symbols", "symbols": numbered, "written": symbols}
     if kind == "array" and node.get("items") == "null":
         node["items"] = _for_reading({"type": "null"})
     if (kind in ("record", "error") and "fields" in node) or kind == "null" or node.get("size") == 0:

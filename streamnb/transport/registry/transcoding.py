@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from streamnb.config import Config
 from streamnb.engine.records import Transcoded, Unreadable
-from streamnb.transport.registry.avro import avro_decoder
+from streamnb.transport.registry.avro import avro_decoder, is_bare_bytes
 from streamnb.transport.registry.client import RegistryError, WrittenSchema, check_settings, connected
 from streamnb.transport.registry.framing import Frames, SchemaId, read_id
 from streamnb.transport.registry.protobuf import protobuf_decoder
@@ -110,6 +110,8 @@ def _decoder_of(name: int | uuid.UUID, schema: WrittenSchema) -> Callable[[bytes
         return bytes  # the payload is JSON already, and its producer has validated it
     makers = {"AVRO": avro_decoder, "PROTOBUF": protobuf_decoder}
     try:
+        if schema.kind == "AVRO" and is_bare_bytes(schema.text):
+            return bytes
         decode: Callable[[bytes], Any] = makers[schema.kind](schema.text, schema.references)
     except Exception as error:
         # A registry stores only valid schemas, so the fault is not the records'.
