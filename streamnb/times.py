@@ -79,7 +79,7 @@ def _wrong_unit(number: float, unit: TimeUnit | None) -> BadMessageError:
 def _read_date(text: str, unit: TimeUnit | None) -> float:
     text = text.strip()
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))  # as BigQuery and Ruby write it
     except ValueError:
         moment = _read_mail_date(text, unit)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -57,3 +57,14 @@ def test_the_flag_reads_an_escape_that_comes_after_the_sample(tmp_path):
     content = "label,text\n" + f"ham,{'x' * 10_000}\n" * (SAMPLE_BYTES // 5000) + r'spam,"a \"b\" c"'
     assert "--escape backslash" in read(tmp_path / "a.csv", content)[-1][1].detail
     assert messages(tmp_path / "a.csv", content, escape="backslash")[-1]["text"] == 'a "b" c'
+
+
+def test_a_line_that_ends_in_an_escaped_quote_in_the_last_column(tmp_path):
+    content = 'id,label,text\nt1,spam,"size 5\\"\nand more"\nt2,ham,hi\n'
+    assert [each["text"] for each in messages(tmp_path / "a.csv", content)] == ['size 5"\nand more', "hi"]
+    assert "--escape backslash" in read(tmp_path / "a.csv", content, escape="quote")[1][1].detail
+
+
+def test_such_a_line_in_another_column_names_the_flag_if_it_was_not_detected(tmp_path, caplog):
+    read(tmp_path / "a.csv", 'id,text,label\nt1,"size 5\\"\nand more",spam\n', escape="quote")
+    assert "--escape backslash" in caplog.text

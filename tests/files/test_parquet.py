@@ -100,6 +100,11 @@ def test_a_long_value_that_a_dictionary_holds_once_is_not_expanded_for_every_row
         assert 0 < sum(map(len, source.read(1).values)) < 5_000_000
 
 
+def test_a_part_with_another_name_is_not_left_out_in_silence(tmp_path, caplog):
+    write(tmp_path / "a.parquet", {"text": ["a"]}), write(tmp_path / "000000_0", {"text": ["b"]})
+    assert len(messages(tmp_path)) == 1 and "000000_0" in caplog.text
+
+
 def test_a_folder_as_spark_writes_it(tmp_path):
     write(tmp_path / "label=not%20spam/part-1.snappy.parquet", {"text": ["b"]})
     write(tmp_path / "label=not%20spam/part-0.snappy.parquet", {"text": ["a"], "id": [1]})

@@ -1,5 +1,6 @@
 """A folder of Parquet files as one input, as Spark, Hive and pandas write a table."""
 
+import logging
 import os
 import zlib
 from contextlib import closing
@@ -11,6 +12,8 @@ from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import InputFile
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+log = logging.getLogger(__name__)
 
 
 class InputFolder:
@@ -58,15 +61,18 @@ def _find_parts(folder: Path) -> list[Path]:
         raise UsageError(
             f"{folder} is a Delta or Iceberg table, whose files also hold deleted rows: export it as Parquet"
         )
-    parts = sorted(
+    files = sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() == ".parquet"
-        and path.is_file()
-        and not any(map(_is_hidden, path.relative_to(folder).parts))
+        if path.is_file() and not any(map(_is_hidden, path.relative_to(folder).parts))
     )
+    parts = [path for path in files if path.suffix.lower() == ".parquet"]
     if not parts:
         raise UsageError(f"cannot read {folder}: it is a folder with no .parquet files")
+    if others := [path for path in files if path.suffix.lower() != ".parquet"]:
+        log.warning(
+            "%s: files not named .parquet are left out: %d, such as %s", folder, len(others), others[0]
+        )
     return parts
 
 

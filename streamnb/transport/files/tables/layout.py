@@ -117,11 +117,12 @@ def _lacks_header(layout: Layout) -> bool:
 
 
 def _find_escape(lines: list[str], delimiter: str) -> Escape:
-    """The standard's doubled quote, unless more rows are well formed if a backslash escapes a quote."""
+    """The standard's doubled quote, unless a backslash gives more well-formed rows, or fewer others."""
 
-    def well_formed_rows(escape: Escape) -> int:
+    def well_formed_rows(escape: Escape) -> tuple[int, int]:
         rows, _ = parse_rows(lines, 1, Dialect(delimiter, escape=escape), is_end=True)
-        return max(Counter(len(row.cells) for row in rows if not row.stray_quote).values(), default=0)
+        count = max(Counter(len(row.cells) for row in rows if not row.stray_quote).values(), default=0)
+        return count, count - len(rows)
 
     may_escape = any('\\"' in line for line in lines)
     return (

@@ -16,6 +16,7 @@ from streamnb.transport.files.tables.layout import Layout
 from streamnb.transport.files.tables.numbers import read_number
 from streamnb.transport.files.tables.rows import Row
 
+_SPARK_ADVICE = "is a quote, as Spark writes one, read the file with --escape backslash"
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class TableConverter:
         self._delimiter = layout.dialect.delimiter
         self._doubles_quotes = layout.dialect.quotes and layout.dialect.escape == "quote"
         self._escaped_quote = re.compile(rf'\\"(?! *[{re.escape(self._delimiter)}\n])')  # it ends no path
+        self._ends_in_escape = False  # the row before
         self._named_width = layout.named_width
         self._columns = (
             plain_columns(layout)
@@ -59,9 +61,16 @@ class TableConverter:
         return FileRecords(values, numbers)
 
     def _message(self, row: Row) -> bytes | Unreadable | None:
+        # Read the standard's way, such a line ends its cell, and the rest of the cell becomes a row.
+        follows_escape = self._ends_in_escape
+        self._ends_in_escape = self._doubles_quotes and row.lines[-1].endswith('\\"\n')
+        if self._ends_in_escape and len(row.cells) < self._named_width:
+            self._warn_once(row, f'is short, and if its last \\" {_SPARK_ADVICE}')
         if fault := self._fault(row):
             if self._doubles_quotes and any('\\"' in line for line in row.lines):
-                fault += '; if its \\" is a quote, as Spark writes one, read the file with --escape backslash'
+                fault += f'; if its \\" {_SPARK_ADVICE}'
+            elif follows_escape:
+                fault += f'; if the \\" that ends the row above {_SPARK_ADVICE}'
             return Unreadable("".join(row.lines).removesuffix("\n").encode(), "bad_row", fault)
         self._warn_of_oddities(row)
         cells = row.cells + [""] * (len(self._header) - len(row.cells))
