@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr, replace
 
 from streamnb.class_names import Label, class_key, label_text
 from streamnb.config.kafka import KafkaSettings
+from streamnb.config.keys import envelope_keys
 from streamnb.config.registry import RegistrySettings
 from streamnb.fields import FieldType
 from streamnb.fields.text import TextField
@@ -178,7 +179,8 @@ class Config(Section, frozen=True):
     def for_labels(self) -> "Config":
         """The config by which feedback is read: its keys as `input`, and the fields named otherwise."""
         config, keys = copy(self), self.label_keys
-        fields = {name: each for name, each in self.fields.items() if name not in (keys.id, keys.label)}
+        own = [keys.id, keys.label, *envelope_keys(self.labels.label or "")]
+        fields = {name: each for name, each in self.fields.items() if name not in own}
         force_setattr(config, "input", keys)
         force_setattr(config, "fields", fields)  # past the checks, since none may be left
         return config
@@ -196,16 +198,12 @@ class Config(Section, frozen=True):
             raise ValueError("`labels.id` and `labels.label` name the same key")
         if self.labels.time and not self.input.time:
             raise ValueError("`labels.time` needs `input.time`, or events and labels would be on two clocks")
-        for name in self.output.routes.get("class", ()):
-            if class_key(meant := self.labels.classes_by_alias.get(class_key(name), name)) != class_key(name):
-                raise ValueError(f"`output.routes` names the alias {name!r}; its class is {meant!r}")
         if len(self.model.classes) > self.limits.classes:
             raise ValueError(f"`model.classes` has more than `limits.classes` ({self.limits.classes})")
-        if self.model.classes:
-            self._check_class_names()
+        self._check_class_names()
 
     def _check_class_names(self) -> None:
-        declared = {class_key(label) for label in self.model.classes}
+        declared, aliases = {class_key(label) for label in self.model.classes}, self.labels.classes_by_alias
         mentions: list[tuple[str, Label]] = [("output.thresholds", name) for name in self.output.thresholds]
         for name, settings in self.fields.items():
             for option, labels in settings.named_classes().items():
@@ -215,5 +213,7 @@ class Config(Section, frozen=True):
         mentions += [("labels.aliases", name) for name in self.labels.aliases.values()]
         mentions += [("output.routes", name) for name in self.output.routes.get("class", ())]
         for key, label in mentions:
-            if class_key(label) not in declared:
+            if class_key(meant := aliases.get(class_key(label), label)) != class_key(label):
+                raise ValueError(f"`{key}` names the alias {label!r}; its class is {meant!r}")
+            if declared and class_key(label) not in declared:
                 raise ValueError(f"`{key}` names {label!r}, not one of the classes {self.model.class_names}")

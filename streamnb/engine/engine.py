@@ -121,7 +121,7 @@ class Engine:
             decoded.given_ids, scores, segment, explain, Counter()
         ).predictions
         if self._copier is not None:
-            predictions = self._copier.add_events(predictions, Batch([message]), [0])
+            predictions = self._copier.add_events(predictions, Batch([message]), [0], Counter())
         return predictions[0]
 
     def decode(self, values: Batch | Sequence[Any]) -> Decoded:
@@ -178,7 +178,9 @@ class Engine:
             self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
             outcome.classes = list(self._classes.names)
         if self._copier is not None:
-            outcome.predictions = self._copier.add_events(outcome.predictions, batch, outcome.rows)
+            outcome.predictions = self._copier.add_events(
+                outcome.predictions, batch, outcome.rows, outcome.tally.not_copied
+            )
         return outcome
 
     def _screen(self, batch: Batch) -> Faults:

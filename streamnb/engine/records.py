@@ -153,6 +153,7 @@ class Tally(Struct):
     outliers: Counter[str] = field(default_factory=_counter)  # record times, by one of OUTLIER_KINDS
     routed: Counter[str] = field(default_factory=_counter)  # predictions, by the name of the route
     truncated: Counter[str] = field(default_factory=_counter)  # copies of events, by their destination
+    not_copied: Counter[str] = field(default_factory=_counter)  # events, by the copied key that they lack
 
 
 OUTLIER_KINDS = ("missing", "future", "past")

@@ -1,5 +1,6 @@
 """What `init` proposes for messages in other shapes must read those messages."""
 
+import base64
 import json
 import tomllib
 
@@ -38,6 +39,12 @@ SHAPES = {
     "payload.": connect,
     "payload.after.": lambda row, number: connect(debezium(row, number)),
     "data.": cloud_event,
+    "data_base64.": lambda row, number: {
+        "specversion": "1.0",
+        "source": f"/app{number % 2}",
+        "data_base64": base64.b64encode(json.dumps(row).encode()).decode(),
+    },
+    "Records.0.": lambda row, number: {"Records": [row]},
     "body.": lambda row, number: {"body": json.dumps(row)},
     "": lambda row, number: row | {"__deleted": "false", "__op": "cu"[number % 2]},
 }
@@ -95,7 +102,14 @@ def test_the_scores_of_a_hugging_face_pipeline(tmp_path, wrap, name, needs_alias
 
 
 @pytest.mark.parametrize(
-    "time", [1735689610, 1735689610000, "1735689610000000", "Wed, 1 Jan 2025 01:00:10 +0100 (CET)"]
+    "time",
+    [
+        1735689610,
+        1735689610000,
+        "1735689610000000",
+        "Wed, 1 Jan 2025 01:00:10 +0100 (CET)",
+        "2025-01-01 00:00:10 UTC",
+    ],
 )
 def test_the_suggested_time_is_read_once_it_is_switched_on(tmp_path, time):
     rows = [row | {"day": "1/2/2025 9:15 PM", "ts_ns": 1735689610 * 10**9, "ts_ms": time} for row in ROWS]

@@ -9,7 +9,7 @@ from streamnb.engine.records import Origin
 from tests.engine.harness import Harness, event, label
 from tests.support import batch_of
 
-EVENT = event("e1", user={"id": 7, "name": "Ann"}, doc='{"to": "Bob", "n": 1}', note=None)
+EVENT = event("e1", user={"id": 7, "name": "Ann"}, doc='{"to": "Bob", "n": 1}', note=None, cc=[{"id": 8}, 0])
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,7 @@ EVENT = event("e1", user={"id": 7, "name": "Ann"}, doc='{"to": "Bob", "n": 1}', 
     [
         (["user.id", "text"], {"user": {"id": 7}, "text": "win cash"}),
         (["user.id", "user"], {"user": EVENT["user"]}),
+        (["cc.0.id", "cc.-1", "cc.2", "cc.id"], {"cc": {"0": {"id": 8}, "-1": 0}}),
         (["doc.to"], {"doc": {"to": "Bob"}}),
         (["note", "absent", "user.absent", "text.inside", "note.inside", "$header.absent"], {"note": None}),
         (["$key", "$header.trace"], {"$key": "ann", "$header.trace": "t1"}),

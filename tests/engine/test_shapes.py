@@ -1,5 +1,6 @@
 """Feedback and events in the shapes that other systems give them."""
 
+import base64
 import json
 
 import pytest
@@ -58,6 +59,15 @@ SHAPES = {
     "nested": (keys("message.id", "review.verdict"), {"message": {"id": "e1"}, "review": ROW}),
     "CloudEvents": (keys(under="data."), cloud_event(ROW)),
     "CloudEvents, binary": (keys("$header.ce_subject"), record(ROW, b"ann", ce_id="c1", ce_subject="e1")),
+    "CloudEvents, Base64": (
+        keys(under="data_base64."),
+        {
+            "specversion": "1.0",
+            "id": "c1",
+            "data_base64": base64.b64encode(json.dumps(ROW).encode()).decode(),
+        },
+    ),
+    "in a list": (keys("refs.0", "votes.-1.verdict"), {"refs": ["e1", "c1"], "votes": [OLD_ROW, ROW]}),
     "Debezium insert": (keys(under="after."), change("c", None, ROW)),
     "Debezium snapshot": (keys(under="after."), change("r", None, ROW)),
     "Debezium update": (keys(under="after."), change("u", OLD_ROW, ROW)),
@@ -135,6 +145,45 @@ def test_a_delete_withdraws_and_its_tombstone_is_no_error(shape):
     assert (harness.counts, harness.label_outcomes["withdrawn"], harness.dead_letters) == ({}, 1, [])
 
 
+@pytest.mark.parametrize("is_unwrapped", [False, True])
+@pytest.mark.parametrize(("verdict", "counts", "reasons"), [("", {"spam": 1}, ["no_id"]), ("spam", {}, [])])
+def test_the_zero_that_stands_for_a_column_not_sent_withdraws_nothing(is_unwrapped, verdict, counts, reasons):
+    harness = Harness({"labels": keys(under="" if is_unwrapped else "after.")}, separate_labels=True)
+    row, old = {"pk": 1, "message_id": 0, "verdict": "spam"}, {"pk": 2, "message_id": 0, "verdict": verdict}
+    changes = (
+        [row, old | {"__deleted": "true"}]
+        if is_unwrapped
+        else [change("c", None, row), change("d", old, None)]
+    )
+    send(harness, EVENTS, event(0))
+    send(harness, FEEDBACK, *changes)
+    assert (harness.counts, harness.reasons) == (counts, reasons)
+
+
+@pytest.mark.parametrize(
+    ("under", "message"), [("data.", cloud_event(ROW)), ("after.", change("c", None, ROW))]
+)
+def test_an_envelopes_own_keys_are_not_its_events_fields(under, message):
+    config = {"fields": {"source": "category", "type": "category"}, "labels": keys(under=under)}
+    harness = Harness(config, separate_labels=True)
+    send(harness, FEEDBACK, message)
+    assert (harness.counts, harness.reasons, harness.label_outcomes["early"]) == ({}, [], 1)
+
+
+def test_a_path_into_a_list():
+    engine = Harness({"fields": {"parts.1.text": "text"}}).engine
+    lists = [[{"text": "a"}, {"text": "b"}], [{"text": "a"}], [], None, "eyes"]
+    decoded = engine.decode(batch_of([{"parts": each} for each in lists]))
+    assert (decoded.columns["parts.1.text"], list(decoded.errors)) == (["b", None, None, None, None], [4])
+
+
+def test_an_unmatched_label_names_the_id_that_was_read():
+    harness = Harness({"labels": {"label": "data.verdict"}}, separate_labels=True)
+    send(harness, FEEDBACK, cloud_event(ROW))
+    harness.take(harness.engine.finish())
+    assert "the id is 'c1', and labels.id" in harness.dead_letters[0].detail
+
+
 def test_a_table_of_events_is_read_from_its_changes():
     harness = Harness({"input": keys(under="after."), "fields": {"after.text": "text"}})
     row = {**ROW, "text": "win cash"}
@@ -163,6 +212,8 @@ def test_a_key_that_is_no_text_is_named():
     harness = Harness({"input": {"id": "$key"}})
     send(harness, EVENTS, record({"text": "a"}, b"\xff"))
     assert [letter.detail for letter in harness.dead_letters] == ["`$key` is not UTF-8 text"]
+    send(harness, EVENTS, record({"text": "a"}, (7).to_bytes(8)), record({"text": "a"}, b"\0\0\0\0\1\4e1"))
+    assert ["[registry]" in letter.detail for letter in harness.dead_letters[1:]] == [True, True]
 
 
 def test_a_labels_id_is_not_read_as_the_field_of_that_name():
@@ -264,3 +315,16 @@ def test_half_an_emoji_and_nan_do_not_lose_the_event(message, text, number):
 def test_a_shape_that_cannot_work_is_refused(labels, cause):
     with pytest.raises(UsageError, match=cause):
         parse_config({"model": {"classes": ["ham", "spam"]}, "labels": labels})
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"labels": ALIASES | {"assume": "not_spam"}},
+        {"labels": ALIASES, "output": {"thresholds": {"junk": 0.9}}},
+        {"labels": ALIASES, "output": {"routes": {"class": {"junk": "junk.jsonl"}}}},
+    ],
+)
+def test_an_alias_in_the_place_of_its_class_is_refused(tables):
+    with pytest.raises(UsageError, match="names the alias"):
+        parse_config(tables)

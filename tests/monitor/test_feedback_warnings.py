@@ -138,3 +138,27 @@ def test_discovered_classes_that_look_like_one(caplog, classes):
     play(rig, [{"text": "hello", "label": name} for name in (0, 1, 1, "1.0", True)])
     assert active(rig) == (set() if classes else {"misspelt_class"})
     assert ("'1.0' and '1', 'true' and '1'" in caplog.text) == (not classes)
+
+
+def test_labels_that_never_meet_an_event(caplog):
+    rig = Rig({"labels": {"label": "verdict"}})
+    play(
+        rig,
+        [each for n in range(100) for each in ({"id": n, "text": "a"}, {"id": f"c{n}", "verdict": "ham"})],
+    )
+    assert active(rig) == {"no_join"} and "labels.id" in caplog.text
+    play(rig, [{"id": 1, "verdict": "ham"}])
+    assert not active(rig)
+
+
+@pytest.mark.parametrize(
+    ("output", "named"),
+    [
+        ({"copy": ["text", "txet"]}, "['txet']"),
+        ({"routes": {"class": {"spma": "a.jsonl"}}}, "['spma']"),
+        ({"copy": ["text"], "routes": {"class": {"Spam": "a.jsonl"}}}, None),
+    ],
+)
+def test_an_output_that_names_what_the_stream_lacks(caplog, output, named):
+    seen = play(Rig({"output": output}), labelled_events(100))
+    assert ("idle_output" in seen) == bool(named) and (named or "") in caplog.text

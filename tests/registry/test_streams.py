@@ -207,7 +207,17 @@ def test_an_id_in_a_framed_key(rig_with, registry, path, schema, key):
     rig.run()
     (prediction,), (letter,) = rig.cluster.read(rig.output), rig.cluster.read(rig.dead)
     assert (str(prediction.json["id"]), prediction.key) == ("7", framed)
-    assert (letter.json["reason"], json.loads(letter.json["original"])) == ("unknown_schema", {"text": "hi"})
+    assert (letter.json["reason"], json.loads(letter.json["original"])) == ("bad_value", {"text": "hi"})
+
+
+@pytest.mark.parametrize(
+    "tables", [{"labels": {"id": "$key"}}, {"output": {"copy": ["$key"]}}, {"labels": {"id": "after.id"}}]
+)
+def test_an_event_is_not_lost_to_a_key_that_it_does_not_need(rig_with, tables):
+    rig = rig_with(**tables)
+    rig.produce([Record(event(1), (7).to_bytes(8))])
+    rig.run()
+    assert (rig.ids(), rig.dead_letters()) == (["e1"], [])
 
 
 def test_a_key_that_the_config_does_not_name_is_not_decoded(rig_with, registry):

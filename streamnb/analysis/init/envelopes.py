@@ -45,8 +45,8 @@ def find_envelope(paths: Collection[str], outer: Envelope = Envelope()) -> Envel
         return Envelope("Debezium", f"{prefix}after.")
     if keys & {"__deleted", "__op"}:
         return Envelope("Debezium", prefix, mark=f"{prefix}__")
-    if {"specversion", "data"} <= keys:
-        return Envelope("CloudEvents", f"{prefix}data.", ids=(f"{prefix}id", f"{prefix}subject"))
+    if "specversion" in keys and (data := keys & {"data", "data_base64"}):
+        return Envelope("CloudEvents", f"{prefix}{min(data)}.", ids=(f"{prefix}id", f"{prefix}subject"))
     if len(keys) == 1 and keys == objects:  # one object holds everything
         return find_envelope(paths, outer._replace(body=f"{prefix}{keys.pop()}."))
     return outer

@@ -66,6 +66,8 @@ def columns_of(
             continue  # no dotted path can reach it
         if column and _usually(embedded_object, list(column.values())):
             column = {number: embedded_object(value) or value for number, value in column.items()}
+        elif column and _usually(_is_lone_record, list(column.values())):
+            column = {number: {"0": value[0]} for number, value in column.items() if _is_lone_record(value)}
         objects = {number: value for number, value in column.items() if isinstance(value, dict)}
         is_record = 2 * len(objects) > len(column) and (
             opened.startswith(f"{key}.") or _guess_objects(list(objects.values())).type is None
@@ -176,6 +178,12 @@ def _guess_lists(lists: list[list[Any]]) -> TypeGuess:
     if _usually(lambda items: all(map(_is_scored_label, items)), batches):
         return POSTERIOR
     return TypeGuess(None, "a list of something other than strings")
+
+
+def _is_lone_record(value: object) -> bool:
+    """Whether it is a list of just one object, which a path reaches as item 0."""
+    is_one_object = isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict)
+    return is_one_object and not _is_scored_label(value[0])  # type: ignore[index]
 
 
 def _is_scored_label(item: object) -> bool:

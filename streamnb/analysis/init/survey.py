@@ -145,7 +145,7 @@ def _keys_and_headers(sample: Sample) -> Iterator[dict[str, Any]]:
         found = {}
         for path in [KEY, *(f"{HEADER}.{name}" for name, _ in headers)]:
             with suppress(BadMessageError):
-                if isinstance(text := record_value(path, key, headers), str) and "\0" not in text:
+                if isinstance(text := record_value(path, key, headers), str):
                     found[path] = text
         yield found
 

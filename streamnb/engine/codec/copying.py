@@ -4,6 +4,7 @@ Values are moved as raw JSON, so that a number keeps every digit that it was sen
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,7 @@ from msgspec.json import encode
 from streamnb.config.keys import WHOLE_EVENT, is_record_path
 from streamnb.engine.codec.lenient import loads
 from streamnb.engine.codec.parsing import unquoted
-from streamnb.engine.codec.paths import embedded_object, record_value
+from streamnb.engine.codec.paths import embedded_object, item_at, record_value
 from streamnb.engine.records import Batch
 from streamnb.errors import BadMessageError
 
@@ -35,14 +36,17 @@ class EventCopier:
             if (is_record_path(path) if self._copies_all else not _is_inside(path, paths))
         ]
 
-    def add_events(self, predictions: Sequence[bytes], batch: Batch, rows: Sequence[int]) -> list[bytes]:
+    def add_events(
+        self, predictions: Sequence[bytes], batch: Batch, rows: Sequence[int], absent: Counter[str]
+    ) -> list[bytes]:
+        """`absent` is given, for each path, the number of events that lack it."""
         # Outside its strings, JSON may have line breaks, which would split a line of a file.
-        events = (encode(self._event(batch, row)).translate(None, b"\r\n") for row in rows)
+        events = (encode(self._event(batch, row, absent)).translate(None, b"\r\n") for row in rows)
         return [
             b'%b,"event":%b}' % (each[:-1], event) for each, event in zip(predictions, events, strict=True)
         ]
 
-    def _event(self, batch: Batch, row: int) -> dict[str, Any]:
+    def _event(self, batch: Batch, row: int, absent: Counter[str]) -> dict[str, Any]:
         value = batch.values[row]
         assert isinstance(value, bytes)
         message: RawObject = loads(unquoted(value), RawObject)
@@ -53,9 +57,12 @@ class EventCopier:
                 with suppress(BadMessageError):
                     if (found := record_value(path, *batch.key_and_headers(row))) is not UNSET:
                         event[path] = found
-            elif path in message:
-                event[path] = message[path]
-            elif not self._copies_all and (raw := raw_value(message, path)) is not None:
+                absent[path] += path not in event
+            elif (raw := raw_value(message, path)) is None:
+                absent[path] += 1
+            elif path in message or is_record_path(path):
+                event[path] = raw
+            else:
                 *parents, name = path.split(".")
                 place = event
                 for parent in parents:
@@ -68,14 +75,17 @@ def raw_value(message: Mapping[str, Raw], path: str) -> Raw | None:
     """The JSON at a path, or None if there is none."""
     if path in message:
         return message[path]
-    *parents, name = path.split(".")
-    for parent in parents:
-        text = bytes(message.get(parent, b""))
+    root, *keys = path.split(".")
+    found = message.get(root)
+    for key in keys:
+        text = b"" if found is None else bytes(found)
         if text.startswith(b"{"):
-            message = loads(text, RawObject)
+            found = loads(text, RawObject).get(key)
+        elif text.startswith(b"["):
+            found = item_at(loads(text, list[Raw]), key) or None
         else:
-            message = (text.startswith(b'"') and embedded_object(loads(text), Raw)) or {}
-    return message.get(name)
+            found = ((text.startswith(b'"') and embedded_object(loads(text), Raw)) or {}).get(key)
+    return found
 
 
 def with_shorter_event(prediction: bytes, most_bytes: int) -> bytes:

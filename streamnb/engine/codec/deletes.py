@@ -30,6 +30,7 @@ class Deletes:
         self._is_change_event = any(path.startswith(payload + _AFTER) for path in named)
         self._marks: dict[str, tuple[object, ...]] = {}
         self._old_id: str | None = None
+        self._old_label: str | None = None
         self.key_paths: list[str] = []  # where the record's key may have a deleted row's id
         if self._is_change_event:
             self._marks = {f"{payload}op": ("d",)}
@@ -39,7 +40,9 @@ class Deletes:
             column = keys.id.removeprefix(payload + _AFTER)
             self._old_id = f"{payload}before.{column}"
             self.key_paths = [f"{KEY}.{column}", f"{KEY}.{_CONNECT_PAYLOAD}{column}"]
-        self.paths = [*self._marks, *filter(None, [self._old_id])]
+        if keys.label.startswith(payload + _AFTER):
+            self._old_label = f"{payload}before.{keys.label.removeprefix(payload + _AFTER)}"
+        self.paths = [*self._marks, *filter(None, [self._old_id, self._old_label])]
 
     def withdraw(self, parsed: Parsed, ids: list[Any], labels: list[Any]) -> None:
         """Give each delete its row's id and a null label."""
@@ -48,14 +51,18 @@ class Deletes:
         rows = self._marked_rows(parsed)
         if self._reads_labels and not self._is_change_event:  # or the tombstone only repeats its delete
             self._take_tombstones(parsed, ids, labels)
+        if not rows:
+            return
+        old_ids, old_labels = (
+            column if path is None else parsed.column(path, [True] * len(ids))
+            for path, column in ((self._old_id, ids), (self._old_label, labels))
+        )
         for row in rows:
+            # Without the whole old row, Debezium gives null, "" or 0 for what is not the primary key.
+            is_blank = old_ids[row] in (UNSET, None, "") or (old_ids[row] == 0 and not old_labels[row])
+            if not is_record_path(self._keys.id):
+                ids[row] = self._id_in_key(parsed, row) if is_blank else old_ids[row]
             labels[row] = None
-        if rows and self._old_id:
-            before = parsed.column(self._old_id, [True] * len(ids))
-            for row in rows:
-                # Without the whole old row, a database gives null or "" for what is not its primary key.
-                is_given = before[row] not in (UNSET, None, "")
-                ids[row] = before[row] if is_given else self._id_in_key(parsed, row)
 
     def _marked_rows(self, parsed: Parsed) -> list[int]:
         rows, origins = set[int](), parsed.batch.origins

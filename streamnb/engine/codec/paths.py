@@ -1,5 +1,6 @@
-"""Dotted paths: into nested objects, into JSON inside a string, and into a record's key and headers."""
+"""Dotted paths: into objects and lists, into JSON inside a string, and into a record's key and headers."""
 
+import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +21,8 @@ from streamnb.fields.values import wrong_type
 MAX_NESTING = 200
 
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+_INDEX = re.compile(r"-?[0-9]{1,9}")
+_BASE64_OBJECT = ("ey", "ew")  # an opening brace, and then a quote or white space
 
 
 def descend(value: Any, keys: Sequence[str], path: str) -> Any:
@@ -27,6 +30,8 @@ def descend(value: Any, keys: Sequence[str], path: str) -> Any:
 
     >>> descend({"data": '{"id": 7}'}, ["data", "id"], "data.id")
     7
+    >>> descend({"turns": [{"text": "a"}, {"text": "b"}]}, ["turns", "-1", "text"], "turns.-1.text")
+    'b'
     """
     for key in keys:
         if value is None or value is UNSET:
@@ -34,6 +39,9 @@ def descend(value: Any, keys: Sequence[str], path: str) -> Any:
         if type(value) is not dict and not isinstance(value, Mapping):
             if isinstance(value, Real) and value != value:  # how a data frame spells a missing object
                 return UNSET
+            if isinstance(value, list | tuple) and _INDEX.fullmatch(key):
+                value = item_at(value, key)
+                continue
             if (inner := embedded_object(value)) is None:
                 error = wrong_type(value, "an object")
                 raise BadMessageError(error.reason, f"what holds `{path}` {error.detail}")
@@ -42,11 +50,19 @@ def descend(value: Any, keys: Sequence[str], path: str) -> Any:
     return value
 
 
+def item_at(items: Sequence[Any], key: str) -> Any:
+    """The item that a key such as "0" or "-1" names, or UNSET."""
+    return items[int(key)] if _INDEX.fullmatch(key) and -len(items) <= int(key) < len(items) else UNSET
+
+
 def embedded_object(value: object, item_type: Any = Any) -> dict[str, Any] | None:
-    """The JSON object that a string holds, or None for any other value."""
-    if isinstance(value, str) and value.lstrip().startswith("{"):
+    """The JSON object that a string holds, as it is or in Base64, or None for any other value."""
+    if isinstance(value, str) and (
+        (is_base64 := value.startswith(_BASE64_OBJECT)) or value.lstrip()[:1] == "{"
+    ):
         with suppress(ValueError, msgspec.DecodeError):
-            if not is_too_deep(text := value.encode()):
+            text = base64.b64decode(value, validate=True).decode().encode() if is_base64 else value.encode()
+            if not is_too_deep(text):
                 found: dict[str, Any] = loads(text, dict[str, item_type])
                 return found
     return None
@@ -64,6 +80,9 @@ def record_value(path: str, key: bytes | None, headers: Headers) -> Any:
     data = key if root == KEY else dict(headers).get(rest)
     if data is None:
         return UNSET
+    if b"\0" in data:  # valid UTF-8 for some numbers and not for others, and never the id that was meant
+        detail = "is not text, but a serialised number, or a record that no schema from [registry] reads"
+        raise BadMessageError("bad_value", f"`{path}` {detail}")
     try:
         text = data.decode()
     except UnicodeDecodeError:
@@ -84,6 +103,8 @@ def leaf_paths(message: Mapping[str, Any], levels: int = 4) -> Iterator[str]:
     """
     for key, value in message.items():
         inner = value if isinstance(value, dict) else embedded_object(value)
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            inner = {"0": value[0]}
         if key == "schema" and "payload" in message:
             continue
         if inner and levels > 1:

@@ -23,13 +23,14 @@ from streamnb.engine.join.effects import (
 from streamnb.engine.join.label_coding import LabelCoder
 from streamnb.engine.join.shard import Shard
 from streamnb.engine.records import DeadLetter, Tally
-from streamnb.engine.table import LABEL, MESSAGE, POSITION, RowTable
+from streamnb.engine.table import ID, LABEL, MESSAGE, POSITION, RowTable
 from streamnb.errors import BadMessageError
 from streamnb.model.records import RecordArray
 from streamnb.model.steps import Integers
 
 NO_CODES: Integers = np.empty(0, np.int64)
 
+_SHOWN_ID_CHARACTERS = 64
 _UNMATCHED_DETAILS = {
     EXPIRED: "no event with this id came within labels.window_seconds",
     EVICTED: "no event with this id came before the cap on remembered events pushed the label out",
@@ -92,6 +93,8 @@ class KernelCalls:
         places = effects["rejection"].nonzero()[0]
         for order, row, rejection in effects[["order", "row", "rejection"]][places].tolist():
             reason, detail = "unmatched_label", _UNMATCHED_DETAILS.get(rejection, "")
+            if (given := columns[ID][row]) is not None:
+                detail += f"; the id is {given[:_SHOWN_ID_CHARACTERS]!r}, and labels.id names its key"
             if rejection == CLASS_REFUSED:
                 try:
                     self._coder.check(columns[LABEL][row])

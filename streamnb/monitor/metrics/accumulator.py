@@ -12,6 +12,7 @@ from streamnb.engine import REJECT_REASONS
 from streamnb.engine.records import LABEL_OUTCOMES, OUTLIER_KINDS, Batch, LabelledPredictions, Outcome, Tally
 from streamnb.model.steps import STATUSES, Floats
 from streamnb.monitor.catalog import LATENCY_BUCKETS_SECONDS, Metric
+from streamnb.monitor.metrics.config_fit import idle_outputs, unjoined_labels
 from streamnb.monitor.metrics.drift import DriftDetector
 from streamnb.monitor.metrics.feedback import ClassShareWindow
 from streamnb.monitor.metrics.notices import WarningLog
@@ -47,6 +48,7 @@ class MetricsAccumulator:
     """
 
     def __init__(self, config: Config, warnings: WarningLog, clock: Callable[[], float]) -> None:
+        self._config = config
         self._warnings = warnings
         self._clock = clock
         self._assumes = config.labels.assumes
@@ -114,6 +116,8 @@ class MetricsAccumulator:
         )
         self._add_class_shares(labelled, tally)
         self._verdicts.add_predictions(tally.predictions)
+        self._warnings.set("no_join", unjoined_labels(self._config, self.totals))
+        self._warnings.set("idle_output", idle_outputs(self._config, self.totals, self._class_names))
         if tally.outliers:
             self._warnings.wrong_times(self.totals.outliers)
 

@@ -91,10 +91,13 @@ class Schemas:
     def ask(self, question: Callable[[], Result]) -> RegistryQuestion[Result]:
         return RegistryQuestion(self.runtime, self._config.registry.url, question)
 
-    def reads_keys(self, is_labels: bool) -> bool:
+    def reads_keys(self, is_labels: bool, separate_labels: bool) -> bool:
         """Whether the config names the key of the labels' records, or else of the input's."""
         config, paths = self._config, [*self._config.fields]
-        for keys in [config.label_keys] if is_labels else [config.input, config.label_keys]:
+        shapes = [] if is_labels else [config.input]
+        if is_labels or config.labels.inline or not separate_labels:
+            shapes.append(config.label_keys)
+        for keys in shapes:
             paths += [keys.id, keys.label, keys.time or "", *Deletes(keys, is_labels).key_paths]
         paths += () if is_labels else config.output.copy
         return any(path.partition(".")[0] == KEY for path in paths)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from streamnb.engine.records import Transcoded, Unreadable
+from streamnb.engine.records import Transcoded
 from streamnb.transport.kafka.clients.protocol import Partition, Reader, Records
 from streamnb.transport.kafka.io.schemas import RegistryQuestion, SchemaRegistration, Schemas
 from streamnb.transport.registry.framing import (
@@ -44,7 +44,9 @@ class TranscodingReader:
         self._registration = SchemaRegistration(schemas)
         self._transcoder = schemas.transcoder
         self._labels_topic = labels_topic
-        self._reads_keys = {is_labels: schemas.reads_keys(is_labels) for is_labels in (False, True)}
+        self._reads_keys = {
+            each: schemas.reads_keys(each, labels_topic is not None) for each in (False, True)
+        }
         self._held: dict[Partition, _Undecoded] = {}
         self._paused: set[Partition] = set()
         self._decoders: Decoders | None = {}  # of the held records; None until the registry has answered
@@ -115,10 +117,10 @@ class TranscodingReader:
             decoded = list(islice(decode(records.keys, held.keys, decoders, most_bytes), len(values)))
             del values[len(decoded) :], keys[len(decoded) :]
             for row, key in enumerate(decoded):
+                # Any other stays as it is, and rejects its record only if it is read. A plain number's
+                # bytes begin as a framed key's do.
                 if isinstance(key, Transcoded):
                     keys[row] = _as_text(key)
-                elif isinstance(key, Unreadable) and (value := records.values[row]) is not None:
-                    values[row] = Unreadable(value, key.reason, f"in its key: {key.detail}")
         count = len(values)
         if count < len(records.offsets):
             self._held[partition] = held.after(count)
