@@ -9,7 +9,7 @@ from streamnb.cli.analysis_options import add_file_argument, asked_label
 from streamnb.cli.options import add_option, file_options
 
 if TYPE_CHECKING:
-    from streamnb.analysis.init.sample import Sample
+    from streamnb.analysis.init.sample import MessageSample
     from streamnb.config import Config
     from streamnb.transport.addresses import Address
     from streamnb.transport.files import FileOptions
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
         log.warning("%s", warning)
 
 
-def _sample(address: "Address", options: "FileOptions", connection: "Config") -> "Sample":
+def _sample(address: "Address", options: "FileOptions", connection: "Config") -> "MessageSample":
     from streamnb.analysis.init.sample import sample_file, sample_records
     from streamnb.transport.addresses import FileAddress
 

@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from streamnb.analysis.init.sample import Sample
+from streamnb.analysis.init.sample import MessageSample
 from streamnb.analysis.wording import shorten
 from streamnb.config import parse_config
 from streamnb.engine.codec.decoding import Decoded, Decoder
 from streamnb.transport.files import typed_messages
 
 
-class Line(NamedTuple):
+class ConfigLine(NamedTuple):
     """A line of a config that names a key."""
 
     role: Literal["id", "label", "time", "field"]
@@ -27,7 +27,9 @@ class Rejection(NamedTuple):
     detail: str
 
 
-def decode(sample: Sample, lines: Sequence[Line], rows: Sequence[int]) -> tuple[Decoded, str | None]:
+def decode(
+    sample: MessageSample, lines: Sequence[ConfigLine], rows: Sequence[int]
+) -> tuple[Decoded, str | None]:
     """Decode some rows under these lines alone. Also return why a table's cells would stop a run, if so."""
     keys: dict[str, Any] = {"id": "\0id", "label": "\0label"}  # no message has these
     keys |= {line.role: line.key for line in lines if line.role != "field"}
@@ -42,8 +44,8 @@ def decode(sample: Sample, lines: Sequence[Line], rows: Sequence[int]) -> tuple[
 
 
 def rejections(
-    sample: Sample, lines: Sequence[Line], rows: Sequence[int] | None = None
-) -> dict[Line, Rejection]:
+    sample: MessageSample, lines: Sequence[ConfigLine], rows: Sequence[int] | None = None
+) -> dict[ConfigLine, Rejection]:
     """The lines that reject any rows. A row has only its first error, so the lines are bisected."""
     rows = range(len(sample.rows)) if rows is None else rows
     errors = decode(sample, lines, rows)[0].errors
@@ -55,7 +57,7 @@ def rejections(
     return rejections(sample, lines[:half], rejected) | rejections(sample, lines[half:], rejected)
 
 
-def is_readable(sample: Sample, line: Line, values: int, least_share: float) -> bool:
+def is_readable(sample: MessageSample, line: ConfigLine, values: int, least_share: float) -> bool:
     """Whether the line reads enough of its key's values."""
     rejection = rejections(sample, [line]).get(line)
     return rejection is None or rejection.rows <= (1 - least_share) * values

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from streamnb.analysis.init.checking import Line, is_readable, rejections
+from streamnb.analysis.init.checking import ConfigLine, is_readable, rejections
 from streamnb.analysis.init.inference import USUAL_SHARE
-from streamnb.analysis.init.sample import Sample
+from streamnb.analysis.init.sample import MessageSample
 from streamnb.analysis.init.survey import Survey, spell_labels
 from streamnb.analysis.wording import count, some
 from streamnb.errors import UsageError
@@ -27,7 +27,9 @@ class Feedback(NamedTuple):
     warnings: list[str]
 
 
-def propose_feedback(sample: Sample, label_field: str | None, event_ids: Mapping[str, set[str]]) -> Feedback:
+def propose_feedback(
+    sample: MessageSample, label_field: str | None, event_ids: Mapping[str, set[str]]
+) -> Feedback:
     """`event_ids` has the values of each key that may be the events' id, best first."""
     survey = Survey(sample, label_field)
     label = survey.named_label() or survey.feedback_label()
@@ -43,9 +45,9 @@ def propose_feedback(sample: Sample, label_field: str | None, event_ids: Mapping
     own_id, event_id = next((pair for pair in matches if matches[pair] >= least), (next(iter(ids)), None))
     warnings = [
         f"Of the sampled labels, {rejection.rows:,} will be rejected: {rejection.detail}."
-        for rejection in rejections(sample, [Line("id", own_id), Line("label", label)]).values()
+        for rejection in rejections(sample, [ConfigLine("id", own_id), ConfigLine("label", label)]).values()
     ]
-    if not is_readable(sample, Line("label", label), len(rows), 0.5):
+    if not is_readable(sample, ConfigLine("label", label), len(rows), 0.5):
         raise UsageError(f"{warnings[-1]} Name the label's key with --label-field")
     if sample.unreadable:
         warnings.append(f"{count(sample.unreadable, 'label')} cannot be read ({sample.first_fault}).")
@@ -70,5 +72,5 @@ def _id_candidates(survey: Survey, label: str, event_ids: Mapping[str, set[str]]
     return [
         name
         for name in dict.fromkeys(ranked + matching)
-        if name != label and is_readable(survey.sample, Line("id", name), len(rows), USUAL_SHARE)
+        if name != label and is_readable(survey.sample, ConfigLine("id", name), len(rows), USUAL_SHARE)
     ]

@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec import UNSET, Struct, field
 
-from streamnb.analysis.init.checking import Line, decode, is_readable, rejections
+from streamnb.analysis.init.checking import ConfigLine, decode, is_readable, rejections
 from streamnb.analysis.init.feedback import Feedback, propose_feedback
 from streamnb.analysis.init.inference import USUAL_SHARE, TypeGuess
 from streamnb.analysis.init.leaks import find_leak
-from streamnb.analysis.init.sample import Sample, sample_rows
+from streamnb.analysis.init.sample import MessageSample, sample_rows
 from streamnb.analysis.init.survey import Survey, spell_labels
 from streamnb.analysis.wording import count, some
 from streamnb.config import class_key
@@ -78,10 +78,12 @@ class Proposal(Struct):
 
 
 def propose(
-    rows: Sample | Iterable[Mapping[str, Any]], label_field: str | None = None, labels: Sample | None = None
+    rows: MessageSample | Iterable[Mapping[str, Any]],
+    label_field: str | None = None,
+    labels: MessageSample | None = None,
 ) -> Proposal:
     """Propose a config, and try it on the sample. With `labels`, `label_field` is a key of those."""
-    sample = rows if isinstance(rows, Sample) else sample_rows(rows)
+    sample = rows if isinstance(rows, MessageSample) else sample_rows(rows)
     survey = Survey(sample, None if labels else label_field)
     expects_label = not (sample.is_topic or labels)
     label, unusable = _find_label(survey, expects_label)
@@ -92,14 +94,16 @@ def propose(
         left_out = some([f"{name}: {guess.reason}" for name, guess in guesses.items()])
         raise UsageError(f"found no key to learn from; left out: {left_out}. Name the fields in a config")
     ids = [
-        name for name in survey.id_candidates(events) if name != label and _reads(survey, Line("id", name))
+        name
+        for name in survey.id_candidates(events)
+        if name != label and _reads(survey, ConfigLine("id", name))
     ]
     feedback = None
     if labels is not None:
         feedback = propose_feedback(labels, label_field, {name: survey.ids(name, events) for name in ids})
     id_key = feedback.event_id if feedback else next(iter(ids), None)
     if id_key is None and (
-        why := "`id` is the label" if label == "id" else _why_unread(sample, Line("id", "id"))
+        why := "`id` is the label" if label == "id" else _why_unread(sample, ConfigLine("id", "id"))
     ):
         unusable["id"] = why
     guesses = {name: guess for name, guess in guesses.items() if name != id_key}
@@ -107,7 +111,9 @@ def propose(
     event_labels = {row: text for row, text in spelt.items() if row in events}
     leaks = {name: find_leak(survey.columns[name], guess, event_labels) for name, guess in guesses.items()}
     times = (
-        time for time in survey.time_candidates() if time[0] != label and _reads(survey, Line("time", *time))
+        time
+        for time in survey.time_candidates()
+        if time[0] != label and _reads(survey, ConfigLine("time", *time))
     )
     envelope = survey.envelope
     outer_keys = [envelope.outer_key(name) for name in survey.outer_keys if name not in (id_key, label)]
@@ -132,9 +138,9 @@ def propose(
 def _find_label(survey: Survey, is_expected: bool) -> tuple[str | None, dict[str, str]]:
     """The label, and why there is none if that is because the likely key would reject the rows."""
     label = survey.named_label() or survey.likely_label(is_expected)
-    if label is not None and _reads(survey, Line("label", label), _LEAST_LABEL_SHARE):
+    if label is not None and _reads(survey, ConfigLine("label", label), _LEAST_LABEL_SHARE):
         return label, {}
-    why = _why_unread(survey.sample, Line("label", label or "label"))
+    why = _why_unread(survey.sample, ConfigLine("label", label or "label"))
     return None, {"label": why} if why else {}
 
 
@@ -143,7 +149,7 @@ def _readable_fields(survey: Survey, label: str | None) -> dict[str, TypeGuess]:
     guesses = {name: guess for name, guess in survey.guesses.items() if name != label}
     if label is None and "label" in guesses:
         guesses["label"] = TypeGuess(None, "named as a label is")
-    lines = [Line("field", name, guess.type) for name, guess in guesses.items() if guess.type]
+    lines = [ConfigLine("field", name, guess.type) for name, guess in guesses.items() if guess.type]
     for (_, name, _), rejection in rejections(survey.sample, lines).items():
         if rejection.rows <= (1 - USUAL_SHARE) * len(survey.columns[name]):
             guesses[name] = guesses[name]._replace(misfits=rejection.rows)
@@ -154,20 +160,24 @@ def _readable_fields(survey: Survey, label: str | None) -> dict[str, TypeGuess]:
     return guesses
 
 
-def _reads(survey: Survey, line: Line, least_share: float = USUAL_SHARE) -> bool:
+def _reads(survey: Survey, line: ConfigLine, least_share: float = USUAL_SHARE) -> bool:
     return is_readable(survey.sample, line, len(survey.columns[line.key]), least_share)
 
 
-def _why_unread(sample: Sample, line: Line) -> str | None:
+def _why_unread(sample: MessageSample, line: ConfigLine) -> str | None:
     return next((rejection.detail for rejection in rejections(sample, [line]).values()), None)
 
 
-def _faults(sample: Sample, proposal: Proposal) -> Iterator[str]:
+def _faults(sample: MessageSample, proposal: Proposal) -> Iterator[str]:
     """Decode the sample under the whole proposal, and say what a run would stumble on."""
-    keys = [line for line in (Line("id", proposal.id or ""), Line("label", proposal.label or "")) if line.key]
+    keys = [
+        line
+        for line in (ConfigLine("id", proposal.id or ""), ConfigLine("label", proposal.label or ""))
+        if line.key
+    ]
     for rejection in rejections(sample, keys).values():
         yield f"{count(rejection.rows, 'sampled row')} will be rejected: {rejection.detail}."
-    fields = [Line("field", name, guess.type or "") for name, guess in proposal.fields.items()]
+    fields = [ConfigLine("field", name, guess.type or "") for name, guess in proposal.fields.items()]
     decoded, ambiguity = decode(sample, keys + fields, range(len(sample.rows)))
     if ambiguity:
         yield f"{ambiguity}."

@@ -24,7 +24,7 @@ MAX_SAMPLE_ROWS = 5_000
 MAX_SAMPLE_BYTES = 16 * 2**20
 
 
-class Sample(Struct):
+class MessageSample(Struct):
     """Messages in their source's order, both as records and decoded."""
 
     batch: Batch
@@ -39,7 +39,7 @@ class Sample(Struct):
         return self.batch.origins[0].partition is not None
 
 
-def sample_file(path: str, options: FileOptions) -> Sample:
+def sample_file(path: str, options: FileOptions) -> MessageSample:
     with closing(open_file_source(FileAddress(path), None, options)) as source:
         batches = iter(lambda: source.read(timeout_seconds=1.0), None)
         sample = _draw(batches)
@@ -49,11 +49,11 @@ def sample_file(path: str, options: FileOptions) -> Sample:
     return _require_rows(sample, "the file has no rows", f". {FORMATS_READ}")
 
 
-def sample_records(topic: str, batches: Iterable[Batch]) -> Sample:
+def sample_records(topic: str, batches: Iterable[Batch]) -> MessageSample:
     return _require_rows(_draw(batches), f"the topic {topic} has no records")
 
 
-def sample_rows(rows: Iterable[Mapping[str, Any]]) -> Sample:
+def sample_rows(rows: Iterable[Mapping[str, Any]]) -> MessageSample:
     """A sample of decoded rows, whose strings may be a table's cells."""
     values = enumerate(map(msgspec.json.encode, islice(rows, MAX_SCANNED_ROWS)), 1)
     sample = _draw(Batch([value], [Origin("")], [number]) for number, value in values)
@@ -61,7 +61,7 @@ def sample_rows(rows: Iterable[Mapping[str, Any]]) -> Sample:
     return _require_rows(sample, "the file has no rows")
 
 
-def _draw(batches: Iterable[Batch | None]) -> Sample:
+def _draw(batches: Iterable[Batch | None]) -> MessageSample:
     parser = Parser([], Limits().message_bytes)
     reservoir: Reservoir[tuple[Any, ...]] = Reservoir(MAX_SAMPLE_ROWS, MAX_SAMPLE_BYTES)
     seen, unreadable, first_fault = 0, 0, ""
@@ -82,7 +82,7 @@ def _draw(batches: Iterable[Batch | None]) -> Sample:
     records = reservoir.in_order()
     values, origins, offsets, keys, all_headers = zip(*records, strict=True) if records else [()] * 5
     kept = Batch(values, origins, offsets, keys=keys, headers=all_headers)
-    return Sample(kept, list(map(_decode, values)), reservoir.offered, unreadable, first_fault)
+    return MessageSample(kept, list(map(_decode, values)), reservoir.offered, unreadable, first_fault)
 
 
 def _decode(value: bytes) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _decode(value: bytes) -> dict[str, Any]:
     return row
 
 
-def _require_rows(sample: Sample, problem: str, advice: str = "") -> Sample:
+def _require_rows(sample: MessageSample, problem: str, advice: str = "") -> MessageSample:
     if not sample.rows:
         cause = f" ({sample.first_fault}){advice}" if sample.first_fault else ""
         raise UsageError(f"{problem} that can be read{cause}")

@@ -17,7 +17,7 @@ from streamnb.analysis.init.inference import (
     guess_type,
     words_of,
 )
-from streamnb.analysis.init.sample import Sample
+from streamnb.analysis.init.sample import MessageSample
 from streamnb.analysis.wording import some
 from streamnb.config import class_key, label_text
 from streamnb.config.keys import HEADER, KEY
@@ -36,7 +36,7 @@ _NOT_EVENTS = {"user", "account", "customer", "author", "sender", "reviewer", "t
 class Survey:
     """A sample by column. `guesses` has the messages' own keys, and not an envelope's or a record's."""
 
-    def __init__(self, sample: Sample, label_field: str | None) -> None:
+    def __init__(self, sample: MessageSample, label_field: str | None) -> None:
         self.sample = sample
         self._asked = label_field
         self.columns = columns_of(enumerate(sample.rows), opened=label_field or "")
@@ -138,7 +138,7 @@ def spell_labels(column: Column) -> dict[int, str]:
     }
 
 
-def _keys_and_headers(sample: Sample) -> Iterator[dict[str, Any]]:
+def _keys_and_headers(sample: MessageSample) -> Iterator[dict[str, Any]]:
     """Each record's key and headers by their paths, where they are text. A serialised integer is not."""
     for row in range(len(sample.rows)):
         key, headers = sample.batch.key_and_headers(row)
