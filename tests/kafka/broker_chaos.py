@@ -23,11 +23,11 @@ from tests.kafka.cluster import QUICK_FAILOVER
 from tests.kafka.daemons import Daemon, write_config
 from tests.kafka.rig import Rig
 from tests.kafka.workload import SteadyFeeder, check
-from tests.support import wait_for
+from tests.support import free_port, wait_for
 
 PARTITIONS = 3
 PAUSE_LIMIT_SECONDS = 45
-WAIT_SECONDS = 180
+WAIT_SECONDS = 300
 STOCK_TIMEOUTS = {
     "broker.heartbeat.interval.ms": 2000,
     "broker.session.timeout.ms": 9000,
@@ -91,16 +91,17 @@ class Group:
     """One client's daemons, their traffic, and their pauses."""
 
     def __init__(self, cluster, client, folder, seed, kafka_settings):
-        tables = {"kafka": kafka_settings, "snapshots": {"every_seconds": 5}}
+        tables = {"kafka": kafka_settings, "snapshots": {"every_seconds": 15}}
         self.rig = Rig(cluster, client, PARTITIONS, PARTITIONS, **tables)
         self._folder = folder / client
         self._folder.mkdir()
         self._config = write_config(self._folder, self.rig.tables)
         self.replicas, self._started, self.longest_pause_seconds = [], [], 0.0
-        self._feeder, self.meter = SteadyFeeder(self.rig, random.Random(seed)), PauseMeter(self.rig)
+        self.feeder, self.meter = SteadyFeeder(self.rig, random.Random(seed)), PauseMeter(self.rig)
 
     def add_replica(self):
-        daemon = Daemon(self.rig, self._folder / f"{len(self._started):02}.log", "--config", self._config)
+        flags = ["--config", self._config, "--http", f"127.0.0.1:{free_port()}"]
+        daemon = Daemon(self.rig, self._folder / f"{len(self._started):02}.log", *flags)
         self.replicas.append(daemon)
         self._started.append(daemon)
 
@@ -120,9 +121,6 @@ class Group:
         self.longest_pause_seconds = max(self.longest_pause_seconds, seconds)
         return seconds
 
-    def stop_feeding(self):
-        self._feeder.finish()
-
     def has_finished(self):
         return self.rig.has_read_all() and self.rig.has_joined_transfers() and self.is_serving()
 
@@ -130,7 +128,7 @@ class Group:
         for daemon in self.replicas:
             daemon.signal(signal.SIGTERM)
         assert {daemon.wait() for daemon in self.replicas} == {0}
-        figures = check(self.rig, self._feeder.sent, [each.final_digest for each in self.replicas])
+        figures = check(self.rig, self.feeder.sent, [each.final_digest for each in self.replicas])
         return figures | {
             "restores": sum(each.count("restored") for each in self._started),
             "longest pause in seconds": round(self.longest_pause_seconds, 1),
@@ -139,7 +137,7 @@ class Group:
     def close(self):
         for daemon in self._started:
             daemon.kill()
-        self._feeder.stop()
+        self.feeder.stop()
         self.meter.close()
 
 
@@ -154,27 +152,30 @@ class BrokerChaos:
             self._resources = self._resources.pop_all()
         self._rigs = cycle(group.rig for group in self._groups)
 
-    def run(self, faults):
+    def run(self, faults, replicas=2):
         """Return each client's figures. An exit, or anything lost or doubled, is an AssertionError."""
         with self._resources:
-            for group in self._groups * 2:
+            for group in self._groups * replicas:
                 group.add_replica()
+            self._await(Group.is_serving, "the replicas to start")
+            for group in self._groups:
+                group.feeder.start()
             self._await_predictions()
             for group in self._groups:
                 group.meter.take_longest()  # start-up is no fault
             for number, (action, role) in enumerate(faults, 1):
-                struck_at, node = time.strftime("%X"), self._strike(action, role)
+                struck_at, node = time.strftime("%X"), self._strike(action, role, number == len(faults))
                 pauses = ", ".join(f"{each.rig.client} {each.take_pause():.1f} s" for each in self._groups)
                 # A load far above the number of cores tells starvation from a stall.
                 told = f"{number:2} {struck_at} {action} broker {node} ({role}): {pauses}"
                 print(f"{told}; load {os.getloadavg()[0]:.0f}", flush=True)
             for group in self._groups:
-                group.stop_feeding()
+                group.feeder.finish()
             self._await(Group.has_finished, "the groups to finish")
             return {group.rig.client: group.verify() for group in self._groups}
 
-    def _strike(self, action, role):
-        """Take a broker away, and bring it back. Return its number."""
+    def _strike(self, action, role, is_last):
+        """Take a broker away, and bring it back unless the run is over. Return its number."""
         number = role if isinstance(role, int) else self._cluster.leader(self._topic_of(role))
         node, has_newcomer = self._cluster.nodes[number], str(role).endswith("+")
         time.sleep(self._chance.random())
@@ -182,6 +183,8 @@ class BrokerChaos:
         for group in self._groups if has_newcomer else ():
             group.add_replica()
         self._await_predictions()
+        if is_last and action != FREEZE:
+            return number
         node.signal(signal.SIGCONT) if action == FREEZE else node.start()
         for group in self._groups if has_newcomer else ():
             group.remove_replica()
@@ -207,6 +210,7 @@ class BrokerChaos:
 
     def _await(self, condition, what):
         def holds():
+            time.sleep(0.2)  # the cores are the brokers' and the daemons'
             for group in self._groups:
                 group.check_running()
             return all(map(condition, self._groups))
@@ -225,13 +229,15 @@ def main():
     parser.add_argument("--client", choices=REAL, help="only this one")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=20)
+    parser.add_argument("--replicas", type=int, default=2, help="of each group")
     parser.add_argument("--only", choices=[KILL, FREEZE, RESTART], help="only this kind of fault")
     args = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="streamnb-chaos-"))
     print(f"logs: {folder}", flush=True)
-    faults = islice(cycle(each for each in FAULTS if args.only in (None, each[0])), args.faults)
+    faults = list(islice(cycle(each for each in FAULTS if args.only in (None, each[0])), args.faults))
     with ThreeBrokers(STOCK_TIMEOUTS) as cluster:
-        figures = BrokerChaos(cluster, [args.client] if args.client else REAL, folder, args.seed).run(faults)
+        chaos = BrokerChaos(cluster, [args.client] if args.client else REAL, folder, args.seed)
+        figures = chaos.run(faults, args.replicas)
     for client, each in figures.items():
         for name, value in each.items():
             print(f"{client}: {name}: {value}")

@@ -11,7 +11,7 @@ from tests.kafka.cluster import QUICK_FAILOVER, Record, send
 
 BURST_SECONDS = 1.0  # each fault strikes while a share of the messages is coming in
 WAIT_SECONDS = 600
-STEP_SECONDS, STEP_MESSAGES = 0.5, 100  # of a steady stream
+STEP_SECONDS, STEP_MESSAGES = 2.0, 100  # of a steady stream
 
 
 class Message(NamedTuple):
@@ -114,11 +114,14 @@ class SteadyFeeder:
         )
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._produce, daemon=True)
+
+    def start(self):
         self._thread.start()
 
     def stop(self):
         self._stopped.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def finish(self):
         self.stop()

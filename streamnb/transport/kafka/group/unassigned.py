@@ -25,6 +25,7 @@ class UnassignedPartitions:
         self._runtime, self._admin, self._options = runtime, admin, options
         self._search: Future[frozenset[Partition]] | None = None
         self._searched_at = runtime.monotonic()
+        self._covered: frozenset[Partition] = frozenset()  # the sources, when all were last seen assigned
 
     def were_found(self) -> bool:
         """Start a search if one is due. True once for each search that has found any."""
@@ -47,8 +48,12 @@ class UnassignedPartitions:
     def _find(self) -> frozenset[Partition]:
         try:
             partitions = describe_sources(self._admin, self._options).partitions
+            if partitions == self._covered:  # librdkafka can crash on this question while a broker fails
+                return frozenset()
             assigned = self._admin.assigned(self._options.group)
         except StreamnbError as error:
             log.warning("looking for added partitions is put off: %s", error)
             return frozenset()
+        if assigned is not None and partitions <= assigned:
+            self._covered = partitions
         return frozenset() if assigned is None else partitions - assigned

@@ -27,6 +27,7 @@ from streamnb.transport.kafka.clients.protocol import TOPIC_ID_BITS, OffsetQuery
 from streamnb.transport.kafka.clients.settings import milliseconds
 
 _GRACE_SECONDS = 1.0
+_LONGEST_SECONDS = 3600
 
 
 class ConfluentAdmin:
@@ -89,7 +90,9 @@ class ConfluentAdmin:
         return frozenset(Partition(entry.topic, entry.partition) for entry in entries)
 
     def _describe_group(self, group: str) -> Any:
-        [asked] = self._admin.describe_consumer_groups([group], **self._timeout).values()
+        # librdkafka aborts the process if the coordinator turns up after this request's timeout (its issue
+        # 4605). So the request is given the longest that it allows, and `_answer` stops waiting for it.
+        [asked] = self._admin.describe_consumer_groups([group], request_timeout=_LONGEST_SECONDS).values()
         return self._answer(f"describe the group {group}", asked, KafkaError.GROUP_ID_NOT_FOUND)
 
     def _offsets(self, partitions: Collection[Partition], query: OffsetQuery) -> dict[Partition, int]:

@@ -88,6 +88,7 @@ class PythonAdmin:
 
     def _describe_group(self, group: str) -> Any:
         doing = f"describe the group {group}"
+        self._admin._manager.cluster._coordinators.clear()  # or it would ask a former coordinator for ever
         found = within(self._seconds, doing, lambda: self._admin.describe_groups([group]))[group]
         if found["error"] and errors.GroupIdNotFoundError.__name__ not in found["error"]:
             raise failure(doing, found["error"])
