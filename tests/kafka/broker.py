@@ -147,7 +147,7 @@ class ThreeBrokers(Cluster):
     def __init__(self, properties):
         shared = {**REPLICATED, **properties}
         own = {number: shared | {"node.id": number} for number in (1, 2, 3)}
-        options = ["-Xmx400m", "-XX:-BytecodeVerificationRemote", *SHORT_LIVED]  # for quicker restarts
+        options = ["-Xmx400m", "-Xverify:none", *SHORT_LIVED]  # for quicker restarts
         self.nodes = {number: Broker(each, java_options=options) for number, each in own.items()}
         voters = ",".join(f"{n}@127.0.0.1:{node.ports['CONTROLLER']}" for n, node in self.nodes.items())
         for each in own.values():

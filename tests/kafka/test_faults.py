@@ -101,6 +101,16 @@ def test_an_outage_is_outlasted_up_to_its_limit_and_then_named(rig):
         replica.until(lambda: False, seconds=320)
 
 
+@in_memory
+def test_the_group_is_described_once_while_its_partitions_stay_the_same(rig):
+    """librdkafka can abort the process on that request while the coordinator changes."""
+    replica, calls = rig.start().ready(), []
+    replica.runtime.on_call = calls.append
+    replica.run_in_background()
+    rig.runtime.sleep(50)
+    assert calls.count("describe a group") == 1
+
+
 def test_offsets_that_aged_out_stop_the_group_until_they_are_reset(rig):
     rig.produce([event(0), *labelled(range(1, 5))])
     rig.run()
