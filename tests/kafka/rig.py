@@ -241,10 +241,12 @@ class Rig:
         return model
 
     def store(self, **tables):
-        return closing(GroupStore([self.cluster.servers], self.group, self.config(**tables), self.runtime))
+        return closing(
+            GroupStore(self.cluster.servers.split(","), self.group, self.config(**tables), self.runtime)
+        )
 
     def connect(self):
-        return closing(self.runtime.connect([self.cluster.servers], self.config().kafka))
+        return closing(self.runtime.connect(self.cluster.servers.split(","), self.config().kafka))
 
     def create_internal_topics(self, shards=1):
         with self.connect() as client:

@@ -20,13 +20,12 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewTopic
 
-from streamnb.transport.kafka.clients.confluent.calls import attempt
+from streamnb.transport.kafka.clients.confluent.calls import GRACE_SECONDS, attempt
 from streamnb.transport.kafka.clients.failures import NO_ANSWER, ClientError, failure
 from streamnb.transport.kafka.clients.offsets import check_listed
 from streamnb.transport.kafka.clients.protocol import TOPIC_ID_BITS, OffsetQuery, Partition, TopicDescription
 from streamnb.transport.kafka.clients.settings import milliseconds
 
-_GRACE_SECONDS = 1.0
 _LONGEST_SECONDS = 3600
 
 
@@ -110,7 +109,7 @@ class ConfluentAdmin:
         """The result, or None for the error that is tolerated."""
         with attempt(doing):
             # The library does not always keep to its own timeout.
-            if not wait([asked], self._timeout["request_timeout"] + _GRACE_SECONDS).done:
+            if not wait([asked], self._timeout["request_timeout"] + GRACE_SECONDS).done:
                 raise failure(doing, NO_ANSWER)
             error = asked.exception()
             self._admin.poll(0)  # or its log lines and errors would pile up

@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from streamnb.config.kafka import KafkaSettings
+from streamnb.transport.kafka.background import in_background
 from streamnb.transport.kafka.clients.failures import (
     NO_ANSWER,
     DebugLogHandler,
@@ -18,6 +19,7 @@ from streamnb.transport.kafka.clients.failures import (
 )
 
 _POLL_SECONDS = 0.25
+GRACE_SECONDS = 1.0  # past a timeout, for the library's own error, which says more
 
 library_log = logging.Logger("librdkafka")
 library_log.addHandler(DebugLogHandler("librdkafka"))
@@ -68,3 +70,19 @@ def attempt(doing: str) -> Iterator[None]:
             cause = cause.__cause__
         text = describe(cause.args[0]) if isinstance(cause, KafkaException) else type(cause).__name__
         raise failure(doing, text) from None
+
+
+def within(seconds: float, doing: str, call: Callable[[], object]) -> None:
+    """Make a call that has this timeout, and abandon it if it overruns. It may yet take effect.
+
+    When a coordinator dies, the library's transactional calls can wait for it without end.
+    """
+
+    def run() -> None:
+        with attempt(doing):
+            call()
+
+    try:
+        in_background(run).result(seconds + GRACE_SECONDS)
+    except TimeoutError:
+        raise failure(doing, f"no answer in {seconds:g} s") from None

@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaError, Message, Producer, TopicPartition
 
 from streamnb.errors import StreamnbError
-from streamnb.transport.kafka.clients.confluent.calls import attempt, describe
+from streamnb.transport.kafka.clients.confluent.calls import attempt, describe, within
 from streamnb.transport.kafka.clients.failures import failure
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, OffsetRange, Partition, Write
 from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
@@ -41,8 +41,8 @@ class ConfluentProducer:
         with attempt("start a producer"):
             for topic in topics:
                 producer.list_topics(topic, seconds)  # or the first write would wait for its next round
-            if is_transactional:
-                producer.init_transactions(seconds)
+        if is_transactional:
+            within(seconds, "start a producer", lambda: producer.init_transactions(seconds))
 
     def begin(self) -> None:
         with attempt("begin a transaction"):
@@ -62,9 +62,12 @@ class ConfluentProducer:
 
     def commit(self, positions: Mapping[Partition, CommittedOffset], group_metadata: object) -> None:
         offsets = [TopicPartition(*partition, *position) for partition, position in positions.items()]
-        with attempt("commit a transaction"):
+
+        def finish() -> None:
             self._producer.send_offsets_to_transaction(offsets, group_metadata, self._seconds)
             self._producer.commit_transaction(self._seconds)
+
+        within(self._seconds, "commit a transaction", finish)
         self._in_transaction = False
 
     def close(self) -> None:
@@ -72,7 +75,7 @@ class ConfluentProducer:
         with suppress(StreamnbError), attempt("abort"):
             self._producer.purge(blocking=False)
             if self._in_transaction:
-                self._producer.abort_transaction(CLOSE_SECONDS)
+                within(CLOSE_SECONDS, "abort", lambda: self._producer.abort_transaction(CLOSE_SECONDS))
 
     def _send(self, write: Write) -> _DeliveryReport:
         delivery = _DeliveryReport()
