@@ -128,6 +128,8 @@ def _convert_values(value: object, target: Any, where: str) -> Any:
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         key = re.sub(r"\[\.\.\.\]|`", "", where + path).strip(".")
+        if key == "output.routes":  # the validator does not say which of its keys is at fault
+            problem += '; a route is class.NAME = "ADDRESS" or status.NAME = "ADDRESS", its key unquoted'
         raise UsageError(f"config: `{key}`: {problem}") from None
 
 

@@ -76,6 +76,7 @@ class Engine:
         )
         self._renderer = Renderer(config, self.model.sensor_names)
         self._copier = EventCopier(config.output.copy) if config.output.copy else None
+        self._posteriors = [name for name, field in config.fields.items() if field.type == "posterior"]
         self._updates = ModelUpdates() if track_changes else None
         self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads
 
@@ -177,6 +178,9 @@ class Engine:
         with self._lock:
             self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
             outcome.classes = list(self._classes.names)
+        for name in self._posteriors:
+            if shares := next(filter(None, decoded.columns[name]), None):
+                outcome.posterior_classes[name] = list(shares)
         if self._copier is not None:
             outcome.predictions = self._copier.add_events(
                 outcome.predictions, batch, outcome.rows, outcome.tally.not_copied

@@ -191,6 +191,7 @@ class Outcome(Struct):
     links: Links | None = None  # from an engine that was asked for detail
     rows_left: int = 0  # the batch's last records, which `Batch.work_bytes` did not cover
     has_work_left: bool = False  # more was due than `Batch.work_bytes` covered
+    posterior_classes: dict[str, list[str]] = field(default_factory=dict)  # of each such field's first value
 
 
 class JoinSizes(NamedTuple):

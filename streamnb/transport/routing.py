@@ -1,5 +1,6 @@
 """`[output.routes]`: the places that get a second copy of a prediction, by its class or its status."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -19,6 +20,8 @@ class _Verdict(msgspec.Struct, frozen=True, gc=False):
 
 
 _read_verdict = msgspec.json.Decoder(_Verdict).decode
+_LIKE_A_TOPIC = re.compile(r"\w[\w.-]*", re.ASCII)
+_FILE_SUFFIX = re.compile(r"\.(jsonl?|ndjson|csv|tsv|gz|txt|log|fifo)$", re.IGNORECASE)
 _class_key = lru_cache(maxsize=1024)(class_key)
 
 
@@ -27,10 +30,18 @@ def route_addresses(config: Config) -> dict[str, Address]:
     addresses = {}
     for name, text in config.output.routes_by_name.items():
         try:
-            addresses[name] = parse_address(text)
+            addresses[name] = _route_address(text)
         except UsageError as error:
             raise UsageError(f"config: `output.routes.{name}`: {error}") from None
     return addresses
+
+
+def _route_address(text: str) -> Address:
+    if _LIKE_A_TOPIC.fullmatch(text) and not _FILE_SUFFIX.search(text):
+        raise UsageError(f"write kafka://HOST:PORT/{text} for a topic, or ./{text} for a file")
+    if text.lower().endswith((".csv.gz", ".tsv.gz")):
+        raise UsageError("a table cannot be compressed: leave out .gz, or write JSON Lines")
+    return parse_address(text)
 
 
 def route_roles(config: Config) -> dict[str, Address]:

@@ -84,8 +84,9 @@ def test_a_cloud_event_lends_its_id(tmp_path):
     assert proposed(tmp_path, rows)[1].input.id == "id"
 
 
-def test_json_in_the_cells_of_a_table(tmp_path):
-    cells = (json.dumps({"text": row["text"]}).replace('"', '""') for row in ROWS)
+@pytest.mark.parametrize("spell", [str, lambda text: base64.b64encode(text.encode()).decode()])
+def test_json_in_the_cells_of_a_table(tmp_path, spell):
+    cells = (spell(json.dumps({"text": row["text"]})).replace('"', '""') for row in ROWS)
     lines = ["label,doc", *(f'{row["label"]},"{cell}"' for row, cell in zip(ROWS, cells, strict=True))]
     result = json.loads(command("evaluate", write_rows(tmp_path / "a.csv", lines), "--json"))
     assert (result["examples"], result["rejected"]) == (60, {})

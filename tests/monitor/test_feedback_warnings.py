@@ -161,4 +161,11 @@ def test_labels_that_never_meet_an_event(caplog):
 )
 def test_an_output_that_names_what_the_stream_lacks(caplog, output, named):
     seen = play(Rig({"output": output}), labelled_events(100))
-    assert ("idle_output" in seen) == bool(named) and (named or "") in caplog.text
+    assert ("idle_config" in seen) == bool(named) and (named or "") in caplog.text
+
+
+@pytest.mark.parametrize("aliases", [{}, {"LABEL_1": "spam"}])
+def test_a_posterior_that_scores_none_of_the_discovered_classes(aliases):
+    rig = Rig({"fields": {"p": "posterior"}, "labels": {"aliases": aliases}})
+    seen = play(rig, [each | {"p": [{"label": "LABEL_1", "score": 0.5}]} for each in labelled_events(100)])
+    assert ("idle_config" in seen) == (not aliases)

@@ -16,6 +16,7 @@ from streamnb.transport.files import FileOptions, open_file_source
 from streamnb.transport.files.table_sink import TableSink
 from streamnb.transport.kafka.runtime import SYSTEM
 from streamnb.transport.protocol import Messages
+from streamnb.transport.routing import route_addresses
 from tests.kafka.rig import event, labelled
 from tests.transport.routes import File, Route
 
@@ -133,3 +134,17 @@ def test_a_tables_columns_are_copied_though_they_are_no_fields(tmp_path, copy, c
     with closing(open_file_source(FileAddress(str(tmp_path / "in.csv")), config, FileOptions())) as source:
         (prediction,) = Engine(config).process(source.read(1.0)).predictions
     assert json.loads(prediction)["event"] == copied
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [("quarantine", "for a topic"), ("mail.spam.v1", "for a topic"), ("a.csv.gz", "compressed")],
+)
+def test_a_route_that_would_not_go_where_it_seems_to_is_refused(address, cause):
+    with pytest.raises(UsageError, match=cause):
+        route_addresses(parse_config({"output": {"routes": {"class": {"spam": address}}}}))
+
+
+def test_a_route_whose_key_is_misspelt_shows_how_to_write_one():
+    with pytest.raises(UsageError, match=r"class\.NAME"):
+        parse_config({"output": {"routes": {"class.spam": "a.jsonl"}}})

@@ -12,7 +12,7 @@ from streamnb.engine import REJECT_REASONS
 from streamnb.engine.records import LABEL_OUTCOMES, OUTLIER_KINDS, Batch, LabelledPredictions, Outcome, Tally
 from streamnb.model.steps import STATUSES, Floats
 from streamnb.monitor.catalog import LATENCY_BUCKETS_SECONDS, Metric
-from streamnb.monitor.metrics.config_fit import idle_outputs, unjoined_labels
+from streamnb.monitor.metrics.config_fit import ConfigFit
 from streamnb.monitor.metrics.drift import DriftDetector
 from streamnb.monitor.metrics.feedback import ClassShareWindow
 from streamnb.monitor.metrics.notices import WarningLog
@@ -48,12 +48,12 @@ class MetricsAccumulator:
     """
 
     def __init__(self, config: Config, warnings: WarningLog, clock: Callable[[], float]) -> None:
-        self._config = config
         self._warnings = warnings
         self._clock = clock
         self._assumes = config.labels.assumes
         self._routes = list(config.output.routes_by_name)
         self._verdicts = VerdictChecks(config, warnings)
+        self._fit = ConfigFit(config, warnings)
         self._buffer = _Buffer()
         self._classes = ClassNumbers()
         self._class_names: list[str] = []
@@ -79,11 +79,13 @@ class MetricsAccumulator:
         self._class_names = list(names)
         self._class_numbers = self._classes.table(names)
         self._verdicts.use_classes(names)
+        self._fit.use_classes(names)
         self._warnings.check_class_names(names)
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         if outcome.classes and outcome.classes != self._class_names:
             self.use_classes(outcome.classes)
+        self._fit.add_posteriors(outcome.posterior_classes)
         buffer = self._buffer
         buffer.tallies.append(outcome.tally)
         if len(outcome.labelled_predictions.labels):
@@ -116,8 +118,7 @@ class MetricsAccumulator:
         )
         self._add_class_shares(labelled, tally)
         self._verdicts.add_predictions(tally.predictions)
-        self._warnings.set("no_join", unjoined_labels(self._config, self.totals))
-        self._warnings.set("idle_output", idle_outputs(self._config, self.totals, self._class_names))
+        self._fit.check(self.totals)
         if tally.outliers:
             self._warnings.wrong_times(self.totals.outliers)
 

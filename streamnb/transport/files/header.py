@@ -74,7 +74,8 @@ def _check_found(name: str, header: list[str], keys: set[str], config: Config, i
     absent = [key for key in config.fields if key not in keys]
     only_labels = {config.input.id, label} <= keys and len(names) == len(keys)
     if is_labels and label not in keys:
-        raise UsageError(f"{name} has no column {label!r} for the label; {found}. Name it with --label-field")
+        setting = "labels.label" if config.labels.label else "--label-field"
+        raise UsageError(f"{name} has no column {label!r} for the label; {found}. Name it with {setting}")
     if len(absent) == len(config.fields):
         if not (is_labels or only_labels):
             raise UsageError(

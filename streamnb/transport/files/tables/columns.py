@@ -12,6 +12,7 @@ import msgspec
 
 from streamnb.config import Config, class_key
 from streamnb.engine.codec.lenient import loads
+from streamnb.engine.codec.paths import embedded_object
 from streamnb.transport.files.header import match_header
 from streamnb.transport.files.names import config_keys
 from streamnb.transport.files.options import DecimalMark
@@ -60,7 +61,7 @@ def match_columns(
         heading
         for row in layout.sample
         for heading, cell in zip(layout.header, row.cells, strict=False)
-        if cell.startswith("{")
+        if cell.startswith("{") or embedded_object(cell)
     }
     positions = match_header(name, layout.header, nested, config, is_labels)
     by_key = {
