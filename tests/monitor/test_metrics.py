@@ -25,6 +25,7 @@ def rig():
     rig.feed(EVENTS, batch_size=97)
     rig.monitor.lag({("events", 0): 7})
     rig.monitor.snapshot(999_000.0, 4096)
+    rig.monitor.throttling(0.5, 2**20)
     rig.wait(1)
     return rig
 
