@@ -90,10 +90,10 @@ class KernelCalls:
         if not self._rejections:
             return []
         effects, columns, letters = self.effects, self.table.columns, []
-        places = effects["rejection"].nonzero()[0]
+        ids, places = self.table.column(ID), effects["rejection"].nonzero()[0]
         for order, row, rejection in effects[["order", "row", "rejection"]][places].tolist():
             reason, detail = "unmatched_label", _UNMATCHED_DETAILS.get(rejection, "")
-            if (given := columns[ID][row]) is not None:
+            if (given := ids[row]) is not None:
                 detail += f"; the id is {given[:_SHOWN_ID_CHARACTERS]!r}, and labels.id names its key"
             if rejection == CLASS_REFUSED:
                 try:
