@@ -271,3 +271,13 @@ def test_avro_schemas_that_only_java_writes(registry):
     schema = record_schema("A", label=verdict, others={"type": "array", "items": {"type": "Verdict"}})
     record = framed(registry, schema, b"\2" + b"\4\0\2\0")
     assert decoded(registry, record) == [{"label": "müll", "others": ["gut", "müll"]}]
+
+
+def test_a_nan_in_a_protobuf_struct_is_missing(registry):
+    fields = proto_fields(more=".google.protobuf.Struct")
+    imports = 'dependency: "google/protobuf/struct.proto"'
+    file = f'name: "a.proto" syntax: "proto3" {imports} message_type {{ name: "A" {fields} }}'
+    record = protobuf(registry, proto_classes(file)("A"))(
+        {"more": {"x": [float("nan"), {"y": "a"}, None, True]}}
+    )
+    assert decoded(registry, record) == [{"more": {"x": [None, {"y": "a"}, None, True]}}]

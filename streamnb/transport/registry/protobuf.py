@@ -7,7 +7,7 @@ from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401  # it loads the files that no registry holds
 from confluent_kafka.schema_registry.common.serde import SchemaId
-from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from streamnb.transport.registry.framing import prefix
@@ -20,7 +20,12 @@ _WELL_KNOWN: dict[str, Convert] = {
     "google.protobuf.Timestamp": lambda time: moment(time.seconds * 10**6 + time.nanos // 1000),
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
     "confluent.type.Decimal": lambda number: decimal(number.value, number.scale),
-    **{f"google.protobuf.{name}": json_format.MessageToDict for name in ("Struct", "Value", "ListValue")},
+    # `json_format` would refuse the whole record for a NaN.
+    "google.protobuf.Struct": lambda struct: {
+        key: _value(struct.fields[key]) for key in sorted(struct.fields)
+    },
+    "google.protobuf.ListValue": lambda items: list(map(_value, items.values)),
+    "google.protobuf.Value": lambda value: _value(value),
 }
 
 
@@ -55,6 +60,14 @@ def protobuf_decoder(schema: str, references: Sequence[tuple[str, str]]) -> Call
         return convert(parse(payload[start:]))
 
     return decode
+
+
+def _value(value: Any) -> Any:
+    """What a `google.protobuf.Value` holds."""
+    if (kind := value.WhichOneof("kind")) in (None, "null_value"):
+        return None
+    held = getattr(value, kind)
+    return _WELL_KNOWN[held.DESCRIPTOR.full_name](held) if kind in ("struct_value", "list_value") else held
 
 
 def _read_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
