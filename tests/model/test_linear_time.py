@@ -11,8 +11,10 @@ import pytest
 from streamnb import unicode
 from streamnb.class_names import class_key
 from streamnb.fields.category import CategoryField
+from streamnb.fields.spec import Preprocessing
 from streamnb.model.features import bags, normalise
 from streamnb.model.features.extractor import hash_tokens
+from streamnb.model.sensors.counts import table
 from streamnb.transport.files.names import plain_name
 from streamnb.transport.files.tables.numbers import read_number
 from tests.engine.harness import Harness, event, label
@@ -70,19 +72,16 @@ def test_the_form_is_exactly_that_of_the_library_so_stored_counts_stay_true():
         assert unicode.nfkc(text) == unicodedata.normalize("NFKC", text)
 
 
-def test_a_word_too_long_to_stem_is_refused_but_a_stored_one_is_still_unlearned(monkeypatch):
-    harness = Harness({"fields": {"text": {"type": "text", "stemming": "spanish"}}})
+def test_a_word_too_long_to_stem_is_counted_as_written_and_its_event_is_scored():
     long = "á" * normalise.MAX_STEMMED_CHARACTERS + "s"
-    harness.send(event("kept", long[1:], label="ham"))
+    preprocessor = normalise.Preprocessor(Preprocessing(stemming="spanish"))
+    assert preprocessor.rewrite(f"premios {long}") == f"premi {long}"
+    assert preprocessor.rewrite(long[1:]) != long[1:]
+    harness = Harness({"fields": {"text": {"type": "text", "stemming": "spanish"}}})
+    harness.send(event("first", "premios", label="ham"))
     before = harness.digest
-    with monkeypatch.context() as as_before:
-        as_before.setattr(normalise, "MAX_STEMMED_CHARACTERS", sys.maxsize)
-        harness.send(event("old", long, label="ham"))
-    assert harness.digest != before
-    harness.send(event("new", long, label="ham"), label("old", None))
-    assert harness.reasons == ["too_large"]
-    assert "a word of 10,001 characters" in harness.dead_letters[0].detail
-    assert harness.digest == before
+    harness.send(event("padded", f"premios {long}", label="ham"), label("padded", None))
+    assert (len(harness.predictions), harness.reasons, harness.digest) == (2, [], before)
 
 
 def test_an_entity_that_tags_had_split_may_have_any_number_of_digits():
@@ -101,3 +100,19 @@ def test_words_that_are_chosen_for_their_hashes_do_not_crowd_together():
         bags.bag_strings(bags.pack_strings(chosen), np.array([[1000]]), np.zeros(1, np.int64), found, 0, seen)
         longest.append(max(len(list(run)) for is_used, run in groupby(seen[:4096] >= 0) if is_used))
     assert min(longest) < 50
+
+
+def test_nor_do_keys_that_are_chosen_for_their_slots_in_another_count_table():
+    def filled(keys):
+        made = table.empty_table(4096, 3)
+        rows = np.ones((len(keys), made.keys.shape[1])).view(np.uint64)
+        rows[:, table.KEY] = keys
+        table.put_rows(made, rows)
+        return made
+
+    keys, known = hash_tokens([f"w{number}" for number in range(40_000)]), filled([])
+    with np.errstate(over="ignore"):
+        chosen = [key for key in keys if table.home_slot(known.keys, key) < 128][:1000]
+    used = filled(chosen).keys[:, table.KEY] != table.EMPTY
+    assert used.sum() == 1000
+    assert max(len(list(run)) for is_used, run in groupby(used) if is_used) < 100

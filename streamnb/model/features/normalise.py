@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import regex
 
-from streamnb.errors import BadMessageError
 from streamnb.fields.spec import Preprocessing
 from streamnb.model.features.bags import (
     Codes,
@@ -22,6 +21,7 @@ from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLAS
 from streamnb.unicode import nfkc
 
 # A stemmer moves the rest of a word for each letter that it drops or widens, which is quadratic.
+# A longer word than this is counted as it is written.
 MAX_STEMMED_CHARACTERS = 10_000
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
@@ -168,11 +168,8 @@ class Preprocessor:
         self._prepared: dict[str, str] = {}
 
     def prepare(self, texts: Iterable[str | None]) -> None:
-        """Rewrite new texts ahead of their steps, so that one which fails does so before anything changes.
-
-        Only these are held to the limit on a word: a stored example must be counted as it was before.
-        """
-        self._prepared = {text: self._rewrite(text, MAX_STEMMED_CHARACTERS) for text in texts if text}
+        """Rewrite new texts ahead of their steps, so that one which fails does so before any change."""
+        self._prepared = {text: self._rewrite(text) for text in texts if text}
 
     def words(self, text: str) -> list[tuple[str, str]]:
         """Each word that is kept, as written and as counted."""
@@ -182,18 +179,10 @@ class Preprocessor:
     def rewrite(self, text: str) -> str:
         return self._prepared[text] if text in self._prepared else self._rewrite(text)
 
-    def _rewrite(self, text: str, most_characters: int | None = None) -> str:
-        if not (self._stop_words or self._stemmer):
-            return strip_html(text)
-        words = self._kept_words(text)
-        if (
-            self._stemmer
-            and most_characters
-            and (longest := max(map(len, words), default=0)) > most_characters
-        ):
-            detail = f"has a word of {longest:,} characters, and `stemming` takes up to {most_characters:,}"
-            raise BadMessageError("too_large", f"a text {detail}")
-        return " ".join(self._stems(words))
+    def _rewrite(self, text: str) -> str:
+        if self._stop_words or self._stemmer:
+            return " ".join(self._stems(self._kept_words(text)))
+        return strip_html(text)
 
     def _kept_words(self, text: str) -> list[str]:
         words = split_words(strip_html(text) if self._strips_html else text)
@@ -202,4 +191,5 @@ class Preprocessor:
     def _stems(self, words: list[str]) -> list[str]:
         if self._stemmer is None:
             return words
-        return [self._stemmer.stemWord(word) if word[0].isalpha() else word for word in words]
+        stem, most = self._stemmer.stemWord, MAX_STEMMED_CHARACTERS
+        return [stem(word) if word[0].isalpha() and len(word) <= most else word for word in words]

@@ -65,7 +65,12 @@ def first_key(sensor: Any) -> Any:
 
 @inlined
 def home_slot(keys: Hashes, key: np.uint64) -> np.uint64:
-    return (key * MULTIPLIER >> np.uint64(32)) * np.uint64(len(keys)) >> np.uint64(32)
+    """Where the search for a key begins. It depends on the table's address, so a table is never copied.
+
+    The address is a seed that a sender cannot know. With none, words could be chosen to crowd together.
+    """
+    scrambler = MULTIPLIER * (np.uint64(keys.ctypes.data) | np.uint64(1))
+    return (key * scrambler >> np.uint64(32)) * np.uint64(len(keys)) >> np.uint64(32)
 
 
 @inlined
