@@ -16,6 +16,8 @@ PER_SECOND: dict[TimeUnit, float] = {"seconds": 1.0, "milliseconds": 1e3, "micro
 MAX_EPOCH_SECONDS = 1e11
 # From 1998 to 2096. A number that is such a date in one unit is meant in that unit.
 _PRESENT_SECONDS = (9e8, 4e9)
+# Ten digits are left out, as they are also epoch seconds of the 2030s.
+_DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){1,2})?")
 # A mail's date with no zone, or with RFC 5322's "-0000", which is UTC.
 _NO_ZONE = re.compile(r":\d\d(\s+-0000)?(\s+\d{4})?\s*(\(.*\))?$")
 
@@ -56,6 +58,15 @@ def evident_unit(number: float) -> TimeUnit | None:
     """The unit in which the number is a date of our time, if there is one."""
     first, last = _PRESENT_SECONDS
     return next((unit for unit, scale in PER_SECOND.items() if first <= number / scale <= last), None)
+
+
+def spells_a_date(number: float) -> bool:
+    """Whether the number's digits are a date, with or without a time of day.
+
+    >>> spells_a_date(20260131), spells_a_date(20261331), spells_a_date(1769817600)
+    (True, False, False)
+    """
+    return bool(_DATE_DIGITS.fullmatch(f"{number:.0f}"))
 
 
 def _fits(low: float, high: float, unit: TimeUnit) -> bool:

@@ -66,6 +66,7 @@ class Monitor:
         self._snapshot: tuple[float, int] | None = None
         self._throttling: tuple[float, int] | None = None
         self._sizes: EngineSizes | None = None
+        self._awaits_first_time = config.input.time is not None
         self.engine: Engine | None = None
 
     # What the daemon and the transports report.
@@ -77,6 +78,9 @@ class Monitor:
                 self._sensor_losses.add(scores)
             if outcome.dead_letters:
                 self._rejects.add(outcome.dead_letters)
+            if self._awaits_first_time and self.engine and (seconds := self.engine.store.progress().time) > 0:
+                self._awaits_first_time = False
+                self._warnings.check_first_time(seconds)
             if records := len(batch.values):
                 self._records += records
                 self._commits += 1

@@ -8,6 +8,7 @@ from streamnb.monitor.catalog import Metric
 from streamnb.monitor.observer import Monitor
 from streamnb.transport.kafka import topics
 from tests.kafka.clients import in_memory, on_real_clients
+from tests.kafka.memory.broker import BrokerError
 from tests.kafka.rig import ids, labelled
 
 
@@ -32,6 +33,16 @@ def test_the_printed_commands_have_the_replication(rig, three):
     with pytest.raises(StreamnbError, match=r"Set `kafka\.replication_factor`") as raised:
         rig.start(rig.config(kafka={"replication_factor": 5}))
     assert str(raised.value).count("--replication-factor 5 ") == 3
+
+
+@in_memory
+def test_a_policy_on_replication_points_to_the_setting(rig, three, monkeypatch):
+    def refuse(*_):
+        raise BrokerError("POLICY_VIOLATION: Topic replication factor must be 4")
+
+    monkeypatch.setattr(three, "create", refuse)
+    with pytest.raises(StreamnbError, match=r"must be 4\. Set `kafka\.replication_factor`"):
+        rig.start()
 
 
 @in_memory

@@ -99,6 +99,25 @@ def test_wrong_times_are_counted_and_logged_once(caplog):
     assert not active(rig)
 
 
+@pytest.mark.parametrize(
+    ("time", "unit", "is_doubted"),
+    [
+        (20260131, "seconds", True),
+        ("20260131", "seconds", True),
+        (202601310600, "milliseconds", True),
+        ("2026-01-31", "seconds", False),
+        (1769817600, "seconds", False),
+        (5000, "seconds", False),
+    ],
+)
+def test_dates_that_are_read_as_epoch_numbers_are_named(caplog, time, unit, is_doubted):
+    rig = Rig(SPAM_AND_HAM | {"input": {"time": "day", "time_unit": unit}})
+    rig.now = 1.8e9
+    rig.feed([event | {"day": time} for event in labelled_events(20)])
+    assert (f"`day` has numbers such as {time}," in caplog.text) == is_doubted
+    assert active(rig) == ({"wrong_times"} if is_doubted else set())
+
+
 def test_time_that_is_held_for_long(caplog):
     rig = Rig()
     rig.feed(labelled_events(20))

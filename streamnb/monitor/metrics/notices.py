@@ -11,6 +11,7 @@ from streamnb.monitor.catalog import Metric
 from streamnb.monitor.metrics.drift import Drift
 from streamnb.monitor.metrics.feedback import WIDE_GAP, ClassShares
 from streamnb.monitor.metrics.samples import Sample, shortened
+from streamnb.times import PER_SECOND, spells_a_date
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,16 @@ class WarningLog:
             f"some records' {whose} are wrong ({kinds}), and were not taken for stream time: "
             "check their producers' clocks",
         )
+
+    def check_first_time(self, stream_seconds: float) -> None:
+        """Only a run's first is checked, since a count of seconds passes through such numbers too."""
+        key, unit = self._config.input.time, self._config.input.time_unit
+        if spells_a_date(number := stream_seconds * PER_SECOND[unit]):
+            self._incident(
+                "wrong_times",
+                f"`{key}` has numbers such as {number:.0f}, which are read as epoch {unit}. If they are "
+                "dates, the window is far too long: write them as 2026-01-31 or 2026-01-31T06:00",
+            )
 
     def cache_failed(self, message: str) -> None:
         self._logged_at.pop("cache", None)  # each is news

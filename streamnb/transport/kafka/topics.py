@@ -36,7 +36,7 @@ _COMPACTED = {
 # These only bound how long deleted records stay on a broker's disk, and some managed clusters refuse them.
 _OPTIONAL_SETTINGS = ("segment.ms", "max.compaction.lag.ms")
 _REFUSED_SETTING = re.compile(r"invalid.?(config|request)|policy.?violation", re.I)
-_REFUSED_REPLICAS = re.compile(r"invalid.?replication.?factor", re.I)
+_REFUSED_REPLICAS = re.compile(r"replication.?factor", re.I)  # by its own error code, or in a policy's words
 USUAL_REPLICAS = (3, 2, 1)  # tried in turn where there is no input to go by
 
 
@@ -112,7 +112,9 @@ class _Topic(NamedTuple):
             admin.create(self.name, self.partitions, self.settings, choices[0])
         except StreamnbError as error:
             needed = {key: value for key, value in self.settings.items() if key not in _OPTIONAL_SETTINGS}
-            if _REFUSED_REPLICAS.search(str(error)) and choices[1:]:
+            if _REFUSED_REPLICAS.search(str(error)):
+                if not choices[1:]:
+                    raise
                 self.create(admin, choices[1:])
             elif _REFUSED_SETTING.search(str(error)) and needed != self.settings:
                 self._replace(settings=needed).create(admin, choices)
