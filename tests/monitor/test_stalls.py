@@ -31,3 +31,17 @@ def test_a_standing_wait_lasts_until_it_is_cleared():
             wait.clear()
     wait.clear()
     assert (tracker.stalled_seconds["kafka"], tracker.counts["kafka"]) == (26, 1)
+
+
+def test_waits_that_have_one_cause_are_one_stall_until_the_last_has_ended(caplog):
+    caplog.set_level(logging.INFO)
+    tracker, waits = StallTracker(), [StandingWait() for _ in range(3)]
+    for now in range(51):
+        for wait, (start, end) in zip(waits, [(0, 30), (1, 20), (5, 50)], strict=True):
+            wait.set("kafka", f"a call from {start} on") if start <= now < end else wait.clear()
+        tracker.check(now)
+    assert +tracker.counts == {"kafka": 1}
+    assert caplog.messages == [
+        "stalled for 10 s, waiting for a call from 0 on",
+        "no longer waiting, after 50 s, for a call from 5 on",
+    ]

@@ -1,6 +1,7 @@
 """The waits that have lasted long enough to be stalls, in the log and as figures for the metrics."""
 
 import logging
+import math
 import sys
 import threading
 from collections import Counter
@@ -18,57 +19,65 @@ _MAY_TAKE_LONG = ("startup", "restore", "snapshot")  # and so are no cause for a
 
 
 @dataclass
-class _Seen:
-    """When a wait was first seen, and when it was last logged."""
+class _Stall:
+    """A stall that has been logged: when its first wait began, and what was last said of it."""
 
-    first_at: float
-    logged_at: float | None = None
+    began_at: float
+    what: str
+    logged_at: float = -math.inf
 
 
 class StallTracker:
-    """A sampler of the process's waits. It times them itself, so that a wait need not read the clock."""
+    """A sampler of the process's waits. It times them itself, so that a wait need not read the clock.
+
+    Waits that have one cause are one stall, since a silent broker holds up several threads.
+    """
 
     def __init__(self) -> None:
-        self.stalled_seconds = dict.fromkeys(CAUSES, 0.0)  # of each cause's longest stall under way
+        self.stalled_seconds = dict.fromkeys(CAUSES, 0.0)  # of each cause's longest wait under way
         self.counts = Counter(dict.fromkeys(CAUSES, 0))
-        self._seen: dict[Wait, _Seen] = {}
+        self._seen_at: dict[Wait, float] = {}
+        self._stalls: dict[str, _Stall] = {}
 
     def check(self, now: float) -> Wait | None:
         """Take a sample, and log what is new. Returns a wait that has passed its limit, if one has."""
-        before, self._seen = (
-            self._seen,
-            {wait: self._seen.get(wait) or _Seen(now) for wait in current_waits()},
-        )
-        for wait, seen in before.items():
-            if wait not in self._seen and seen.logged_at is not None:
-                log.info("no longer waiting, after %.0f s, for %s", now - seen.first_at, wait.what)
-        lasting = [wait for wait, seen in self._seen.items() if now - seen.first_at >= STALL_SECONDS]
-        seconds, overdue = dict.fromkeys(CAUSES, 0.0), None
-        for wait in innermost(lasting):
-            waited_seconds = now - self._seen[wait].first_at
-            seconds[wait.cause] = max(seconds[wait.cause], waited_seconds)
+        seen_at = self._seen_at = {wait: self._seen_at.get(wait, now) for wait in current_waits()}
+        lasting = [wait for wait, began_at in seen_at.items() if now - began_at >= STALL_SECONDS]
+        for cause in sorted(self._stalls.keys() - {wait.cause for wait in lasting}):
+            ended = self._stalls.pop(cause)
+            log.info("no longer waiting, after %.0f s, for %s", now - ended.began_at, ended.what)
+        seconds = dict.fromkeys(CAUSES, 0.0)
+        for wait in one_of_each_cause(lasting):
+            seconds[wait.cause] = now - seen_at[wait]
             self._report(wait, now)
-            if waited_seconds > wait.limit_seconds:
-                overdue = wait
         self.stalled_seconds = seconds
-        return overdue
+        return next((wait for wait in _innermost(lasting) if now - seen_at[wait] > wait.limit_seconds), None)
 
     def _report(self, wait: Wait, now: float) -> None:
-        seen = self._seen[wait]
-        if seen.logged_at is None:
+        if wait.cause not in self._stalls:
+            self._stalls[wait.cause] = _Stall(self._seen_at[wait], wait.what)
             self.counts[wait.cause] += 1
-        elif now - seen.logged_at < REPEAT_SECONDS:
+        stall = self._stalls[wait.cause]
+        stall.what = wait.what
+        if now - stall.logged_at < REPEAT_SECONDS:
             return
-        seen.logged_at, extra = now, {"cause": wait.cause}
+        stall.logged_at, seconds, extra = now, now - stall.began_at, {"cause": wait.cause}
         if wait.cause in _MAY_TAKE_LONG:
-            log.info("still waiting, after %.0f s, for %s", now - seen.first_at, describe(wait), extra=extra)
+            log.info("still waiting, after %.0f s, for %s", seconds, describe(wait), extra=extra)
         else:
-            log.warning(
-                "stalled for %.0f s, waiting for %s", now - seen.first_at, describe(wait), extra=extra
-            )
+            log.warning("stalled for %.0f s, waiting for %s", seconds, describe(wait), extra=extra)
 
 
-def innermost(waits: list[Wait]) -> list[Wait]:
+def one_of_each_cause(waits: list[Wait]) -> list[Wait]:
+    """Of the innermost waits, the oldest that has each cause."""
+    innermost = set(_innermost(waits))
+    oldest: dict[str, Wait] = {}
+    for wait in filter(innermost.__contains__, waits):
+        oldest.setdefault(wait.cause, wait)
+    return list(oldest.values())
+
+
+def _innermost(waits: list[Wait]) -> list[Wait]:
     """Each thread's latest wait, and those that block no thread."""
     return list({wait.thread or wait: wait for wait in waits}.values())
 

@@ -10,7 +10,7 @@ import time
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from streamnb.errors import StreamnbError
-from streamnb.monitor.stalls.tracker import StallTracker, describe, innermost
+from streamnb.monitor.stalls.tracker import StallTracker, describe, one_of_each_cause
 from streamnb.waits import current_waits
 
 if TYPE_CHECKING:
@@ -90,8 +90,8 @@ class Watchdog:
             if self._backstop is not None:
                 self._backstop.beat(SAVE_SECONDS if is_saving else 0)
             if now >= deadline:
-                waits = " and for ".join(map(describe, innermost(current_waits()))) or "the run to end"
-                message = f"told to stop, and still waiting for {waits}; ending now"
+                waits = " and for ".join(map(describe, one_of_each_cause(current_waits())))
+                message = f"told to stop, and still waiting for {waits or 'the run to end'}; ending now"
                 _exit(self._forced_exit_code, message)
             if (hung := self.stalls.check(now)) is not None:
                 message = f"hung for over {hung.limit_seconds:g} s, waiting for {describe(hung)}; exiting"

@@ -60,8 +60,9 @@ class _Retries:
         pause_seconds = _FIRST_PAUSE_SECONDS
         with waiting_for("kafka", f"Kafka: {miss}"):
             while (waited_seconds := self._clock.monotonic() - began_at) < self._limit_seconds:
-                if waited_seconds >= _QUIET_SECONDS and str(miss) not in self._logged:
-                    self._logged.add(str(miss))
+                doing = str(miss).partition(":")[0]  # the rest changes from try to try
+                if waited_seconds >= _QUIET_SECONDS and doing not in self._logged:
+                    self._logged.add(doing)
                     log.warning("%s; asking again", miss)
                 on_wait()
                 self._clock.sleep(pause_seconds)
