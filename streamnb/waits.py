@@ -31,12 +31,16 @@ _current: dict["Wait", None] = {}  # in the order that they began
 
 
 class Wait:
-    """One wait. `what` completes "waiting for", goes into the log, and may be changed meanwhile."""
+    """One wait. `what` completes "waiting for", goes into the log, and may be changed meanwhile.
 
-    __slots__ = ("cause", "limit_seconds", "thread", "what")
+    A long write sets `has_advanced` after each piece, and the watchdog clears it.
+    """
+
+    __slots__ = ("cause", "has_advanced", "limit_seconds", "thread", "what")
 
     def __init__(self, cause: Cause, what: str, thread: int | None, limit_seconds: float = math.inf) -> None:
         self.cause, self.what, self.thread, self.limit_seconds = cause, what, thread, limit_seconds
+        self.has_advanced = False
 
     def __enter__(self) -> Self:
         _current[self] = None

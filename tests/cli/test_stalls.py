@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from urllib.request import urlopen
 
@@ -72,6 +73,21 @@ def test_an_output_that_nobody_reads_is_logged_exported_and_ended(tmp_path):
         assert float(samples['streamnb_stalled_seconds{cause="kafka"}']) == 0
         assert terminate(process) == 1
         assert "the reader of standard output" in logged("told to stop")
+
+
+def test_a_slow_reader_gets_its_batch_and_the_state_is_saved(tmp_path):
+    events, state = tmp_path / "events", tmp_path / "state"
+    events.write_text(lines(3000))
+    flags = ("--input", events, "--output", "-", "--state", state)
+    with running(tmp_path, *flags, save_seconds=30) as (process, _):
+        output = process.stdout.readline()
+        process.send_signal(signal.SIGTERM)
+        for _ in range(8):  # past the deadline, and with more left than a pipe holds
+            time.sleep(0.25)
+            output += process.stdout.read(2**14)
+        output += process.stdout.read()
+        assert process.wait(60) == 0
+    assert StateFolder(state).load().snapshot.learned == output.count("\n") == 3000
 
 
 def test_a_slow_save_is_waited_for_and_a_blocked_one_leaves_the_folder_as_it_was(tmp_path):

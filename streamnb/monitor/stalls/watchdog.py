@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 TICK_SECONDS = 0.25
 STOP_SECONDS = 8.0  # from a signal to the forced end
-SAVE_SECONDS = 5.0  # that a save gets beyond the last time that it was seen to work
+SAVE_SECONDS = 5.0  # that a file run's write or save gets beyond the last time that it was seen to work
 _WORKING_SHARE = 0.1  # of a core
 _LAST_LINE_SECONDS = 0.3  # standard error may be blocked too
 
@@ -82,9 +82,7 @@ class Watchdog:
             now, used_before, used_seconds = time.monotonic(), used_seconds, time.process_time()
             if deadline == math.inf and self._was_signalled():
                 deadline = now + STOP_SECONDS
-            # A large state folder takes long to save, and what a pipe has taught it cannot be read again.
-            is_working = used_seconds - used_before > _WORKING_SHARE * TICK_SECONDS
-            is_saving = is_working and any(wait.cause == "disk" for wait in current_waits())
+            is_saving = self._is_saving(used_seconds - used_before > _WORKING_SHARE * TICK_SECONDS)
             if is_saving:
                 deadline = max(deadline, now + SAVE_SECONDS)
             if self._backstop is not None:
@@ -96,6 +94,17 @@ class Watchdog:
             if (hung := self.stalls.check(now)) is not None:
                 message = f"hung for over {hung.limit_seconds:g} s, waiting for {describe(hung)}; exiting"
                 _exit(StreamnbError.exit_code, message)
+
+    def _is_saving(self, is_computing: bool) -> bool:
+        """Whether work that a forced end would lose is getting to safety, however slowly.
+
+        What a pipe has taught cannot be read again, and is saved only once the output has been written.
+        """
+        is_saving = False
+        for wait in current_waits():
+            is_saving |= wait.has_advanced or (is_computing and wait.cause == "disk")
+            wait.has_advanced = False
+        return is_saving and self._forced_exit_code != 0
 
     def _was_signalled(self) -> bool:
         """Whether a stop signal has come. Its byte stays in the socket, for the backstop to see too."""

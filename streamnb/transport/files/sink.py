@@ -21,6 +21,7 @@ from streamnb.waits import waiting_for
 _STANDARD_OUTPUT = 1
 _OPEN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _COMPRESSION_LEVEL = 1
+_PIPE_PIECE_BYTES = 16 * 2**10  # so that a slow reader can be told from one that has stopped
 _GZIP_TIME = slice(4, 8)  # in a member's header; zero in ours
 _PACKED_STEP_BYTES = BLOCK_BYTES // 64  # unpacks to some megabytes at the very most
 
@@ -62,8 +63,7 @@ class FileSink:
             if self._holds_old_output:  # not before, so that a run that fails to start destroys nothing
                 os.ftruncate(self._descriptor, 0)
                 self._holds_old_output = False
-            with waiting_for("output", self._wait):
-                self._write_all(data)
+            self._write_all(data)
         except OSError as error:
             raise self._failure(error) from None
         if self._appends:  # the caller is about to commit its offsets
@@ -82,12 +82,14 @@ class FileSink:
         os.close(self._descriptor)
 
     def _write_all(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            try:
-                rest = rest[os.write(self._descriptor, rest) :]
-            except BlockingIOError:  # the parent left standard output non-blocking
-                select.select([], [self._descriptor], [])
+        rest, piece_bytes = memoryview(data), None if self._is_regular else _PIPE_PIECE_BYTES
+        with waiting_for("output", self._wait) as wait:
+            while rest:
+                try:
+                    rest = rest[os.write(self._descriptor, rest[:piece_bytes]) :]
+                    wait.has_advanced = True
+                except BlockingIOError:  # the parent left standard output non-blocking
+                    select.select([], [self._descriptor], [])
 
     def _failure(self, error: OSError) -> StreamnbError:
         cause = "its reader has gone" if isinstance(error, BrokenPipeError) else error.strerror
