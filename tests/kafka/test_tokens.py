@@ -1,6 +1,7 @@
 """Getting and renewing access tokens, with no broker."""
 
 import base64
+import os
 import socket
 import time
 from contextlib import closing
@@ -11,7 +12,7 @@ import pytest
 from streamnb.config import load_config, parse_config
 from streamnb.errors import StreamnbError, UsageError
 from streamnb.transport.kafka.clients import tokens
-from streamnb.transport.kafka.clients.failures import ClientError
+from streamnb.transport.kafka.clients.failures import ClientError, failure
 from streamnb.transport.kafka.clients.tokens import AccessToken, TokenSource, token_source
 from tests.kafka.clients import on_real_clients
 from tests.kafka.secured import SCRAM, connect_with
@@ -98,6 +99,19 @@ def test_an_msk_token_is_a_request_signed_for_the_region(msk):
     key, _, region, service, _ = query["X-Amz-Credential"][0].split("/")
     assert (key, region, service) == ("MADEUPKEYID", "eu-west-1", "kafka-cluster")
     assert 600 < token.expires_at - time.time() <= 900
+
+
+def test_the_aws_session_has_one_name_for_all_tokens_unless_it_is_given_another(msk, monkeypatch):
+    token_for(msk)
+    assert os.environ.pop("AWS_ROLE_SESSION_NAME") == "streamnb"
+    monkeypatch.setenv("AWS_ROLE_SESSION_NAME", "ours")
+    token_for(msk)
+    assert os.environ["AWS_ROLE_SESSION_NAME"] == "ours"
+
+
+def test_a_principal_that_changes_all_the_same_costs_only_a_new_connection():
+    text = "SaslAuthenticationFailedError: Cannot change principals during re-authentication from A: B"
+    assert isinstance(failure("read", text), ClientError)
 
 
 def test_missing_aws_credentials_are_named(msk, monkeypatch):

@@ -57,9 +57,13 @@ _FATAL_CAUSES = {
     "without a key",
     r"UnicodeDecodeError": "a record has a header whose name is not UTF-8, against Kafka's protocol",
 }
+# A renewed token that names another principal, as a new AWS session's does. A new connection takes it.
+_CHANGED_PRINCIPAL = "Cannot change principals"
 
 
 def fatal_cause(text: str) -> str | None:
+    if _CHANGED_PRINCIPAL in text:
+        return None
     return next((cause for sign, cause in _FATAL_CAUSES.items() if re.search(sign, text, re.I)), None)
 
 

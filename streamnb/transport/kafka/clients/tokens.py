@@ -6,6 +6,7 @@ producer, so that no restore could succeed while the token endpoint is down.
 
 import logging
 import math
+import os
 import re
 import threading
 import time
@@ -30,9 +31,8 @@ WARNING_REPEAT_SECONDS = 30.0
 UNSTATED_LIFE_SECONDS = 120.0
 
 _REFUSALS = (400, 401, 403)
-_ERROR_CODE = re.compile(
-    r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}"
-)  # the rest may echo a secret
+# The rest of a refusal may echo a secret.
+_ERROR_CODE = re.compile(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}")
 _BEARER_TOKEN = re.compile(r"[\w.~+/-]+=*", re.ASCII)
 
 
@@ -158,6 +158,8 @@ def _sign_for_msk(settings: KafkaSettings) -> AccessToken:
     from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
     from botocore import exceptions
 
+    # Else a pod's role gets a new session name with each token, which an open connection may not change to.
+    os.environ.setdefault("AWS_ROLE_SESSION_NAME", "streamnb")
     try:
         value, expires_at_ms = generate_auth_token(settings.aws_region)
     except (AttributeError, ValueError):  # the signer uses the credentials without looking for None
