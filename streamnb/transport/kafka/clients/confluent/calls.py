@@ -44,13 +44,13 @@ class ConnectionErrors(logging.Handler):
             self._latest = error.str()
 
     def await_connection(self, admin: AdminClient, servers: str, settings: KafkaSettings) -> None:
+        """Wait for any broker's metadata. An admin request would go to one broker, which may be frozen."""
         deadline = time.monotonic() + settings.connect_seconds
-        answer = admin.describe_cluster(request_timeout=settings.connect_seconds)
         while time.monotonic() < deadline and not fatal_cause(self._latest):
-            with suppress(TimeoutError, KafkaException):
-                answer.result(_POLL_SECONDS)
+            with suppress(KafkaException):
+                admin.cluster_id(_POLL_SECONDS)
                 return
-            admin.poll(_POLL_SECONDS if answer.done() else 0)
+            admin.poll(0)
         raise connection_failure(servers, settings.security_protocol, self._latest)
 
 
