@@ -36,9 +36,22 @@ _HANG_UPS_OF_A_REFUSAL = 3
 
 
 class _ConnectionManager(KafkaConnectionManager):  # type: ignore[misc]
-    """The library's, with a timeout on the TLS handshake, which it would wait for without end."""
+    """The library's, but less easily held up by a frozen broker."""
+
+    _has_chosen = False
+
+    def least_loaded_node(self) -> Any:
+        """The first question goes to the broker that has just answered, where the library would pick any."""
+        if not self._has_chosen:
+            answered = {(each.host, each.port) for each in self.cluster.bootstrap_brokers()}
+            for broker in self.cluster.brokers():
+                if (broker.host, broker.port) in answered and not self.cluster.is_bootstrap(broker.node_id):
+                    self._has_chosen = True
+                    return broker.node_id
+        return super().least_loaded_node()
 
     async def _build_transport(self, node: Any, timeout_at: float) -> Any:
+        """With a timeout on the TLS handshake, which the library would wait for without end."""
         building = self.call_soon(super()._build_transport, node, timeout_at)
         try:
             return await self.wait_for(building, max(timeout_at - time.monotonic(), 0) * 1000)

@@ -31,10 +31,11 @@ class PythonProducer:
             with attempt("start a producer"):
                 # All at once, since the library leaves 0.1 s between requests for metadata.
                 lookups = [in_background(partial(producer.partitions_for, topic)) for topic in topics]
-                if is_transactional:
-                    producer.init_transactions()
                 for lookup in lookups:
                     lookup.result()
+                # Only now, with a connection idle. Otherwise it asks a broker at random, which may be frozen.
+                if is_transactional:
+                    producer.init_transactions()
         except StreamnbError:
             self.close()
             raise
