@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streamnb.config.kafka import KafkaSettings
+from streamnb.config import Config
 from streamnb.engine.records import Batch, Outcome
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Client
@@ -29,10 +29,11 @@ class BatchLimit:
     It outlasts restores, or a batch that is too large to be written in time would be tried for ever.
     """
 
-    def __init__(self, runtime: Runtime, client: Client, settings: KafkaSettings) -> None:
-        self.size_bytes = self._most_bytes = settings.batch_bytes
+    def __init__(self, runtime: Runtime, client: Client, config: Config) -> None:
+        self._most_bytes = max(1, config.kafka.batch_bytes // config.output.writes_of_an_event)
+        self.size_bytes = self._most_bytes
         self._runtime, self._client = runtime, client
-        self._timeout_seconds = settings.transaction_timeout_seconds
+        self._timeout_seconds = config.kafka.transaction_timeout_seconds
         self._paused_seconds = client.throttled_seconds
         self._paused_at = self._logged_at = -math.inf
 

@@ -223,14 +223,12 @@ class Ownership:
             self._feed = None
         own_times = self._engine.times_of if config.input.time else None
         labels_topic = None if labels is None else labels.topic
-        batch_bytes = max(1, config.kafka.batch_bytes // config.output.writes_of_an_event)
-        settings = replace(config.kafka, batch_bytes=batch_bytes)
         self._feed = Feed(
             context.runtime,
             context.client,
             offsets,
             labels_topic,
-            settings,
+            config.kafka,
             self._outage,
             self._topic_ids,
             own_times,

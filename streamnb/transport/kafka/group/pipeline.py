@@ -108,7 +108,7 @@ class GroupPipeline:
             cache,
             self._labels is not None,
             schemas,
-            BatchLimit(runtime, client, config.kafka),
+            BatchLimit(runtime, client, config),
         )
         self._outage = self._context.new_outage_deadline()
         self._servers = ",".join(options.input.servers)
