@@ -147,7 +147,8 @@ def test_time_is_held_until_hidden_records_have_been_handed_over(topics, monkeyp
     topics.produce(topics.events, [DAY])
     held = [topics.read(1)[-1], *topics.read_until(lambda batches: len(batches) == 3)]
     assert {(batch.hold_time, batch.idle_seconds) for batch in held} == {(topics.start + 10, 0)}
-    assert source.hides_records and source.confirm_caught_up()
+    topics.read_until(lambda _: source.confirm_caught_up())  # a probe that is under way confirms nothing
+    assert source.hides_records
     transaction.commit_transaction() if commits else transaction.abort_transaction()
     batches = topics.read_until(lambda batches: batches[-1].idle_seconds)
     assert len(rows(batches)) == (4 if commits else 1)

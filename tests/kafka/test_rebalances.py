@@ -87,6 +87,7 @@ def test_partitions_that_are_added_to_a_running_group_need_no_restore(make_rig, 
     restores = [each.listener.restores for each in replicas]
     rig.cluster.add_partitions(rig.input, 5)
     rig.cluster.add_partitions(rig.labels, 3)
+    rig.settle(*replicas)  # a commit that meets the rebalance is refused, and that costs a restore
     rig.produce([Record(each, partition=number % 5) for number, each in enumerate(EVENTS[60:])])
     rig.produce_labels([Record(each, partition=number % 3) for number, each in enumerate(LABELS)])
     await_counts(rig, replicas, EVENTS + LABELS)

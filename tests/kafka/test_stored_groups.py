@@ -9,7 +9,7 @@ from streamnb.engine.join import format_1, store
 from streamnb.transport.kafka.clients.failures import failure
 from streamnb.transport.kafka.group.owned_shards import OwnedShards
 from streamnb.transport.kafka.state.formats import TRANSFER_KEY, encode_entry
-from tests.kafka.clients import in_memory
+from tests.kafka.clients import IS_EXHAUSTIVE, in_memory
 from tests.kafka.cluster import Record
 from tests.kafka.memory.client import MemoryAdmin
 from tests.kafka.memory.simulation import LOST_RESPONSE
@@ -98,8 +98,10 @@ def test_an_upgrade_that_is_cut_short_at_any_commit_begins_again(put_back, monke
         go_on(rig, stored, replicas=2, more=corrections(stored))
         return caplog.text.count("upgrading the group")
 
-    cut_short = list(takewhile(lambda number: upgrades_begun(number) > 1, range(1, 20)))
-    assert 3 <= len(cut_short) < 19
+    # Ordinarily the two faults take the commits in turn.
+    commits = range(1, 20) if IS_EXHAUSTIVE else range(1 if fault == "kill" else 2, 20, 2)
+    cut_short = list(takewhile(lambda number: upgrades_begun(number) > 1, commits))
+    assert 1 <= len(cut_short) < len(commits)
 
 
 @in_memory

@@ -4,6 +4,7 @@ import pytest
 
 from streamnb.errors import StreamnbError
 from streamnb.transport.kafka.clients.failures import ClientError
+from streamnb.transport.kafka.outage import retry_until_ready
 from tests.kafka.clients import poll_interval
 from tests.kafka.contract.support import PolledMember, commit, committed
 
@@ -23,7 +24,7 @@ def join(cluster, kafka, opened, group):
 
 def test_ranges_keep_a_partition_number_together_and_return_when_a_member_leaves(cluster, kafka, group, join):
     topics = cluster.topic(partitions=3), cluster.topic(partitions=3)
-    assert kafka.admin.assigned(group) is None
+    assert retry_until_ready(cluster.runtime, lambda: kafka.admin.assigned(group)) is None
     second = join(*topics)
     alone = second.assigned(6)
     cluster.runtime.sleep(0.3)

@@ -15,7 +15,7 @@ def test_a_topic_is_created_once_with_its_settings_and_the_defaults(cluster, kaf
     assert kafka.admin.describe(topic) is None
     kafka.admin.create(topic, 3, {"retention.ms": "-1"})
     kafka.admin.create(topic, 5, {})
-    assert cluster.wait_for(lambda: kafka.admin.describe(topic), "the topic") == (3, 1)
+    assert cluster.wait_for(lambda: kafka.admin.describe(topic), "the topic")[:2] == (3, 1)
     settings = kafka.admin.settings(topic)
     wanted = {"retention.ms": "-1", "cleanup.policy": "delete", "max.message.bytes": "1048588"}
     assert wanted.items() <= settings.items()
