@@ -116,9 +116,7 @@ class _Loop:
 def _describe(batch: Batch) -> str:
     if not batch.values:
         return "expiry and assumed labels"
-    name, partition = batch.origins[0].name, batch.origins[0].partition
-    first = f"{name}:{batch.offsets[0]}" if partition is None else f"{name}:{partition}:{batch.offsets[0]}"
-    return f"the scoring and learning of {len(batch.values)} records, from {first} on"
+    return f"the scoring and learning of {len(batch.values)} records, from {batch.position(0)} on"
 
 
 def _has_idled(busy_at: float, seconds: float | None) -> bool:

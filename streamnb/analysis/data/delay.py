@@ -55,13 +55,10 @@ def delay_labels(batches: Iterable[Batch], config: Config, delay_rows: int) -> I
             number += 1
             label, event_id = decoded.labels[row], decoded.ids[row]
             late = record._replace(origin=Origin(record.origin.name, is_labels=True))
-            if row in decoded.errors:
-                error = decoded.errors[
-                    row
-                ]  # on the input, a fault in its label would be ignored with the label
-                records.append(
-                    record._replace(value=Unreadable(batch.original(row), error.reason, error.detail))
-                )
+            if (error := decoded.errors.get(row)) is not None:
+                # On the input, a fault in its label would be ignored with the label.
+                unreadable = Unreadable(batch.original(row), error.reason, error.detail)
+                records.append(record._replace(value=unreadable))
             elif label is msgspec.UNSET or (label is None and decoded.has_fields[row]):
                 records.append(record)
             elif decoded.has_fields[row]:
