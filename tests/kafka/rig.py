@@ -171,6 +171,19 @@ class Replica:
             assert self.runtime.wait(self.loop, WAIT_SECONDS), "the loop did not end"
         self.pipeline.close(clean)
 
+    def inject_fault(self, fault, faulty_call):
+        """Have a simulated call, counted from 1, meet the fault. Returns the list that records the calls."""
+        calls = []
+
+        def on_call(name):
+            calls.append(name)
+            if len(calls) == faulty_call:
+                return self.kill() if fault == "kill" else fault
+            return None
+
+        self.runtime.on_call = on_call
+        return calls
+
     def kill(self):
         """Stop without closing anything, which only a simulated process can."""
         self.is_closed = True

@@ -48,19 +48,12 @@ def test_a_commit_whose_outcome_is_unknown_is_counted_once_either_way(rig, fault
 @pytest.mark.parametrize("fault", [LOST_REQUEST, LOST_RESPONSE, "kill"])
 def test_a_fault_at_any_call_of_a_restore_or_a_batch_changes_nothing(make_rig, fault):
     def run(faulty_call):
-        rig, calls = make_rig(), []
+        rig = make_rig()
         rig.produce([event(0), *labelled(range(1, 5))])
         rig.start().drain().crash()
         rig.produce([label(0, "spam"), label(1, None), *labelled(range(5, 10))])
         replica = rig.start()
-
-        def on_call(name):
-            calls.append(name)
-            if len(calls) == faulty_call:
-                return replica.kill() if fault == "kill" else fault
-            return None
-
-        replica.runtime.on_call = on_call
+        calls = replica.inject_fault(fault, faulty_call)
         replica.run_in_background()
         rig.cluster.wait_for(lambda: replica.is_closed or rig.position().offset == 12, "the batch")
         replica.crash()

@@ -54,18 +54,11 @@ def test_keyed_feedback_trains_and_a_failed_transaction_routes_nothing(make_rig)
 @pytest.mark.parametrize("fault", [LOST_RESPONSE, "kill"])
 def test_a_fault_at_any_call_routes_each_prediction_once(make_rig, fault):
     def run(faulty_call):
-        rig, calls = make_rig(), []
+        rig = make_rig()
         topics = add_routes(rig)
         rig.produce(labelled(range(60)))
         replica = rig.start()
-
-        def on_call(name):
-            calls.append(name)
-            if len(calls) == faulty_call:
-                return replica.kill() if fault == "kill" else fault
-            return None
-
-        replica.runtime.on_call = on_call
+        calls = replica.inject_fault(fault, faulty_call)
         replica.run_in_background()
         rig.cluster.wait_for(lambda: replica.is_closed or rig.has_read_all(), "the batch")
         replica.crash()
