@@ -30,7 +30,7 @@ from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.errors import RecordError
 from streamnb.model.model import Model
 from streamnb.model.model import warm_up as warm_up_model
-from streamnb.model.steps import SCORE, Columns, Scores, Steps
+from streamnb.model.steps import SCORE, Columns, Integers, Scores, Steps
 
 _Arrays = TypeVar("_Arrays", LabelledPredictions, Links)
 
@@ -148,15 +148,19 @@ class Engine:
         if self._updates is None or not self._updates.actions:
             return b""
         updates, self._updates = self._updates, ModelUpdates()
+        with self._lock:
+            updates.forest_scale = self.model.take_forest_scale()
         return pack(updates)
 
     def replay_updates(self, data: bytes) -> None:
         """Apply the model updates that `take_updates` gave, on this replica or on another."""
         updates = read_updates(data, self.decode_stored)
+        residuals = updates.row_residuals()
         with self._lock:
             for part in updates.steps(self._classes):
                 for steps in split_at_new_classes(part, self._classes, self.model):
-                    self.model.run(self._fields.of(updates.table), steps)
+                    self.model.run(self._fields.of(updates.table), steps, residuals=residuals)
+            self.model.offer_forest_scale(updates.forest_scale)
 
     def sizes(self) -> EngineSizes:
         """The present sizes of the model and the join store. Any thread may call it."""
@@ -211,7 +215,9 @@ class Engine:
         ids = ids if len(rows) == len(ids) else list(map(ids.__getitem__, batch_rows))
         start = 0
         for steps in split_at_new_classes(plan.steps, self._classes, self.model):
-            scores = self._run(columns, steps, self.config.output.explain)
+            scores = self._run(columns, steps, self.config.output.explain, plan.residuals)
+            if self._updates is not None and scores.residuals is not None:
+                self._updates.add_residuals(steps, scores.residuals)
             scored = slice(start, start := start + len(scores.statuses))
             self._publish(plan.table, scores, rows[scored], ids[scored], outcome)
         outcome.rows += batch_rows
@@ -227,10 +233,15 @@ class Engine:
             labelled = labelled.where(~evaluations.confirms)
         outcome.labelled_predictions = _joined(outcome.labelled_predictions, labelled)
 
-    def _run(self, columns: Columns, steps: Steps, explain: str) -> Scores:
+    def _run(self, columns: Columns, steps: Steps, explain: str, residuals: Integers | None = None) -> Scores:
         opinions = self._detail or explain != "none"
         return self.model.run(
-            columns, steps, opinions=opinions, tokens=explain == "tokens", frozen=not self._learn
+            columns,
+            steps,
+            opinions=opinions,
+            tokens=explain == "tokens",
+            frozen=not self._learn,
+            residuals=residuals,
         )
 
     def _publish(

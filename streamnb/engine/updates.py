@@ -14,7 +14,7 @@ from streamnb.engine.records import Tally
 from streamnb.engine.table import RowTable
 from streamnb.errors import StateError
 from streamnb.model.jit import kernel
-from streamnb.model.steps import LEARN, SCORE, UNBOUNDED, UNLEARN, Integers, Steps
+from streamnb.model.steps import LEARN, REPLAYED, SCORE, UNBOUNDED, UNLEARN, Integers, Steps
 
 _WHAT = "a journal entry"
 _Format1 = list[tuple[bytes, int, str, int]]  # a message, an action, a class and an epoch
@@ -28,6 +28,8 @@ class ModelUpdates(Struct):
     labels: list[str] = field(default_factory=list)
     epochs: list[int] = field(default_factory=list)
     versions: list[int] = field(default_factory=list)  # of the counting code
+    residuals: list[int] = field(default_factory=list)  # empty in an entry of a version without them
+    forest_scale: bytes = b""  # only if it is new
 
     def add(self, table: RowTable, steps: Steps, versions: Integers, classes: ClassIndex) -> None:
         places = (steps.actions != SCORE).nonzero()[0]
@@ -37,6 +39,15 @@ class ModelUpdates(Struct):
             self.labels += map(classes.names.__getitem__, steps.labels[places].tolist())
             self.epochs += steps.epochs[places].tolist()
             self.versions += versions[places].tolist()
+
+    def add_residuals(self, steps: Steps, residuals: Integers) -> None:
+        """Keep the residuals that the model gave for some steps. All the steps come to `add` as well."""
+        self.residuals += residuals[steps.actions != SCORE].tolist()
+
+    def row_residuals(self) -> Integers:
+        if not self.residuals:
+            return np.zeros(self.table.rows, np.int64)
+        return np.array(self.residuals, np.int64)
 
     def steps(self, classes: ClassIndex) -> Iterator[Steps]:
         """Runs of steps. Each must be done before the next, which may reuse a class that it empties."""
@@ -51,7 +62,8 @@ class ModelUpdates(Struct):
                 labels.append(classes.index(name))
             end = start + len(labels)
             columns = (range(start, end), self.actions[start:end], labels, self.epochs[start:end])
-            yield Steps(*(np.array(column, np.int64) for column in columns))
+            steps = Steps(*(np.array(column, np.int64) for column in columns))
+            yield steps._replace(actions=steps.actions | REPLAYED)
             start = end
 
 

@@ -1,5 +1,6 @@
 """The options that all field types with counting sensors share: the textbook models and their smoothing."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
@@ -22,6 +23,7 @@ _DEFAULT_SMOOTHING_BY_KIND = {
 }
 
 _CATEGORICAL_WEIGHT = WeightPrior(0.8, 4.0)  # it is alone on its field
+_RESIDUALS_WEIGHT = WeightPrior(0.6, 0.2, 8.0)  # its evidence is a logit already
 
 
 class CountedField(FieldType, frozen=True):
@@ -108,6 +110,11 @@ class BagOfWordsField(CountedField, frozen=True):
             is_bounded=not self.models,
             meta_feature=meta_feature,
         )
+
+    def residual_sensors(self, name: str) -> Iterator[SensorSpec]:
+        """The sensor of residual counts, unless `models` asks for the textbook's."""
+        if not self.models:
+            yield SensorSpec("residuals", "residuals", Feature(name), weight_prior=_RESIDUALS_WEIGHT)
 
     def with_only_model(self, kind: ModelKind) -> Self:
         return replace(self, models=(kind,), tfidf=self.tfidf if kind == "multinomial" else None)

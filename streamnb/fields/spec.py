@@ -4,8 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-# The two meta-features: how well a text's length fits each class, and its strongest token for each class.
-MetaFeature = Literal["length", "peak"]
+# The meta-features: how well a text's length fits each class, its strongest token for each class, and the
+# mean of the probabilities that the forest's trees give.
+MetaFeature = Literal["length", "peak", "vote"]
 NO_COLUMN = -1
 
 
@@ -48,6 +49,13 @@ class Bins(Feature, frozen=True):
     deviation: float = 1.0
 
 
+class Combination(Feature, frozen=True):
+    """Numbers and categories together. It belongs to no one field, so its `field` is empty."""
+
+    numbers: tuple[str, ...]
+    categories: tuple[str, ...]
+
+
 class Smoothing(NamedTuple):
     """How a counting sensor's estimates are smoothed. "balanced" is Lidstone's, scaled by a class's size."""
 
@@ -80,6 +88,7 @@ class SensorSpec(Struct, frozen=True):
     holds_outliers: bool = False  # out of its means and variances
     meta_feature: MetaFeature | None = None
     weight_prior: WeightPrior = WeightPrior()
+    meta_weight_prior: WeightPrior = WeightPrior()  # its soft-clip scale is that of `weight_prior`
     includes_prior: bool = False  # it gives posteriors, which fusion divides by the observed class shares
     training_prior: dict[str, float] | None = None  # of an outside classifier
     # Where it writes its log-likelihoods and its meta-feature. The model assigns these.
@@ -88,4 +97,4 @@ class SensorSpec(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return f"{self.feature.field}.{self.kind}"
+        return f"{self.feature.field}.{self.kind}" if self.feature.field else self.kind

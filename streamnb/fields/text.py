@@ -48,6 +48,7 @@ class TextField(BagOfWordsField, frozen=True, tag="text"):
         if characters:
             sensor = self.counting_sensor("characters", Ngrams(name, preprocessing, characters, True))
             yield replace(sensor, counted_options=sensor.counted_options | {"character_ngrams": characters})
+        yield from self.residual_sensors(name)
 
     def counted_options(self) -> dict[str, Any]:
         return self.options_as_json("stop_words", "stemming", "strip_html")

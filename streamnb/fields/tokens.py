@@ -21,6 +21,7 @@ class TokensField(BagOfWordsField, frozen=True, tag="tokens"):
     def sensors(self, name: str) -> Iterator[SensorSpec]:
         for kind in self.models or self.MODELS:
             yield self.counting_sensor(kind, Tokens(name))
+        yield from self.residual_sensors(name)
 
     def read(self, value: object) -> list[str] | dict[str, float]:
         if isinstance(value, list | tuple):

@@ -19,8 +19,19 @@ _CLASS_AXES = {
     "counters.rows": 1,
     "counters.totals": 1,
     "counters.powers": 1,
+    "counters.residual_rows": 1,
+    "counters.residual_totals": 1,
+    "forest.counts": 1,
     "gaussians.sums": 1,
 }
+# Of those, the ones that are plain sums over a class's examples.
+_SUMS = (
+    "counters.rows",
+    "counters.totals",
+    "counters.residual_rows",
+    "counters.residual_totals",
+    "forest.counts",
+)
 _SIZEABLE_SHARE = 0.2  # of two merged classes
 
 
@@ -58,9 +69,9 @@ def _merge(arrays: Arrays, label: int, into: int) -> None:
     """Add one class's counts to another's. Both are numbered from the end."""
     _merge_biases(arrays, label, into)
     arrays["fusion.classes"][into] += arrays["fusion.classes"][label]
+    for name in arrays.keys() & _SUMS:
+        arrays[name][:, into] += arrays[name][:, label]
     if "counters.rows" in arrays:
-        for name in ("counters.rows", "counters.totals"):
-            arrays[name][:, into] += arrays[name][:, label]
         arrays["counters.powers"][:, into] = 0  # with a cut of 0, the histogram is built from the rows alone
     if "gaussians.sums" in arrays:
         sums = floats_to_records(arrays["gaussians.sums"], TierSums.dtype)
@@ -92,11 +103,10 @@ def _discount_tokens(arrays: Arrays, label: int) -> None:
     if "counters.rows" in arrays:
         rows = arrays["counters.rows"]
         others = np.delete(rows[:, 1:], label, axis=1).sum(axis=1)
-        rows, arrays["counters.keys"], others = (
-            each[others > 0] for each in (rows, arrays["counters.keys"], others)
-        )
+        for name in arrays.keys() & ("counters.keys", "counters.rows", "counters.residual_rows"):
+            arrays[name] = arrays[name][others > 0]
+        rows, others = arrays["counters.rows"], others[others > 0]
         rows[:, 0] = others * (rows[:, 0] / (others + rows[:, label]))
-        arrays["counters.rows"] = rows
 
 
 def _delete(arrays: Arrays, label: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamnb.model.features.extractor import hash_tokens
 from streamnb.model.sensors.counts.family import CountSensors
-from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS, first_key, rows_of
+from streamnb.model.sensors.table import COUNTS, DOCUMENTS, first_key, rows_of
 from streamnb.model.steps import Floats
 
 MAX_EXPLAINED_WORDS = 10
@@ -25,9 +25,10 @@ def word_weights(
     kinds = [name for name in (f"{field}.multinomial", f"{field}.bernoulli") if name in sensors.names]
     sensor = sensors.names.index(kinds[0])
     shown, amounts = _gather(sensors, field, values)
-    rows = rows_of(sensors.state.table, hash_tokens(list(shown)) + first_key(sensor))
+    sizes = sensors.state.totals["tokens"][sensor]
+    rows = rows_of(sensors.state.table, hash_tokens(list(shown)) + first_key(sensor), COUNTS + len(sizes))
     known = rows[:, DOCUMENTS] > 0
-    counts, sizes = rows[known, COUNTS:], sensors.state.totals["tokens"][sensor]
+    counts = rows[known, COUNTS:]
     rate = 1 / max(sizes.sum(), 1.0)
     inside = counts / np.maximum(sizes, 1.0) + rate
     outside = (counts.sum(axis=1, keepdims=True) - counts) / np.maximum(sizes.sum() - sizes, 1.0) + rate

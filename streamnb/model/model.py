@@ -27,9 +27,20 @@ from streamnb.model.fusion.state import Fusion, as_scores
 from streamnb.model.sensors import FAMILIES
 from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
+from streamnb.model.sensors.forest.family import Forest, forest_bytes
 from streamnb.model.slicing import Slicer, most_steps
 from streamnb.model.spec import sensor_specs
-from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, SliceSteps, Steps
+from streamnb.model.steps import (
+    LEARN,
+    SCORE,
+    UNKNOWN_RESIDUAL,
+    Columns,
+    Integers,
+    ModelSizes,
+    Scores,
+    SliceSteps,
+    Steps,
+)
 from streamnb.model.stored import Arrays, rounded_bytes
 
 __all__ = ["Model", "ModelState", "warm_up"]
@@ -60,6 +71,8 @@ class Model:
         self._decay_period = max(half_life // DECAYS_PER_HALF_LIFE, 1) if half_life else 0
         self._fusion = Fusion(self._sensors, config.model)
         self._families = _build_families(self._sensors, config.limits)
+        forest = self._families.get(Forest.NAME)
+        self._forest = forest if isinstance(forest, Forest) else None
         counts = self._families.get(CountSensors.NAME)
         self._counts = counts if isinstance(counts, CountSensors) else CountSensors([], config.limits)
 
@@ -116,9 +129,14 @@ class Model:
         opinions: bool = False,
         tokens: bool = False,
         frozen: bool = False,
+        residuals: Integers | None = None,
     ) -> Scores:
-        """Carry out the steps. `frozen` says that labels have stopped, so the latest ones are no guide."""
-        checked = self._checked(steps)
+        """Carry out the steps. `frozen` says that labels have stopped, so the latest ones are no guide.
+
+        `residuals` has the residual that each row was learned with, and is kept up to date. Without it, a row
+        that was learned in an earlier call is unlearned with an estimate.
+        """
+        checked = self._checked(steps, len(next(iter(columns.values()), ())), residuals)
         answers = self._fusion.blank_answers(int(np.count_nonzero(checked.actions & SCORE)), opinions)
         words: list[list[dict[str, Any]]] = []
         scored = 0
@@ -127,22 +145,26 @@ class Model:
         for part, values in self._slicer.slices(columns, steps.rows, most, shorten):
             if tokens and checked.actions[part.start] & SCORE:
                 words.append(self._explain(values, frozen))
-            scored = self._run_slice(
-                values, SliceSteps(*(each[part] for each in checked)), answers, scored, frozen
-            )
-        scores = as_scores(answers, opinions)
-        return scores._replace(tokens=words) if tokens else scores
+            own = checked
+            if part.stop - part.start < len(checked.actions):
+                own = SliceSteps._make((*(each[part] for each in checked[:-1]), checked.row_residuals))
+            scored = self._run_slice(values, own, answers, scored, frozen)
+        return as_scores(answers, opinions, words if tokens else None, checked.residuals)
 
-    def _checked(self, steps: Steps) -> SliceSteps:
+    def _checked(self, steps: Steps, row_count: int, residuals: Integers | None) -> SliceSteps:
         """The steps as kernels take them, checked here since kernels do not check bounds."""
-        actions, labels, epochs = (np.array(each, np.int64) for each in steps[1:])
-        if not len(steps.rows) == len(actions) == len(labels) == len(epochs):
+        rows, actions, labels, epochs = (np.array(each, np.int64) for each in steps)
+        if not len(rows) == len(actions) == len(labels) == len(epochs):
             raise ValueError("the arrays of `steps` differ in length")
         if np.count_nonzero((labels.view(np.uint64) >= len(self.classes)) & (actions > SCORE)):
             raise ValueError("a step has a label that is not one of the model's classes")
+        if residuals is None:
+            residuals = np.full(row_count, UNKNOWN_RESIDUAL)
+        if np.count_nonzero(rows.view(np.uint64) >= len(residuals)):
+            raise ValueError("a step has a row that is not one of the batch's")
         if self._first_epoch:
             actions[epochs < self._first_epoch] &= SCORE
-        return SliceSteps(actions, labels, epochs)
+        return SliceSteps(actions, labels, epochs, rows, np.zeros(len(rows), np.int64), residuals)
 
     def _end_at_decay(self, actions: Integers, start: int, end: int) -> int:
         """Where a slice must end: at `end`, or earlier if a decay falls due."""
@@ -175,7 +197,7 @@ class Model:
     def _explain(self, values: Columns, frozen: bool) -> list[dict[str, Any]]:
         """The words of one event, as the model weighs them before it learns that event."""
         answers = self._fusion.blank_answers(1, False)
-        self._run_slice(values, SliceSteps(*np.array([[SCORE], [0], [0]])), answers, 0, frozen)
+        self._run_slice(values, SliceSteps(*np.array([[SCORE], [0], [0], [0], [0], [0]])), answers, 0, frozen)
         if np.isnan(answers.probabilities).all():
             return []
         event = {name: values[name][0] for name in self._slicer.fields_with_words}
@@ -200,18 +222,31 @@ class Model:
         return ModelSizes(
             classes=len(self.classes),
             learned=self.learned,
-            table_bytes=counts.used_bytes,
+            table_bytes=counts.used_bytes + (self._forest.used_bytes if self._forest else 0),
             vocabulary=dict(zip(counts.names, counts.state.sensors["vocabulary"].tolist(), strict=True)),
             evicted_tokens=dict(zip(counts.names, counts.evicted.tolist(), strict=True)),
             weights=dict(zip(self.sensor_names, self._fusion.sensor_weights.tolist(), strict=True)),
         )
 
+    def take_forest_scale(self) -> bytes:
+        """The forest's scale, for the other replicas; empty if they have had it."""
+        return self._forest.take_scale(self.epoch) if self._forest else b""
+
+    def offer_forest_scale(self, data: bytes) -> None:
+        """Take up what `take_forest_scale` gave, unless this model's own scale goes before it."""
+        if data and self._forest:
+            self._forest.offer_scale(data, self._first_epoch)
+
     def counts_digest(self) -> str:
-        """A digest of the counts, equal whatever the order of learning, of classes or of fields."""
+        """A digest of the counts, equal whatever the order of learning, of classes or of fields.
+
+        It leaves out the sensors whose counts depend on that order.
+        """
         masses = self._fusion.classes["mass"]
         keys = sorted((class_key(name), label) for label, name in enumerate(self.classes) if masses[label])
         order = np.array([label for _, label in keys], np.int64)
-        digests = {name: hashlib.sha256(name.encode()) for name in sorted(self.sensor_names)}
+        names = [name for family in self._families.values() if family.is_order_free for name in family.names]
+        digests = {name: hashlib.sha256(name.encode()) for name in sorted(names)}
         for family in self._families.values():
             for name, counts in family.counts(order):
                 digests[name].update(counts)
@@ -281,7 +316,14 @@ def _build_families(sensors: list[SensorSpec], limits: Limits) -> dict[str, Sens
     members: dict[type[SensorFamily], list[SensorSpec]] = {family: [] for family in FAMILIES}
     for sensor in sensors:
         members[by_model[sensor.model]].append(sensor)
-    return {family.NAME: family(own, limits) for family, own in members.items() if own}
+    rest = msgspec.structs.replace(
+        limits, model_bytes=limits.model_bytes - forest_bytes(members[Forest], limits)
+    )
+    return {
+        family.NAME: family(own, limits if family is Forest else rest)
+        for family, own in members.items()
+        if own
+    }
 
 
 def _part(arrays: Arrays, part: str) -> Arrays:

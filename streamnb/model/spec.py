@@ -6,23 +6,46 @@ from msgspec.structs import replace
 
 from streamnb.config import Config
 from streamnb.errors import UsageError
-from streamnb.fields.spec import SensorSpec
+from streamnb.fields.category import CategoryField
+from streamnb.fields.number import NumberField
+from streamnb.fields.spec import Combination, SensorSpec, WeightPrior
 
 MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
+
+_FOREST_WEIGHT = WeightPrior(0.8, 1.0)
+_VOTE_WEIGHT = WeightPrior(0.8, 1.0)
+
+
+def _forest(config: Config) -> list[SensorSpec]:
+    """The forest, if at least two numbers or categories have their default sensors."""
+    numbers, categories = (
+        tuple(name for name, field in config.fields.items() if isinstance(field, kind) and not field.models)
+        for kind in (NumberField, CategoryField)
+    )
+    if len(numbers) + len(categories) < 2:
+        return []
+    forest = SensorSpec("forest", "forest", Combination("", numbers, categories), meta_feature="vote")
+    return [replace(forest, weight_prior=_FOREST_WEIGHT, meta_weight_prior=_VOTE_WEIGHT)]
 
 
 def sensor_specs(config: Config) -> list[SensorSpec]:
     """Each sensor with its columns. Meta-features come after all the sensors, and only stacking has them.
 
-    >>> [(sensor.name, sensor.column, sensor.meta_column) for sensor in sensor_specs(Config())]
-    [('text.multinomial', 0, 4), ('text.bernoulli', 1, 5), ('text.pairs', 2, 6), ('text.characters', 3, 7)]
+    >>> [(sensor.kind, sensor.meta_column) for sensor in sensor_specs(Config())]
+    [('multinomial', 5), ('bernoulli', 6), ('pairs', 7), ('characters', 8), ('residuals', -1)]
     """
     sensors = [sensor for name, field in config.fields.items() for sensor in field.sensors(name)]
+    sensors += _forest(config)
     if len(sensors) > MAX_SENSORS:
         raise UsageError(f"config: `fields` asks for {len(sensors)} sensors, over the limit of {MAX_SENSORS}")
     if config.model.fusion != "tempered":
-        # Plain fusion's answers are free of the order of learning, and the choice of outliers is not.
-        sensors = [replace(sensor, meta_feature=None, holds_outliers=False) for sensor in sensors]
+        # Plain fusion's answers are free of the order of learning. Residuals, the forest's scale and the
+        # choice of outliers are not.
+        sensors = [
+            replace(sensor, meta_feature=None, holds_outliers=False)
+            for sensor in sensors
+            if sensor.model not in ("residuals", "forest")
+        ]
     meta_columns = count(len(sensors))
     return [
         replace(sensor, column=column, meta_column=next(meta_columns))

@@ -20,6 +20,11 @@ PROMPT = 8  # with LEARN: the label came before any later event did
 CHANGED = 16  # with both steps of a changed label: an UNLEARN, and then a LEARN of the same row
 COUNTS_ONLY = 32  # with LEARN or UNLEARN: the label is no test of the model, so fusion learns nothing from it
 UNBOUNDED = 64  # with LEARN or UNLEARN: all its tokens count, as they did before there was a bound
+REPLAYED = 128  # with LEARN: the row's residual is given, since another model has learned it first
+
+# An example's residual is its error, from 0 to 1, as a whole number of these parts. It is stored so.
+RESIDUAL_PARTS = 2**16 - 1
+UNKNOWN_RESIDUAL = -1
 
 STATUSES = ("ok", "warming_up", "no_evidence", "unsure")
 OK, WARMING_UP, NO_EVIDENCE, UNSURE = range(4)
@@ -40,6 +45,9 @@ class SliceSteps(NamedTuple):
     actions: Integers
     labels: Integers
     epochs: Integers
+    rows: Integers  # of the batch
+    residuals: Integers  # filled in: what each step learned or unlearned with
+    row_residuals: Integers  # for the whole batch: what each row was last learned with
 
 
 class Opinions(NamedTuple):
@@ -60,6 +68,7 @@ class Scores(NamedTuple):
     fused: Opinions | None = None  # on request: Γ_opt of these is `probabilities`
     raw: Opinions | None = None  # on request: the untempered sensors and the observed class shares
     tokens: list[list[dict[str, Any]]] | None = None  # on request: the words that weighed most
+    residuals: Integers | None = None  # for every step, scored or not: what it learned or unlearned with
 
 
 class ModelSizes(NamedTuple):

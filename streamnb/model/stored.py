@@ -1,6 +1,6 @@
 """A model's arrays as they are stored: plain numbers under names, checked when they are read."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
@@ -10,6 +10,7 @@ from streamnb.errors import StateError
 from streamnb.model.steps import Floats, Integers
 
 Arrays = dict[str, NDArray[Any]]
+Name = TypeVar("Name", str, int)
 
 
 def stored_array(
@@ -37,7 +38,7 @@ def floats_to_records(floats: Floats, dtype: np.dtype[Any]) -> NDArray[Any]:
     return records
 
 
-def match_names(names: list[str], stored_names: list[str]) -> tuple[Integers, Integers]:
+def match_names(names: list[Name], stored_names: list[Name]) -> tuple[Integers, Integers]:
     """The positions, in each list, of the names that are in both."""
     before = {name: position for position, name in enumerate(stored_names)}
     pairs = [(position, before[name]) for position, name in enumerate(names) if name in before]

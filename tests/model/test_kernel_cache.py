@@ -13,7 +13,7 @@ PROBE = """
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.jit import kernel
 from streamnb.model.sensors.base import SILENT
-from streamnb.model.sensors.counts.table import COUNTS, first_key
+from streamnb.model.sensors.table import COUNTS, first_key
 from streamnb.model.steps import PROMPT
 
 @kernel

@@ -45,6 +45,7 @@ class Effect(KernelRecord):
     label: int
     epoch: int
     version: int
+    residual: int
     rejection: int  # 0 for no dead letter
     delay_seconds: float
     is_evaluated: bool
@@ -102,7 +103,7 @@ def add_effect(work: Work, record: JoinRecord, number: int, action: int) -> int:
         work.added[number - cursors.first_added] if number >= cursors.first_added else NOT_IN_SUB_BATCH
     )
     effect.label, effect.epoch, effect.version = record.label, record.epoch, record.version
-    effect.rejection = 0
+    effect.residual, effect.rejection = record.residual, 0
     effect.is_evaluated = effect.is_assumed = effect.confirms = False
     cursors.spent_bytes += record.size_bytes * (effect.row == NOT_IN_SUB_BATCH)
     cursors.earlier += effect.row == NOT_IN_SUB_BATCH

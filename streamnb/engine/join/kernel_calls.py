@@ -20,11 +20,14 @@ from streamnb.engine.join.effects import (
     Work,
     WorkCursors,
 )
+from streamnb.engine.join.index import slot_of
 from streamnb.engine.join.label_coding import LabelCoder
+from streamnb.engine.join.record import ShardArrays
 from streamnb.engine.join.shard import Shard
 from streamnb.engine.records import DeadLetter, Tally
 from streamnb.engine.table import ID, LABEL, MESSAGE, POSITION, RowTable
 from streamnb.errors import BadMessageError
+from streamnb.model.jit import kernel
 from streamnb.model.records import RecordArray
 from streamnb.model.steps import Integers
 
@@ -110,6 +113,18 @@ class KernelCalls:
             if count:
                 (tally.forgotten if name in ("window", "cap") else tally.labels)[name] += count
 
+    def row_residuals(self) -> Integers:
+        """For each row of the table, the residual that its record had before the sub-batch."""
+        residuals = np.zeros(self.table.rows, np.int64)
+        if len(self.effects):
+            _read_residuals(self.effects, residuals)
+        return residuals
+
+    def keep_residuals(self, residuals: Integers) -> None:
+        """Give each record that was learned its row's residual, for when its label is withdrawn."""
+        for shard, _, _ in self.shards if len(self.effects) else ():
+            _write_residuals(shard.records.arrays, shard.number, self.effects, residuals)
+
     def store(self) -> None:
         """Give the shards their new rows, which by now have their predictions."""
         for shard, added, changed in self.shards:
@@ -130,3 +145,19 @@ class KernelCalls:
         numbers = effects["number"][(effects["label"] >= PROVISIONAL) & (effects["action"] != 0)]
         codes = shard.records.get(numbers)["label"].tolist()
         shard.records.set_labels(numbers, np.array(list(map(self._coder.lasting_code, codes)), np.int64))
+
+
+@kernel
+def _read_residuals(effects: RecordArray[Effect], residuals: Integers) -> None:
+    for effect in effects:
+        if effect.action:
+            residuals[effect.row] = effect.residual
+
+
+@kernel
+def _write_residuals(shard: ShardArrays, own: int, effects: RecordArray[Effect], residuals: Integers) -> None:
+    cursors = shard.cursors[0]
+    for effect in effects:
+        if effect.action and effect.shard == own and cursors.floor <= effect.number < cursors.end:
+            record = shard.records[slot_of(shard, effect.number)]
+            record.residual = residuals[effect.row] if record.label >= 0 else 0

@@ -42,6 +42,7 @@ class Plan(NamedTuple):
     versions: Integers  # for each step, as in `JoinRecord.version`
     has_updates: bool  # some step does more than score
     evaluations: Evaluations | None
+    residuals: Integers  # for each row, what it was learned with. The model keeps them up to date
 
 
 def order_steps(

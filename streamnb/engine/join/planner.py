@@ -13,10 +13,11 @@ from streamnb.engine.join.arrivals import Arrivals
 from streamnb.engine.join.effects import JoinRules
 from streamnb.engine.join.label_coding import LabelCoder
 from streamnb.engine.join.plan import Plan
-from streamnb.engine.join.record import NO_LABEL, JoinRecord
+from streamnb.engine.join.record import MAX_EPOCH, NO_LABEL, JoinRecord
 from streamnb.engine.join.store import JoinStore
 from streamnb.engine.join.sub_batches import SubBatchJoiner
 from streamnb.engine.records import OUTLIER_KINDS, Batch, Outcome
+from streamnb.errors import StateError
 from streamnb.model.jit import kernel
 from streamnb.model.records import RecordArray
 from streamnb.model.steps import Floats
@@ -38,6 +39,8 @@ class JoinPlanner:
         separate_labels: bool,
         keeps_all: bool,
     ) -> None:
+        if epoch > MAX_EPOCH:
+            raise StateError(f"the stored model's epoch is {epoch:,}, over the limit of {MAX_EPOCH:,}")
         labels = config.labels
         rules = JoinRules.array(
             {

@@ -32,6 +32,8 @@ STANDS_IN = 2  # a label made the record, and its event will replace it
 COUNTING_VERSION = 2
 UNBOUNDED_VERSION = 1  # that of format 1, which counted all the tokens of an example
 
+MAX_EPOCH = 2**16 - 1
+
 LEAST_ROW_BYTES = 32  # stands for an event's prediction, or a waiting label's position
 
 
@@ -42,7 +44,8 @@ class JoinRecord(KernelRecord):
     time: Annotated[float, "<f8"]  # when its window began, or minus infinity for the shard's first time
     sent_at: Annotated[float, "<f8"]  # the Kafka timestamp of its latest label, or minus infinity
     tag: Annotated[int, "<u4"]
-    epoch: Annotated[int, "<u4"]  # of the model that learned it or, until then, that scored it
+    epoch: Annotated[int, "<u2"]  # of the model that learned it or, until then, that scored it
+    residual: Annotated[int, "<u2"]  # that it was learned with; 0 if it was learned without one
     size_bytes: Annotated[int, "<u4"]  # of its row of the table, roughly
     offset: Annotated[int, "<u4"]  # the low bits of its latest label's offset
     label: Annotated[int, "<i2"]  # the code of the class learned

@@ -49,6 +49,9 @@ class RecordLog:
     def set_labels(self, numbers: Integers, labels: Integers | int) -> None:
         self._records.array["label"][self._slots(numbers)] = labels
 
+    def set_residuals(self, numbers: Integers, residuals: Integers) -> None:
+        self._records.array["residual"][self._slots(numbers)] = residuals
+
     def reserve(self, more: int) -> None:
         """Make room for a kernel to add this many records."""
         self._reserve_chunks(self.end + more + 1)

@@ -257,7 +257,9 @@ class SubBatchJoiner:
         work.count(outcome.tally)
         if len(event_rows) or len(work.effects):
             steps = order_steps(work.effects, event_rows, self._coder)
-            self._execute(Plan(work.table, start, event_rows, event_numbers, *steps))
+            residuals = work.row_residuals()
+            self._execute(Plan(work.table, start, event_rows, event_numbers, *steps, residuals))
+            work.keep_residuals(residuals)
         work.store()
         self._left_bytes -= work.spent_bytes
 

@@ -92,6 +92,11 @@ def merge_buffer(most_tokens: int) -> NDArray[np.int32]:
 
 
 @inlined
+def span_size(span: TokenSpan) -> int:
+    return 0 if span.start == MISSING else span.end - span.start
+
+
+@inlined
 def extend_hash(state: np.uint64, value: np.uint64) -> np.uint64:
     return (state ^ value) * MULTIPLIER
 

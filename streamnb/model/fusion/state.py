@@ -22,7 +22,6 @@ from streamnb.model.sensors.base import LogLikelihoods
 from streamnb.model.steps import Floats, Integers, Opinions, Scores, SliceSteps
 from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
-_META_FEATURE_PRIOR = WeightPrior(0.3, 0.1)
 _SHARES_PRIOR = WeightPrior(0.0, 0.3)
 _BIAS_PRIOR = WeightPrior(0.0, 1.0)
 _FEW_SENSORS = 4  # more repeat each other, so their priors shrink with the root of their number
@@ -52,7 +51,8 @@ class Fusion:
         self._control = StepSizeControl.array({"last_label": -1})
         self._gate: RecordArray[RecencyGate] = RecencyGate.zeros(1)
         self._recency_filter = new_filter(np.zeros(len(PRIOR_VARIANCES)), np.array(PRIOR_VARIANCES))
-        priors = [sensor.weight_prior for sensor in sensors] + [_META_FEATURE_PRIOR] * len(meta_features)
+        priors = [sensor.weight_prior for sensor in sensors]
+        priors += [sensor.meta_weight_prior for sensor in sensors if sensor.meta_feature]
         shrunk = np.array(priors) / max(len(sensors) / _FEW_SENSORS, 1) ** 0.5
         means, variances, _ = np.vstack([shrunk, _SHARES_PRIOR]).T.copy()
         self._assemble(new_filter(means, variances), np.zeros((0, TRACES)))
@@ -191,12 +191,12 @@ def _stored_records(arrays: Arrays, name: str, like: Any, least: float) -> NDArr
     return floats_to_records(floats, like.dtype)
 
 
-def as_scores(answers: Answers, opinions: bool) -> Scores:
-    if not opinions:
-        return Scores(*answers[:5])
-    return Scores(
-        *answers[:5], _opinions(answers.fused_opinion_logits), _opinions(answers.raw_opinion_logits)
-    )
+def as_scores(
+    answers: Answers, opinions: bool, tokens: list[list[dict[str, Any]]] | None, residuals: Integers
+) -> Scores:
+    fused = _opinions(answers.fused_opinion_logits) if opinions else None
+    raw = _opinions(answers.raw_opinion_logits) if opinions else None
+    return Scores(*answers[:5], fused, raw, tokens, residuals)
 
 
 def _opinions(logits: Floats) -> Opinions:

@@ -3,6 +3,7 @@
 from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.external import ExternalSensors
+from streamnb.model.sensors.forest.family import Forest
 from streamnb.model.sensors.gaussian.family import GaussianSensors
 
-FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors)
+FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors, Forest)

@@ -60,6 +60,11 @@ class SensorFamily(ABC):
         A sensor must ignore steps from before its `since` epoch, which it never counted.
         """
 
+    @property
+    def is_order_free(self) -> bool:
+        """Whether the counts of the sensors in `names` are the same for any order of learning."""
+        return True
+
     @abstractmethod
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
         """Each sensor's name and counts, in a form that does not depend on the order of learning."""

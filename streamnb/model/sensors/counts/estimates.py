@@ -18,7 +18,7 @@ from streamnb.model.sensors.counts.state import (
     KnownTokens,
     histogram_of,
 )
-from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS
+from streamnb.model.sensors.table import COUNTS, DOCUMENTS
 from streamnb.model.steps import Floats
 
 _SMALLEST_PSEUDO_COUNT = 1e-100

@@ -1,21 +1,23 @@
 """The family of sensors that count tokens, and the upkeep of their table: growth, eviction and decay."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from streamnb.config.settings import Limits
 from streamnb.errors import StateError
-from streamnb.fields.spec import SensorSpec
+from streamnb.fields.spec import NO_COLUMN, SensorSpec
 from streamnb.model.features.bags import HASH_BITS, Hashes
 from streamnb.model.features.extractor import FeatureExtractor
 from streamnb.model.records import extended
+from streamnb.model.sensors import pruning
 from streamnb.model.sensors.base import LogLikelihoods, SensorFamily
-from streamnb.model.sensors.counts import absent, pruning, state
+from streamnb.model.sensors.counts import absent, state
 from streamnb.model.sensors.counts.absent import HistogramEntry, HistogramHeader
 from streamnb.model.sensors.counts.kernel import count_buffers, run_counts
 from streamnb.model.sensors.counts.state import Capacity, ClassTotals, Counts, CountSensor
-from streamnb.model.sensors.counts.table import (
+from streamnb.model.sensors.table import (
+    COPY_BYTES,
     COUNTS,
     DOCUMENTS,
     KEY,
@@ -25,7 +27,7 @@ from streamnb.model.sensors.counts.table import (
     empty_table,
     first_key,
     put_rows,
-    row_bytes,
+    resized,
     rows_of,
     used_keys,
 )
@@ -51,18 +53,30 @@ MOST_AMOUNT = 2000.0
 
 _HEADROOM = 7 / 8  # of the rows that fit; the rest takes the step that passes the limit
 _MIN_HISTOGRAM_ENTRIES = 16
-_COPY_BYTES = 8 * 2**20  # a sweep copies this much of the table at a time
+_MOST_RESIDUALS = 2.0**53
 _HASH_MASK = np.uint64(2**HASH_BITS - 1)
 
 
 class CountSensors(SensorFamily):
-    """Multinomial, Bernoulli and nested-bin sensors. All their counts share one hash table."""
+    """Multinomial, Bernoulli, nested-bin and residual sensors. All their counts share one hash table.
+
+    A residual sensor has no rows of its own, and so is not among `names`: it has more columns in the rows of
+    its field's Multinomial sensors.
+    """
 
     NAME = "counters"
-    MODELS = tuple(_MODEL_CODES)
+    MODELS = (*_MODEL_CODES, "residuals")
 
     def __init__(self, sensors: list[SensorSpec], limits: Limits) -> None:
+        residuals = {sensor.feature.field: sensor for sensor in sensors if sensor.model == "residuals"}
+        sensors = [sensor for sensor in sensors if sensor.model != "residuals"]
         super().__init__(sensors, limits)
+        # By the number of each sensor whose rows it shares.
+        self._residuals = {
+            number: residuals[sensor.feature.field]
+            for number, sensor in enumerate(sensors)
+            if sensor.model == "multinomial" and sensor.feature.field in residuals
+        }
         self.features = FeatureExtractor([sensor.feature for sensor in sensors])
         self.evicted = np.zeros(len(sensors), np.int64)
         self._limits = limits
@@ -72,13 +86,16 @@ class CountSensors(SensorFamily):
         records["histogram"][self._bernoullis] = range(len(self._bernoullis))
         histograms = max(len(self._bernoullis), 1)  # the kernel looks the first up for other sensors too
         self.state = Counts(
-            empty_table(MIN_SLOTS, 0),
+            empty_table(MIN_SLOTS, self._columns(0)),
             records,
             ClassTotals.zeros(len(sensors), 0),
             HistogramHeader.zeros(histograms, 0),
             HistogramEntry.zeros(histograms, 0, _MIN_HISTOGRAM_ENTRIES),
             Capacity.zeros(1),
+            np.array([sensor.column for sensor in residuals.values()], np.int64),
+            np.zeros(0),
         )
+        records["residual_column"][list(self._residuals)] = [each.column for each in self._residuals.values()]
         self._buffers = count_buffers(0)
         self._set_limits(0)
 
@@ -95,6 +112,7 @@ class CountSensors(SensorFamily):
             "most_amount": MOST_AMOUNT if sensor.is_bounded else np.inf,
             "meta_feature": _META_FEATURE_CODES[sensor.meta_feature],
             "meta_column": sensor.meta_column,
+            "residual_column": NO_COLUMN,
         }
 
     def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
@@ -113,39 +131,47 @@ class CountSensors(SensorFamily):
                 return
 
     def add_class(self, key: str) -> None:
-        self._set_limits(self._classes + 1)
+        classes = self._classes
+        self._set_limits(classes + 1)
         self._evict()
         self.state = self.state._replace(
             totals=extended(self.state.totals, 1),
             histogram_headers=extended(self.state.histogram_headers, 1),
             histogram_entries=extended(self.state.histogram_entries, 1),
+            class_sums=np.zeros(classes + 1),
         )
-        self._resize(self._rows)
+        self._resize(self._rows, [COUNTS + classes, *[self._columns(classes)] * bool(self._residuals)])
 
     def decay(self, factor: float) -> None:
         self._sweeps += 1
         totals = self.state.totals
         totals["documents"] *= factor
+        totals["residuals"] *= factor
         totals["tokens"] = 0
         for sensor, keys in enumerate(self._keys_by_sensor()):
             for rows in self._row_blocks(keys):
                 if sensor in self._bernoullis:
-                    pruning.decay_whole_counts(rows, factor, totals["documents"][sensor], self._sweeps)
+                    own = rows[:, : self._counted.stop]
+                    pruning.decay_whole_counts(own, factor, totals["documents"][sensor], self._sweeps)
                 else:
                     pruning.decay_counts(rows, factor)
-                totals["tokens"][sensor] += rows[:, COUNTS:].sum(axis=0)
+                totals["tokens"][sensor] += rows[:, self._counted].sum(axis=0)
                 self._put(sensor, rows)
         self._build_histograms()
 
     def dump(self) -> Arrays:
         keys = used_keys(self.state.table)
-        rows = np.empty((len(keys), 1 + self._classes))
+        rows = np.empty((len(keys), self._columns(self._classes) - DOCUMENTS))
         for block in self._block_slices(len(keys)):
             rows[block] = rows_of(self.state.table, keys[block])[:, DOCUMENTS:]
         powers = records_to_floats(self.state.histogram_headers[["cut", "power_sums"]])
-        return {
+        residuals = {
+            "residual_rows": rows[:, 1 + self._classes :],
+            "residual_totals": self.state.totals["residuals"].copy(),
+        }
+        return (residuals if self._residuals else {}) | {
             "keys": keys,
-            "rows": rows,
+            "rows": rows[:, : 1 + self._classes],
             "totals": records_to_floats(self.state.totals[["documents", "tokens"]]),
             "powers": powers[self.state.sensors["histogram"]],
             "sweeps": np.array([self._sweeps]),
@@ -162,15 +188,30 @@ class CountSensors(SensorFamily):
             raise StateError("the stored model's counts are out of order or negative")
         self._sweeps = int(stored_array(arrays, "sweeps", (1,), np.int64)[0])
         self.state.sensors["since"] = [since[name] for name in self.names]
+        for number, sensor in self._residuals.items():
+            self.state.sensors["residual_since"][number] = max(since[sensor.name], since[self.names[number]])
+        residual_rows, residual_totals = self._stored_residuals(arrays, len(keys), len(stored_names))
         self._resize(len(keys))
         matches = list(zip(*match_names(self.names, stored_names), strict=True))
         for now, then in matches:
             self.state.totals["documents"][now], self.state.totals["tokens"][now] = totals[then].T
             own = slice(bounds[then], bounds[then + 1])
-            self._load_sensor(now, keys[own], rows[own])
+            self._load_sensor(now, keys[own], rows[own], residual_rows[own])
+            self.state.totals["residuals"][now] = residual_totals[then] * (now in self._residuals)
         self._build_histograms({now: powers[then] for now, then in matches})
         if self._evict():
             self._resize(self._rows)
+
+    def _stored_residuals(self, arrays: Arrays, keys: int, sensors: int) -> tuple[Floats, Floats]:
+        """The residual columns and totals, which are 0 in a model that was stored without them."""
+        shapes = {"residual_rows": (keys, 1 + self._classes), "residual_totals": (sensors, self._classes)}
+        rows, totals = (
+            stored_array(arrays, name, shape) if "residual_rows" in arrays else np.broadcast_to(0.0, shape)
+            for name, shape in shapes.items()
+        )
+        if any(each.size and not 0 <= each.min() <= each.max() <= _MOST_RESIDUALS for each in (rows, totals)):
+            raise StateError("the stored model's residual counts are out of range")
+        return rows, totals
 
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
         for sensor, keys in enumerate(self._keys_by_sensor()):
@@ -183,11 +224,22 @@ class CountSensors(SensorFamily):
     @property
     def used_bytes(self) -> int:
         """The table's size, scaled so that it reaches `limits.model_bytes` when eviction starts."""
-        return int(self._rows * row_bytes(self._classes) / (MAX_LOAD * _HEADROOM))
+        return int(self._rows * self._row_bytes(self._classes) / (MAX_LOAD * _HEADROOM))
 
     @property
     def _classes(self) -> int:
         return self.state.totals.shape[1]
+
+    @property
+    def _counted(self) -> slice:
+        """The columns of the classes' counts."""
+        return slice(COUNTS, COUNTS + self._classes)
+
+    def _columns(self, classes: int) -> int:
+        return COUNTS + classes + (1 + classes if self._residuals else 0)
+
+    def _row_bytes(self, classes: int) -> int:
+        return 8 * self._columns(classes)
 
     @property
     def _rows(self) -> int:
@@ -198,19 +250,18 @@ class CountSensors(SensorFamily):
         return int(self.state.capacity["admitted_rows"][0])
 
     def _set_limits(self, classes: int) -> None:
-        capacity, slots = self.state.capacity, min(self._limits.model_bytes // row_bytes(classes), MAX_SLOTS)
+        capacity = self.state.capacity
+        slots = min(self._limits.model_bytes // self._row_bytes(classes), MAX_SLOTS)
         capacity["admitted_rows"] = int(MAX_LOAD * slots)
         capacity["most_rows"] = int(_HEADROOM * self._admitted_rows)
         capacity["most_vocabulary"] = self._limits.vocabulary
 
-    def _resize(self, rows: int) -> None:
+    def _resize(self, rows: int, new_columns: Sequence[int] = ()) -> None:
         """Make a table for twice the rows, or for all that the limits allow if that is not much more."""
         reachable = len(self.names) * self._limits.vocabulary / _HEADROOM
         most = max(min(self._admitted_rows, reachable if rows < reachable else 2 * rows), rows)
         slots = int((most if 3 * rows > most else 2 * rows) / MAX_LOAD) + 1
-        table = empty_table(max(slots, MIN_SLOTS), self._classes)
-        put_rows(table, self.state.table.keys)
-        self.state = self.state._replace(table=table)
+        self.state = self.state._replace(table=resized(self.state.table, slots, new_columns))
 
     def _grow(self, tokens: int) -> None:
         """Enlarge the buffers, the table or the histograms: the first that a step of this size outgrows."""
@@ -227,7 +278,7 @@ class CountSensors(SensorFamily):
         return np.split(keys, _sensor_bounds(keys, len(self.names))[1:-1])
 
     def _block_slices(self, rows: int) -> Iterator[slice]:
-        length = _COPY_BYTES // row_bytes(self._classes)
+        length = COPY_BYTES // self._row_bytes(self._classes)
         return (slice(start, start + length) for start in range(0, rows, length))
 
     def _row_blocks(self, keys: Hashes) -> Iterator[Floats]:
@@ -239,11 +290,13 @@ class CountSensors(SensorFamily):
         self.state.sensors["vocabulary"][sensor] += change
         self.state.capacity["rows"] += change
 
-    def _load_sensor(self, sensor: int, keys: Hashes, counts: Floats) -> None:
+    def _load_sensor(self, sensor: int, keys: Hashes, counts: Floats, residuals: Floats) -> None:
         for block in self._block_slices(len(keys)):
-            rows = np.empty((len(keys[block]), COUNTS + self._classes))
+            rows = np.zeros((len(keys[block]), self._columns(self._classes)))
             rows.view(np.uint64)[:, KEY] = (keys[block] & _HASH_MASK) + first_key(sensor)
-            rows[:, DOCUMENTS:] = counts[block]
+            rows[:, DOCUMENTS : self._counted.stop] = counts[block]
+            if sensor in self._residuals:
+                rows[:, self._counted.stop :] = residuals[block]
             if sensor in self._bernoullis and (counts[block] % 1).any():
                 raise StateError("the stored model's Bernoulli counts are not whole numbers")
             self._put(sensor, rows, are_new=True)
@@ -263,7 +316,7 @@ class CountSensors(SensorFamily):
             for rows in self._row_blocks(
                 pruning.rarest(keys[sensor], documents, excess[sensor], self._sweeps)
             ):
-                tokens[sensor] = np.maximum(tokens[sensor] - rows[:, COUNTS:].sum(axis=0), 0)
+                tokens[sensor] = np.maximum(tokens[sensor] - rows[:, self._counted].sum(axis=0), 0)
                 rows[:, DOCUMENTS] = 0
                 self._put(sensor, rows)
         if excess[self._bernoullis].any():
@@ -280,7 +333,8 @@ class CountSensors(SensorFamily):
         built = {}
         for number, sensor in enumerate(self._bernoullis.tolist()):
             powers = (stored_powers or {}).get(sensor)
-            for label, having in enumerate(rows_of(self.state.table, keys[sensor])[:, COUNTS:].T):
+            rows = rows_of(self.state.table, keys[sensor], self._counted.stop)
+            for label, having in enumerate(rows[:, COUNTS:].T):
                 documents = self.state.totals["documents"][sensor, label]
                 built[number, label] = absent.build_histogram(
                     having, documents, None if powers is None else powers[label]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.model.features.bags import MISSING, Bags, Hashes
+from streamnb.model.features.bags import MISSING, Bags, Hashes, span_size
 from streamnb.model.jit import inlined, kernel, prefetch, subroutine
 from streamnb.model.sensors.base import ABSENT, NO_TOKENS, SILENT, LogLikelihoods
-from streamnb.model.sensors.counts import absent, estimates, meta_features
+from streamnb.model.sensors.counts import absent, estimates, meta_features, residuals
 from streamnb.model.sensors.counts.state import (
     BERNOULLI,
     LENGTH,
@@ -19,8 +19,9 @@ from streamnb.model.sensors.counts.state import (
     CountSensor,
     KnownTokens,
     histogram_of,
+    subtract,
 )
-from streamnb.model.sensors.counts.table import (
+from streamnb.model.sensors.table import (
     COUNTS,
     DOCUMENTS,
     EMPTY,
@@ -34,9 +35,6 @@ from streamnb.model.sensors.counts.table import (
 )
 from streamnb.model.steps import LEARN, UNBOUNDED, UNLEARN, Floats, SliceSteps
 
-# What is left of a fraction that was added and then subtracted is rounding, not a count.
-_RESIDUE = 1e-9
-
 
 class Bag(NamedTuple):
     """The distinct tokens that one sensor reads in one step."""
@@ -47,7 +45,7 @@ class Bag(NamedTuple):
 
 
 class CountBuffers(NamedTuple):
-    """Memory for a `Bag`'s slots and for `KnownTokens`, each as long as the largest bag."""
+    """Memory for the slots of one step's bags, end to end, and for one bag's `KnownTokens`."""
 
     slots: Hashes
     known_slots: Hashes
@@ -118,7 +116,8 @@ def _count(counts: Counts, number: int, whole: Bag, action: int, label: int) -> 
     histogram = histogram_of(counts, sensor, label)
     for token in range(len(bag.hashes)):
         key = base + bag.hashes[token]
-        slot = probe(keys, key, bag.slots[token])  # an earlier token may have taken the empty slot
+        # An earlier token may have taken the empty slot.
+        slot = bag.slots[token] = probe(keys, key, bag.slots[token])
         is_new = keys[slot, KEY] == EMPTY
         if new >= admitted and is_new:
             continue
@@ -140,11 +139,6 @@ def _count(counts: Counts, number: int, whole: Bag, action: int, label: int) -> 
     )
 
 
-@inlined
-def _subtract(count: float, amount: float) -> float:
-    return count - amount if count - amount > _RESIDUE * min(amount, 1.0) else 0.0
-
-
 @subroutine
 def _uncount(counts: Counts, number: int, whole: Bag, action: int, label: int) -> None:
     sensor, totals = counts.sensors[number], counts.totals[number]
@@ -159,22 +153,32 @@ def _uncount(counts: Counts, number: int, whole: Bag, action: int, label: int) -
             continue
         if sensor.model == BERNOULLI:
             absent.move_word(histogram, slot, count, np.int64(-1))  # type: ignore[arg-type]
-        cells[slot, COUNTS + label] = _subtract(
+        cells[slot, COUNTS + label] = subtract(
             count, 1.0 if sensor.model == BERNOULLI else scale * bag.amounts[token]
         )
-        total.tokens = _subtract(total.tokens, count - cells[slot, COUNTS + label])
+        total.tokens = subtract(total.tokens, count - cells[slot, COUNTS + label])
         remaining = 0.0
         for other in range(len(totals)):
             remaining += cells[slot, COUNTS + other]
         # Counts outlast their documents only after forgetting, which has shrunk both.
-        cells[slot, DOCUMENTS] = _subtract(cells[slot, DOCUMENTS], 1.0) or min(remaining, 1.0)
+        cells[slot, DOCUMENTS] = subtract(cells[slot, DOCUMENTS], 1.0) or min(remaining, 1.0)
         if remaining == 0:
             vacate(keys, slot)
             sensor.vocabulary -= 1
             counts.capacity[0].rows -= 1
-    total.documents, total.absent_sum_added = _subtract(total.documents, 1.0), STALE
+    total.documents, total.absent_sum_added = subtract(total.documents, 1.0), STALE
     if sensor.model == BERNOULLI:
         absent.raise_cut(histogram, total.documents)
+
+
+@subroutine
+def _uncount_step(counts: Counts, bags: Bags, steps: SliceSteps, step: int, buffers: CountBuffers) -> None:
+    """Uncount in every sensor before any looks its tokens up, since removing a row moves others."""
+    for number, sensor in enumerate(counts.sensors):
+        span = bags.spans[step][sensor.feature]
+        if span.start != MISSING and steps.epochs[step] >= sensor.since:
+            bag = Bag(bags.hashes[span.start : span.end], bags.amounts[span.start : span.end], buffers.slots)
+            _uncount(counts, number, bag, steps.actions[step], steps.labels[step])
 
 
 @inlined
@@ -183,10 +187,8 @@ def _fits(counts: Counts, bags: Bags, steps: SliceSteps, step: int, buffers: Cou
     capacity, tokens, fits = counts.capacity[0], 0, True
     changes, label = steps.actions[step] & (LEARN | UNLEARN), steps.labels[step]
     for number, sensor in enumerate(counts.sensors):
-        span = bags.spans[step][sensor.feature]
-        size = 0 if span.start == MISSING else span.end - span.start
+        size = span_size(bags.spans[step][sensor.feature])
         tokens += size
-        fits &= size <= len(buffers.slots)
         if changes and sensor.model == BERNOULLI:
             histogram = histogram_of(counts, sensor, label)
             header = histogram.header[0]
@@ -194,6 +196,7 @@ def _fits(counts: Counts, bags: Bags, steps: SliceSteps, step: int, buffers: Cou
             left = counts.totals[number][label].documents - 1
             capacity.needs_lower_cut |= changes >= UNLEARN and not absent.cut_holds(header.cut, left)
     capacity.needed_tokens = tokens
+    fits &= tokens <= len(buffers.slots)
     if changes:
         fits &= min(capacity.rows + tokens, capacity.admitted_rows) <= MAX_LOAD * len(counts.table.keys)
     return fits and not capacity.needs_lower_cut
@@ -213,16 +216,18 @@ def run_counts(
         if counts.capacity[0].needs_eviction or not _fits(counts, bags, steps, step, buffers):
             return step
         action, label, values = steps.actions[step], steps.labels[step], likelihoods.values[step]
+        if action & UNLEARN:
+            _uncount_step(counts, bags, steps, step, buffers)
+        used = 0
         for number in range(len(counts.sensors)):
             sensor = counts.sensors[number]
             span = bags.spans[step][sensor.feature]
             if span.start == MISSING:
                 likelihoods.evidence_scales[step, sensor.column] = ABSENT
                 continue
-            bag = Bag(bags.hashes[span.start : span.end], bags.amounts[span.start : span.end], buffers.slots)
-            is_current = steps.epochs[step] >= sensor.since
-            if action & UNLEARN and is_current:
-                _uncount(counts, number, bag, action, label)
+            slots = buffers.slots[used:]
+            bag = Bag(bags.hashes[span.start : span.end], bags.amounts[span.start : span.end], slots)
+            used += span.end - span.start
             known = _look_up(counts.table, number, bag, buffers)
             scale = _score(counts, number, known, values[sensor.column])
             if span.start == span.end:
@@ -235,6 +240,11 @@ def run_counts(
                 meta_features.length(
                     counts.totals[number], counted.amounts, factor, values[sensor.meta_column]
                 )
-            if action & LEARN and is_current:
+            if action & LEARN and steps.epochs[step] >= sensor.since:
                 _count(counts, number, bag, action, label)
+        if len(counts.residual_columns):
+            output = LogLikelihoods(values, likelihoods.evidence_scales[step])
+            residuals.run_step(
+                counts, residuals.EventRows(bags.spans[step], buffers.slots), steps, step, output
+            )
     return len(steps.actions)

@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.model.jit import inlined
 from streamnb.model.records import RecordArray
 from streamnb.model.sensors.counts.state import ClassTotals, KnownTokens
-from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS
+from streamnb.model.sensors.table import COUNTS, DOCUMENTS
 from streamnb.model.steps import Floats
 
 # A token's class shares are shrunk by this many events and one for each class, so one sighting is no peak.

@@ -6,14 +6,17 @@ from streamnb.model.features.bags import Hashes
 from streamnb.model.jit import inlined
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.sensors.counts.absent import CountOfCounts, HistogramEntry, HistogramHeader
-from streamnb.model.sensors.counts.table import Table
-from streamnb.model.steps import Floats
+from streamnb.model.sensors.table import Table
+from streamnb.model.steps import Floats, Integers
 
 MULTINOMIAL, BERNOULLI, NESTED_BINS = range(3)
 LIDSTONE, M_ESTIMATE, HALF_INSTANCE, BALANCED = range(4)
 NO_META_FEATURE, PEAK, LENGTH = range(3)
 
 STALE = -1.0
+
+# What is left of a fraction that was added and then subtracted is rounding, not a count.
+_RESIDUE = 1e-9
 
 
 class CountSensor(KernelRecord):
@@ -33,6 +36,8 @@ class CountSensor(KernelRecord):
     histogram: int  # its number among the Bernoulli sensors
     since: int  # the first epoch whose steps it counts
     vocabulary: int
+    residual_column: int  # of the residual sensor that shares its rows, or NO_COLUMN
+    residual_since: int  # the first epoch whose steps that sensor counts in them
 
 
 class ClassTotals(KernelRecord):
@@ -42,6 +47,7 @@ class ClassTotals(KernelRecord):
     tokens: float
     absent_sum: float  # Bernoulli's, cached until the class learns or its smoothing changes
     absent_sum_added: float  # the pseudo-count that it was taken with, or STALE
+    residuals: float  # the sum of its examples' residuals
 
 
 class Capacity(KernelRecord):
@@ -65,6 +71,8 @@ class Counts(NamedTuple):
     histogram_headers: RecordArray[RecordArray[HistogramHeader]]  # Bernoulli sensors × classes
     histogram_entries: RecordArray[RecordArray[RecordArray[HistogramEntry]]]
     capacity: RecordArray[Capacity]  # one
+    residual_columns: Integers
+    class_sums: Floats  # working memory, one for each class
 
 
 class KnownTokens(NamedTuple):
@@ -73,6 +81,11 @@ class KnownTokens(NamedTuple):
     cells: Floats  # the whole table
     slots: Hashes
     amounts: Floats
+
+
+@inlined
+def subtract(count: float, amount: float) -> float:
+    return count - amount if count - amount > _RESIDUE * min(amount, 1.0) else 0.0
 
 
 @inlined

@@ -3,14 +3,14 @@
 import numpy as np
 
 from streamnb.model.features.bags import HASH_BITS, MULTIPLIER, Hashes
-from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS, KEY
+from streamnb.model.sensors.table import COUNTS, DOCUMENTS, KEY
 from streamnb.model.steps import Floats, Integers
 
 KEPT_SHARE = 0.8  # of a limit that was passed, so that one sweep pays for many new tokens
 FORGOTTEN_BELOW_DOCUMENTS = 1 / 16  # a token seen once lasts four half-lives
 
 
-def _draws(keys: Hashes, sweep: int) -> Floats:
+def draws_of(keys: Hashes, sweep: int) -> Floats:
     """One number from 0 to 1 for each token, whichever sensor has it."""
     mixed = ((keys << np.uint64(64 - HASH_BITS)) + np.uint64(sweep)) * MULTIPLIER
     mixed = (mixed ^ (mixed >> np.uint64(31))) * MULTIPLIER
@@ -35,7 +35,7 @@ def excess(sizes: Integers, most_each: int, most_in_all: int) -> Integers:
 
 def rarest(keys: Hashes, documents: Floats, count: int, sweep: int) -> Hashes:
     """The rarest keys. Ties are drawn afresh in each sweep, so old tokens give way to new ones as rare."""
-    ranks = documents * (1 + _draws(keys, sweep) * 2.0**-10)
+    ranks = documents * (1 + draws_of(keys, sweep) * 2.0**-10)
     highest = np.partition(ranks, count - 1)[count - 1]
     chosen = ranks < highest
     chosen[np.flatnonzero(ranks == highest)[: count - np.count_nonzero(chosen)]] = True
@@ -49,8 +49,8 @@ def decay_counts(rows: Floats, factor: float) -> None:
     rows[rows[:, DOCUMENTS] < FORGOTTEN_BELOW_DOCUMENTS, DOCUMENTS:] = 0
 
 
-def decay_whole_counts(rows: Floats, factor: float, documents: Floats, sweep: int) -> None:
-    """Shrink Bernoulli's counts, which must stay whole, by rounding up or down at random."""
-    draws = _draws(rows.view(np.uint64)[:, KEY], sweep)[:, np.newaxis]
-    rows[:, COUNTS:] = np.minimum(np.floor(rows[:, COUNTS:] * factor + draws), np.ceil(documents))
+def decay_whole_counts(rows: Floats, factor: float | Floats, most: float | Floats, sweep: int) -> None:
+    """Shrink counts that must stay whole, by rounding up or down at random. None is left over `most`."""
+    draws = draws_of(rows.view(np.uint64)[:, KEY], sweep)[:, np.newaxis]
+    rows[:, COUNTS:] = np.minimum(np.floor(rows[:, COUNTS:] * factor + draws), np.ceil(most))
     rows[:, DOCUMENTS] = rows[:, COUNTS:].sum(axis=1)

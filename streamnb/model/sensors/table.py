@@ -1,5 +1,6 @@
-"""One open-addressing table for the counts of all sensors. It holds hashes, never text."""
+"""An open-addressing table of counts by class. It holds hashes, never text."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamnb.model.jit import inlined, kernel, prefetch, subroutine
 from streamnb.model.steps import Floats
 
 # A row is a key, the number of events that had the token, and a count for each class.
+# A family may keep more columns after those.
 KEY, DOCUMENTS, COUNTS = range(3)
 EMPTY = np.uint64(0)
 
@@ -17,6 +19,7 @@ MIN_SLOTS = 1024
 MAX_SLOTS = 2**32
 _PREFETCH_ROWS = 16
 _CACHE_LINE_BYTES = 64
+COPY_BYTES = 8 * 2**20  # a pass over a table copies this much of it at a time
 
 
 class Table(NamedTuple):
@@ -30,16 +33,22 @@ def as_table(cells: Floats) -> Table:
     return Table(cells.view(np.uint64), cells)
 
 
-def empty_table(slots: int, classes: int) -> Table:
+def empty_table(slots: int, columns: int) -> Table:
     """A table that starts on a cache line. Otherwise every other row of two classes would span two."""
-    size = slots * (COUNTS + classes)
+    size = slots * columns
     memory = np.zeros(size + _CACHE_LINE_BYTES // 8)
     first = -memory.ctypes.data % _CACHE_LINE_BYTES // 8
     return as_table(memory[first : first + size].reshape(slots, -1))
 
 
-def row_bytes(classes: int) -> int:
-    return 8 * (COUNTS + classes)
+def resized(old: Table, slots: int, new_columns: Sequence[int] = ()) -> Table:
+    """A table with the same rows, and a column of zeros before each of these."""
+    table = empty_table(max(slots, MIN_SLOTS), old.keys.shape[1] + len(new_columns))
+    length = max(COPY_BYTES // table.keys[0].nbytes, 1)
+    for start in range(0, len(old.keys), length):
+        rows = old.keys[start : start + length]
+        put_rows(table, np.insert(rows, new_columns, 0, axis=1) if new_columns else rows)
+    return table
 
 
 def used_keys(table: Table) -> Hashes:

@@ -1,0 +1,157 @@
+"""Residual counts: a logistic regression on a field's tokens, made of sums.
+
+An example's residual r is 1 less the probability that the residual sensors together gave its label. Each of
+its tokens adds x·r to its row's sum for that class, and (x·r)² to the row's sum of squares. So what is known
+already adds little, and tokens that repeat each other share their weight. docs/sensors.md has the formulas.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.model.features.bags import Hashes, TokenSpan, span_size
+from streamnb.model.jit import inlined, subroutine
+from streamnb.model.records import RecordArray
+from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods
+from streamnb.model.sensors.counts.state import Counts, subtract
+from streamnb.model.sensors.table import COUNTS, DOCUMENTS, EMPTY, KEY, Table
+from streamnb.model.steps import (
+    LEARN,
+    REPLAYED,
+    RESIDUAL_PARTS,
+    UNKNOWN_RESIDUAL,
+    UNLEARN,
+    Floats,
+    SliceSteps,
+)
+
+# A bag is a set, scaled to this length. Stored residuals are subtracted with it, so it can never change.
+_BAG_LENGTH = 0.7
+_RATE = 0.8
+_ADDED_SQUARES = 0.007  # so that a token with little behind it has little weight
+
+
+class EventRows(NamedTuple):
+    """Where one event's tokens are in the table."""
+
+    spans: RecordArray[TokenSpan]  # by feature
+    slots: Hashes  # of all the sensors' bags, end to end. A token with no row has an empty slot
+
+
+@inlined
+def _weigh(cells: Floats, slots: Hashes, sums: Floats) -> float:
+    """Set each class's sum over these rows, each divided by the root of its squares. Return their total."""
+    squares, total = np.uint64(COUNTS + len(sums)), 0.0
+    for label in range(len(sums)):
+        sums[label] = 0.0
+    for slot in slots:
+        rate = 1 / math.sqrt(cells[slot, squares] + _ADDED_SQUARES)
+        for label in range(len(sums)):
+            sums[label] += rate * cells[slot, squares + np.uint64(1 + label)]
+    for each in sums:
+        total += each
+    return total
+
+
+@subroutine
+def _score(counts: Counts, event: EventRows, output: LogLikelihoods) -> None:
+    """Write each residual sensor's logits: what each class has, beyond its share of all residuals."""
+    sums, scales, end = counts.class_sums, output.evidence_scales, 0
+    for column in counts.residual_columns:
+        scales[column] = ABSENT
+        for label in range(len(sums)):
+            output.values[column, label] = 0.0
+    for number, sensor in enumerate(counts.sensors):
+        size = span_size(event.spans[sensor.feature])
+        end, column = end + size, sensor.residual_column
+        if column < 0 or size == 0:
+            continue
+        total, residuals = _weigh(counts.table.cells, event.slots[end - size : end], sums), 0.0
+        for totals in counts.totals[number]:
+            residuals += totals.residuals
+        if total == 0 or residuals == 0:
+            scales[column] = max(scales[column], SILENT)
+            continue
+        scales[column], factor = 1.0, _RATE * _BAG_LENGTH / math.sqrt(size)
+        for label, totals in enumerate(counts.totals[number]):
+            output.values[column, label] += factor * (sums[label] - total * totals.residuals / residuals)
+
+
+@subroutine
+def _residual(counts: Counts, values: Floats, label: int) -> int:
+    """The error of all residual sensors' logits together, among the label and the classes with examples."""
+    logits, top, total = counts.class_sums, -math.inf, 0.0
+    for other in range(len(logits)):
+        logit, is_active = 0.0, other == label
+        for number, sensor in enumerate(counts.sensors):
+            is_active |= sensor.residual_column >= 0 and counts.totals[number][other].documents > 0
+        for column in counts.residual_columns:
+            logit += values[column, other]
+        logits[other] = logit if is_active else -math.inf
+        top = max(top, logits[other])
+    for logit in logits:
+        total += math.exp(logit - top)
+    return int((1 - math.exp(logits[label] - top) / total) * RESIDUAL_PARTS + 0.5)
+
+
+@inlined
+def _add(table: Table, slots: Hashes, classes: int, label: int, amount: float) -> None:
+    keys, cells = table
+    squares, own = np.uint64(COUNTS + classes), np.uint64(COUNTS + classes + 1 + label)
+    for slot in slots:
+        if keys[slot, KEY] != EMPTY:
+            cells[slot, own] += amount
+            cells[slot, squares] += amount * amount
+
+
+@inlined
+def _take_back(table: Table, slots: Hashes, classes: int, label: int, amount: float) -> None:
+    """Subtract an amount. If it is not what was added, still leave sums that examples could have made."""
+    keys, cells = table
+    squares, own = COUNTS + classes, COUNTS + classes + 1 + label
+    for slot in slots:
+        if keys[slot, KEY] != EMPTY:
+            cells[slot, own] = subtract(cells[slot, own], amount) if cells[slot, COUNTS + label] else 0.0
+            total = 0.0
+            for other in range(classes):
+                total += cells[slot, squares + 1 + other]
+            least = total * total / max(cells[slot, DOCUMENTS], 1.0)  # which equal amounts would give
+            cells[slot, squares] = max(cells[slot, squares] - amount * amount, least) if total else 0.0
+
+
+@subroutine
+def _count(counts: Counts, event: EventRows, steps: SliceSteps, step: int) -> None:
+    residual, label, end = steps.residuals[step] / RESIDUAL_PARTS, steps.labels[step], 0
+    for number, sensor in enumerate(counts.sensors):
+        size = span_size(event.spans[sensor.feature])
+        start, end = end, end + size
+        if sensor.residual_column < 0 or size == 0 or steps.epochs[step] < sensor.residual_since:
+            continue
+        slots, totals = event.slots[start : start + min(size, sensor.most_tokens)], counts.totals[number]
+        amount = residual * _BAG_LENGTH / math.sqrt(size)
+        if steps.actions[step] & LEARN:
+            _add(counts.table, slots, len(totals), label, amount)
+            totals[label].residuals += residual
+        else:
+            _take_back(counts.table, slots, len(totals), label, amount)
+            left = subtract(totals[label].residuals, residual)
+            totals[label].residuals = left if totals[label].documents else 0.0
+
+
+@inlined
+def run_step(counts: Counts, event: EventRows, steps: SliceSteps, step: int, output: LogLikelihoods) -> None:
+    """Unlearn, score and learn, after the sensors that own the rows have done so."""
+    action, row = steps.actions[step], steps.rows[step]
+    _score(counts, event, output)
+    if not action & (LEARN | UNLEARN):
+        return
+    residual = steps.row_residuals[row]
+    # To estimate an unknown one, this is fair: the rows that only this example had are gone by now.
+    if residual == UNKNOWN_RESIDUAL or not action & (UNLEARN | REPLAYED):
+        residual = _residual(counts, output.values, steps.labels[step])
+    steps.residuals[step] = steps.row_residuals[row] = residual
+    if residual > 0:
+        _count(counts, event, steps, step)
+        if action & UNLEARN:
+            _score(counts, event, output)
