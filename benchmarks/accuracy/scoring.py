@@ -1,12 +1,17 @@
 """Test, then train: streamnb's answers on a stream, and the figures that any learner's answers earn."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.accuracy.streams import Stream
 from streamnb.config import parse_config
 from streamnb.fields import FIELD_TYPES
+from streamnb.fields.counted import BagOfWordsField
+from streamnb.model import spec
 from streamnb.model.model import Model
 from streamnb.model.steps import LEARN, PROMPT, SCORE, Columns, Floats, Integers, Steps
 
@@ -32,6 +37,16 @@ def figures(probabilities: Floats, labels: list[int]) -> Figures:
 
 def model_for(stream: Stream, **settings: Any) -> Model:
     return Model(parse_config({"fields": stream.fields, "model": {"classes": stream.classes, **settings}}))
+
+
+@contextmanager
+def naive_bayes_alone() -> Iterator[None]:
+    """Models that are built meanwhile have neither residual counts nor a forest, as in version 0.1.0."""
+    with (
+        patch.object(BagOfWordsField, "residual_sensors", return_value=()),
+        patch.object(spec, "_forest", return_value=[]),
+    ):
+        yield
 
 
 def columns_of(stream: Stream) -> Columns:

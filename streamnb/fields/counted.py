@@ -23,7 +23,7 @@ _DEFAULT_SMOOTHING_BY_KIND = {
 }
 
 _CATEGORICAL_WEIGHT = WeightPrior(0.8, 4.0)  # it is alone on its field
-_RESIDUALS_WEIGHT = WeightPrior(0.6, 0.2, 8.0)  # its evidence is a logit already
+_RESIDUALS_WEIGHT = WeightPrior(0.6, 0.2, 4.0)  # its evidence is less overconfident than the others'
 
 
 class CountedField(FieldType, frozen=True):

@@ -12,8 +12,9 @@ from streamnb.fields.spec import Combination, SensorSpec, WeightPrior
 
 MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
 
-_FOREST_WEIGHT = WeightPrior(0.8, 1.0)
-_VOTE_WEIGHT = WeightPrior(0.8, 1.0)
+# A few trees can make the forest's evidence very large, so it is clipped early, and their vote leads.
+_FOREST_WEIGHT = WeightPrior(0.3, 0.1, 1.0)
+_VOTE_WEIGHT = WeightPrior(2.0, 2.5)
 
 
 def _forest(config: Config) -> list[SensorSpec]:

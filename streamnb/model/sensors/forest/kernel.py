@@ -214,7 +214,8 @@ def count_sample(state: ForestState) -> None:
         if keys[slot, KEY] != EMPTY:
             _find_paths(state, cells[slot][COUNTS + classes :], keys[slot, KEY])
             for label in range(classes):
-                if count := np.uint32(cells[slot, COUNTS + label]):
+                count = int(cells[slot, COUNTS + label])
+                if count:
                     for tree, path in enumerate(state.paths):
                         nodes[tree, path.leaf, label] += count
     for tree in range(len(nodes)):

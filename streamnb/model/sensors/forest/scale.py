@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamnb.model.steps import Floats, Integers
 
 QUANTILES = 240
+_LEVELS = np.linspace(0, 1, QUANTILES)
 _MEASURED_EXAMPLES = (
     4096  # shared equally among the classes, so that the trees tell a rare one's values apart
 )
@@ -34,17 +35,17 @@ def measure(values: Floats, counts: Floats, is_category: NDArray[np.bool_]) -> S
     """The scale of some examples: their values, NaN where missing, and their counts by class."""
     scale, (rows, labels) = blank_scale(values.shape[1]), _evenly_spread(counts)
     for field, column in enumerate(values[rows].T):
-        is_present = ~np.isnan(column)
-        ordered = np.sort(column[is_present])
-        if not len(ordered) or ordered[0] == ordered[-1]:
+        order = column.argsort()[: np.count_nonzero(~np.isnan(column))]  # NaN sorts last
+        ordered = column[order]
+        if not len(order) or ordered[0] == ordered[-1]:
             continue
-        scale.quantiles[field] = ordered[np.linspace(0, len(ordered) - 1, QUANTILES).round().astype(np.int64)]
-        bins = ordered.searchsorted(column[is_present])
+        scale.quantiles[field] = ordered[(_LEVELS * (len(order) - 1)).round().astype(np.int64)]
+        bounds = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+        bins = np.arange(len(bounds) - 1)  # one for each distinct value
         if not is_category[field]:
-            ranks = (bins + ordered.searchsorted(column[is_present], "right")) // 2
-            bins = ranks * _NUMBER_BINS // len(ordered)
-        nats = _information(bins, labels[is_present]) + _ADDED_NATS
-        scale.weights[field] = np.sqrt(nats) * is_present.mean() ** 2
+            bins = (bounds[:-1] + bounds[1:]) // 2 * _NUMBER_BINS // len(order)
+        nats = _information(bins.repeat(bounds[1:] - bounds[:-1]), labels[order]) + _ADDED_NATS
+        scale.weights[field] = np.sqrt(nats) * (len(order) / len(column)) ** 2
     return scale
 
 
@@ -61,12 +62,12 @@ def _evenly_spread(counts: Floats) -> tuple[Integers, Integers]:
 
 
 def _information(bins: Integers, labels: Integers) -> float:
-    """The mutual information of bins and classes over all the examples, less what chance would give."""
-    rows, columns = (np.unique(each, return_inverse=True)[1] for each in (bins, labels))
-    joint = np.zeros((rows.max() + 1, columns.max() + 1))
-    np.add.at(joint, (rows, columns), 1)
-    expected = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / len(bins)
-    nats = np.sort(
-        joint * np.log(np.maximum(joint, 1) / expected), axis=None
-    ).sum()  # in any order of classes
-    return max(float(nats) - (joint.shape[0] - 1) * (joint.shape[1] - 1) / 2, 0.0)
+    """The mutual information of ascending bins and classes over all examples, less what chance would give."""
+    classes = labels.max() + 1
+    joint = np.bincount(bins * classes + labels, minlength=(bins[-1] + 1) * classes).reshape(-1, classes)
+    by_bin, by_class = joint.sum(axis=1), joint.sum(axis=0)
+    rows, columns = joint.nonzero()
+    cells = joint[rows, columns]
+    terms = cells * np.log(cells * len(bins) / (by_bin[rows] * by_class[columns]))
+    by_chance = (np.count_nonzero(by_bin) - 1) * (np.count_nonzero(by_class) - 1) / 2
+    return max(float(np.sort(terms).sum() - by_chance), 0.0)  # sorted, so the classes' order does not matter
