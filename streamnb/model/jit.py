@@ -148,18 +148,18 @@ def vectorised(function: Function) -> Function:
     return cast(Function, cast(Any, register_jitable)(fastmath={"reassoc"}, **_OPTIONS)(function))
 
 
-def _prefetch(_context: Any, array: Any, row: Any) -> Any:
+def _prefetch(_context: Any, array: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         view = context.make_array(signature.args[0])(context, builder, arguments[0])
-        offset = builder.mul(arguments[1], builder.extract_value(view.shape, 1))
+        offset = builder.add(builder.mul(arguments[1], builder.extract_value(view.shape, 1)), arguments[2])
         address = builder.bitcast(builder.gep(view.data, [offset]), cgutils.voidptr_t)
         word = ir.IntType(32)
         hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", fnty=hint)
         builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
 
-    return types.void(array, row), generate
+    return types.void(array, row, types.int64), generate
 
 
-# prefetch(matrix, row) starts to load a row that will be read soon.
-prefetch: Callable[[Any, Any], None] = cast(Any, intrinsic)(_prefetch)
+# prefetch(matrix, row, column) starts to load the cache line of a cell that will be read soon.
+prefetch: Callable[[Any, Any, int], None] = cast(Any, intrinsic)(_prefetch)

@@ -89,6 +89,15 @@ def _after(keys: Hashes, slot: np.uint64) -> np.uint64:
 
 
 @inlined
+def prefetch_row(keys: Hashes, slot: np.uint64) -> None:
+    """Start to load a row, and the key after it, which is the next place to look."""
+    prefetch(keys, slot, KEY)
+    if keys.shape[1] > _CACHE_LINE_BYTES // 8:
+        prefetch(keys, slot, keys.shape[1] // 2)
+    prefetch(keys, slot, keys.shape[1])
+
+
+@inlined
 def probe(keys: Hashes, key: np.uint64, slot: np.uint64) -> np.uint64:
     """The slot of the key, or else the empty one where it belongs, searching from `slot`."""
     while keys[slot, KEY] != key and keys[slot, KEY] != EMPTY:
@@ -117,7 +126,7 @@ def put_rows(table: Table, rows: Hashes) -> None:
     """Insert or replace rows, which may be narrower than the table. One with no documents is removed."""
     keys = table.keys
     for row in range(len(rows)):
-        prefetch(keys, home_slot(keys, rows[min(row + _PREFETCH_ROWS, len(rows) - 1), KEY]))
+        prefetch(keys, home_slot(keys, rows[min(row + _PREFETCH_ROWS, len(rows) - 1), KEY]), KEY)
         key = rows[row, KEY]
         if key == EMPTY:
             continue
@@ -132,7 +141,7 @@ def put_rows(table: Table, rows: Hashes) -> None:
 def _copy_rows(table: Table, wanted: Hashes, rows: Hashes) -> None:
     keys = table.keys
     for row in range(len(wanted)):
-        prefetch(keys, home_slot(keys, wanted[min(row + _PREFETCH_ROWS, len(wanted) - 1)]))
+        prefetch(keys, home_slot(keys, wanted[min(row + _PREFETCH_ROWS, len(wanted) - 1)]), KEY)
         slot = probe(keys, wanted[row], home_slot(keys, wanted[row]))
         for column in range(rows.shape[1]):
             rows[row, column] = keys[slot, column]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.model.features.bags import MISSING, Bags, Hashes, span_size
-from streamnb.model.jit import inlined, kernel, prefetch, subroutine
+from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.sensors.base import ABSENT, NO_TOKENS, SILENT, LogLikelihoods
 from streamnb.model.sensors.counts import absent, estimates, meta_features, residuals
 from streamnb.model.sensors.counts.state import (
@@ -30,6 +30,7 @@ from streamnb.model.sensors.table import (
     Table,
     first_key,
     home_slot,
+    prefetch_row,
     probe,
     vacate,
 )
@@ -76,8 +77,7 @@ def _look_up(table: Table, number: int, bag: Bag, buffers: CountBuffers) -> Know
     keys, base, known = table.keys, first_key(number), np.uint64(0)
     for token in range(len(bag.hashes)):
         bag.slots[token] = home_slot(keys, base + bag.hashes[token])
-        prefetch(keys, bag.slots[token])
-        prefetch(keys, bag.slots[token] + np.uint64(1))  # the rest of its row, and the next place to look
+        prefetch_row(keys, bag.slots[token])
     for token in range(len(bag.hashes)):
         slot = bag.slots[token] = probe(keys, base + bag.hashes[token], bag.slots[token])
         buffers.known_slots[known], buffers.known_amounts[known] = slot, bag.amounts[token]
