@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy import peers
-from benchmarks.accuracy.scoring import Figures, figures, streamnb
-from benchmarks.accuracy.streams import NINE, Stream, held_out, read_stream
+from benchmarks.accuracy.scoring import Figures, figures, naive_bayes_alone, streamnb
+from benchmarks.accuracy.streams import NINE, Stream, held_out, tuned_on
 
-OWN_COLUMNS = ["Stream", "Rows", "Majority", "Last label", "streamnb", "ECE", "Without recent labels"]
-PEER_COLUMNS = ["river Naive Bayes", "river, best", "Vowpal Wabbit, best"]
+OWN_COLUMNS = ["Stream", "Rows", "Majority", "Last label", "streamnb", "ECE"]
+OWN_COLUMNS += ["Without recent labels", "Without residuals or forest"]
+PEER_COLUMNS = ["river Naive Bayes", "river's forest", "river, best", "Vowpal Wabbit, best"]
 
 
 def _best(runs: list[Figures]) -> str:
@@ -30,12 +31,15 @@ def _cells(stream: Stream, with_peers: bool, label_delay: int) -> list[str]:
     labels = stream.labels
     own = figures(streamnb(stream, label_delay), labels)
     timeless = figures(streamnb(stream, label_delay, recent_labels=False), labels)
+    with naive_bayes_alone():
+        alone = figures(streamnb(stream, label_delay), labels)
     cells = [stream.name, f"{len(labels):,}", *_baselines(labels)]
-    cells += [_best([own]), f"{own.calibration_error:.3f}", _best([timeless])]
+    cells += [_best([own]), f"{own.calibration_error:.3f}", _best([timeless]), _best([alone])]
     if with_peers:
         river = [figures(answers, labels) for answers in peers.river(stream)]
         vowpal_wabbit = [figures(answers, labels) for answers in peers.vowpal_wabbit(stream)]
-        cells += [_best(river[:1]), _best(river), _best(vowpal_wabbit)]
+        forest = _best(river[-1:]) if "number" in stream.fields.values() else ""
+        cells += [_best(river[:1]), forest, _best(river), _best(vowpal_wabbit)]
     return cells
 
 
@@ -59,7 +63,7 @@ def main() -> None:
         parser.error("--label-delay cannot be negative")
     if absent := [name for name in NINE if not (args.data / f"{name}.jsonl.gz").exists()]:
         parser.error(f"{args.data} lacks {absent[0]}.jsonl.gz: see docs/accuracy.md")
-    for streams in ((read_stream(args.data, name) for name in NINE), held_out(args.data)):
+    for streams in (tuned_on(args.data), held_out(args.data)):
         _print_table(streams, not (args.no_peers or args.label_delay), args.label_delay)
 
 

@@ -34,7 +34,7 @@ def _features(stream: Stream, row: Row, pairs: bool = False, characters: bool = 
 
 
 def _river_models(stream: Stream) -> Iterator[tuple[Any, bool]]:
-    """Each model, Naive Bayes first, and whether it reads word pairs."""
+    """Each model, Naive Bayes first and any forest last, and whether it reads word pairs."""
     from river import forest, linear_model, naive_bayes, optim, preprocessing, tree
 
     regression = (

@@ -1,4 +1,4 @@
-"""The streams: nine that the defaults were chosen on, and others that were held out."""
+"""The streams: nine and `Bananas` that the defaults were chosen on, and others that were held out."""
 
 import gzip
 import json
@@ -91,15 +91,33 @@ def numeric(name: str, examples: Iterable[tuple[dict[Any, Any], Any]]) -> Stream
     return Stream(name, {field: "number" for field in rows[0] if field != "label"}, rows)
 
 
+def tuned_on(folder: Path) -> Iterator[Stream]:
+    from river import datasets
+
+    bundled: Any = datasets
+    yield from (read_stream(folder, name) for name in NINE)
+    yield numeric("Bananas", bundled.Bananas())
+
+
+def _solar_flares(examples: Iterable[tuple[Row, Row]]) -> Stream:
+    """Whether a region of the sun had a moderate flare, which 3% did."""
+    rows = [region | {"label": str(flares["m-class-flares"] > 0)} for region, flares in examples]
+    kinds = {name: "category" if isinstance(value, str) else "number" for name, value in rows[0].items()}
+    return Stream("SolarFlare", {name: kind for name, kind in kinds.items() if name != "label"}, rows)
+
+
 def held_out(folder: Path) -> Iterator[Stream]:
     """Data that ships with river and scikit-learn, and hard rearrangements of the nine."""
     import sklearn.datasets
     from river import datasets, stream
 
     bundled: Any = datasets
-    for name in ("Phishing", "Bananas", "ImageSegments"):
+    for name in ("Phishing", "ImageSegments"):
         yield numeric(name, getattr(bundled, name)())
-    for name in ("digits", "wine", "breast_cancer"):
+    yield numeric("Shuttle", bundled.Shuttle().take(20_000))
+    yield _solar_flares(bundled.SolarFlare())
+    yield numeric("Yeast", ((gene, functions["Class1"]) for gene, functions in bundled.Yeast()))
+    for name in ("digits", "wine", "breast_cancer", "iris"):
         yield shuffled(
             numeric(name, stream.iter_sklearn_dataset(getattr(sklearn.datasets, f"load_{name}")()))
         )

@@ -111,6 +111,17 @@ def warn_of_removed(removed: list[str]) -> None:
         )
 
 
+def warn_of_untrained(added: list[str], config: Config) -> None:
+    """Under `assume_predicted`, sensors that are added to a trained model may never earn a weight."""
+    if added and config.labels.assume_predicted and config.model.fusion == "tempered":
+        log.warning(
+            "the stored model gains the sensors %s, which start near a weight of 0. Under "
+            "`labels.assume_predicted` only labelled events teach the weights: to put these sensors to use, "
+            "send a random sample of a few thousand events with their labels",
+            some_names(added),
+        )
+
+
 def _refuse(key: str, then: object, now: object) -> None:
     before, after = ("not set" if value is None else json.dumps(value) for value in (then, now))
     raise UsageError(

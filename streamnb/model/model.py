@@ -21,6 +21,7 @@ from streamnb.model.description import (
     check_fit,
     read_description,
     warn_of_removed,
+    warn_of_untrained,
 )
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion, as_scores
@@ -288,6 +289,10 @@ class Model:
         for name in description.classes:
             model.add_class(name)
         model._restore(description, state.arrays)
+        if model.learned:
+            warn_of_untrained(
+                [name for name in model.sensor_names if name not in description.sensors], config
+            )
         known = set(map(class_key, model.classes))
         for key, name in model._declared.items():
             if key not in known:

@@ -36,6 +36,7 @@ FIELD_SETS = {
         "number": {"type": "number", "models": ["gaussian", "categorical", "multinomial", "bernoulli"]}
     },
     "posterior with a prior": {"posterior": {"type": "posterior", "prior": {"a": 0.2, "b": 0.3, "c": 0.5}}},
+    "forest": {"category": "category", "number": "number"},
     "all": EVERY_FIELD,
 }
 

@@ -4,28 +4,33 @@ from functools import cache
 
 import numpy as np
 import pytest
+from river import datasets
 
 from benchmarks.accuracy import scoring, streams
 from benchmarks.accuracy.scoring import figures, streamnb
-from streamnb.model.steps import SCORE
+from streamnb.model.model import Model
+from streamnb.model.steps import SCORE, Steps
 from tests.support import shared_rows
 
-# The least accuracy and the most log-loss.
+# The least accuracy and the most log-loss: those of the best peer known, or better.
 TARGETS = {
     "sms_spam": (0.9839, 0.0399),
-    "youtube_spam": (0.9495, 0.1449),
-    "sentiment_sentences": (0.7990, 0.4431),
-    "airline_tweets": (0.7919, 0.5344),
-    "zh_waimai": (0.8800, 0.3066),
-    "ag_news": (0.8612, 0.4063),
-    "elec2": (0.8204, 0.4021),
-    "noaa_weather": (0.7605, 0.4945),
-    "mushroom": (0.9900, 0.0199),
+    "youtube_spam": (0.9591, 0.1449),
+    "sentiment_sentences": (0.8013, 0.437),
+    "airline_tweets": (0.8089, 0.497),
+    "zh_waimai": (0.8937, 0.292),
+    "ag_news": (0.8642, 0.4063),
+    "elec2": (0.8733, 0.321),
+    "noaa_weather": (0.7973, 0.432),
+    "mushroom": (0.9975, 0.008),
+    "Bananas": (0.8804, 0.299),
 }
 
 
 @cache
 def stream(name):
+    if name == "Bananas":
+        return streams.numeric(name, datasets.Bananas())
     return streams.stream_of(name, shared_rows(name))
 
 
@@ -53,6 +58,24 @@ def test_labels_a_thousand_rows_late():
     answers, half = streamnb(sms, label_delay=1000), len(sms.rows) // 2
     assert (answers[:1001] == 0.5).all()
     assert figures(answers[half:], sms.labels[half:]).log_loss <= 0.06
+
+
+@pytest.mark.parametrize(
+    ("name", "most_in_all"), [("youtube_spam", 0.97), ("sms_spam", 1.01), ("Bananas", 0.6)]
+)
+def test_a_model_that_gains_the_newer_sensors_is_no_worse_over_any_thousand_events(name, most_in_all):
+    columns, steps = scoring.columns_of(stream(name)), scoring.steps_of(stream(name))
+    history, later = (Steps(*(each[part] for each in steps)) for part in (slice(900), slice(900, None)))
+    with scoring.naive_bayes_alone():
+        old = scoring.model_for(stream(name))
+    old.run(columns, history)
+    new = Model.load(old._config, old.dump())
+    answers = [each.run(columns, later._replace(epochs=later.epochs + each.epoch)) for each in (new, old)]
+    now, then = (-np.log(each.probabilities[range(len(later.rows)), later.labels]) for each in answers)
+    assert (
+        np.convolve(now, np.ones(1000), "valid") <= 1.02 * np.convolve(then, np.ones(1000), "valid")
+    ).all()
+    assert now.sum() < most_in_all * then.sum()
 
 
 @pytest.mark.parametrize("name", ["sms_spam", "ag_news"])

@@ -35,8 +35,8 @@ def twin_of(rig):
     sensors = []
     for name in rig.model.sensor_names:
         field_name, _, kind = name.rpartition(".")
-        field = rig.config.fields[field_name]
-        has_meta_feature = field.type in ("text", "tokens") and not field.models
+        field = rig.config.fields.get(field_name)
+        has_meta_feature = kind == "forest" or (field.HAS_WORDS and not field.models and kind != "residuals")
         sensors.append(Sensor(kind, has_meta_feature, includes_prior=kind == "posterior" and not field.prior))
     priors = [field.prior for field in rig.config.fields.values() if field.type == "posterior"]
     settings, shares = rig.config.model, next(filter(None, priors), None)

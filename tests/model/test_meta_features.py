@@ -20,8 +20,10 @@ def test_length_and_peak():
     for name in "ab":
         family.add_class(name)
     texts = ["see you", "see me", "win win cash you", "see cash unknown"]
-    steps = SliceSteps(*np.array([[LEARN, LEARN, LEARN, SCORE], [0, 0, 1, 0], [0] * 4]))
-    likelihoods = LogLikelihoods(np.empty((4, 4, 2)), np.empty((4, 2)))
+    steps = SliceSteps(
+        *np.array([[LEARN, LEARN, LEARN, SCORE], [0, 0, 1, 0], [0] * 4, range(4), [0] * 4, [0] * 4])
+    )
+    likelihoods = LogLikelihoods(np.empty((4, 5, 2)), np.empty((4, 3)))
     family.run({"x": [text.split() for text in texts]}, steps, likelihoods)
     found = {sensor.meta_feature: likelihoods.values[-1, sensor.meta_column] for sensor in sensors}
 

@@ -10,6 +10,8 @@ from streamnb.analysis.evaluate.scores import QualityScores
 from streamnb.analysis.evaluate.trial import ReferenceScores
 from streamnb.analysis.wording import count, field_of, some
 from streamnb.class_names import lookalikes
+from streamnb.fields.spec import Combination
+from streamnb.model.spec import sensor_specs
 
 # Below this, calibration error is mostly the noise of its own bins.
 ENOUGH_EXAMPLES = 500
@@ -102,9 +104,19 @@ def _on_variants(result: Evaluation) -> Iterator[str]:
             yield f'{kind.title()} alone does better here: try models = ["{kind}"] on {some(each.fields)}.'
     prior = result.baselines["majority"]
     useful = {field_of(name) for name, reference in result.sensors.items() if _beats_prior(reference, prior)}
+    useful |= _combined_fields(result)
     idle = [name for name in result.config.fields if name not in useful]
     if 0 < len(idle) < len(result.config.fields):
         yield f"Alone, {some(idle)} did no better than guessing. Try a config that leaves such fields out."
+
+
+def _combined_fields(result: Evaluation) -> set[str]:
+    """The forest's fields, if it does better than any other sensor: one may be of use only in combination."""
+    best = min(result.sensors, key=lambda name: result.sensors[name].log_loss, default=None)
+    for sensor in sensor_specs(result.config):
+        if sensor.name == best and isinstance(sensor.feature, Combination):
+            return {*sensor.feature.numbers, *sensor.feature.categories}
+    return set()
 
 
 def _beats(other: QualityScores, scores: QualityScores) -> bool:

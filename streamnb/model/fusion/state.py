@@ -22,6 +22,7 @@ from streamnb.model.sensors.base import LogLikelihoods
 from streamnb.model.steps import Floats, Integers, Opinions, Scores, SliceSteps
 from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
+_META_FEATURE_PRIOR = WeightPrior(0.3, 0.1)
 _SHARES_PRIOR = WeightPrior(0.0, 0.3)
 _BIAS_PRIOR = WeightPrior(0.0, 1.0)
 _FEW_SENSORS = 4  # more repeat each other, so their priors shrink with the root of their number
@@ -52,7 +53,7 @@ class Fusion:
         self._gate: RecordArray[RecencyGate] = RecencyGate.zeros(1)
         self._recency_filter = new_filter(np.zeros(len(PRIOR_VARIANCES)), np.array(PRIOR_VARIANCES))
         priors = [sensor.weight_prior for sensor in sensors]
-        priors += [sensor.meta_weight_prior for sensor in sensors if sensor.meta_feature]
+        priors += [each.meta_weight_prior or _META_FEATURE_PRIOR for each in sensors if each.meta_feature]
         shrunk = np.array(priors) / max(len(sensors) / _FEW_SENSORS, 1) ** 0.5
         means, variances, _ = np.vstack([shrunk, _SHARES_PRIOR]).T.copy()
         self._assemble(new_filter(means, variances), np.zeros((0, TRACES)))

@@ -23,14 +23,16 @@ USUAL_START = (0.3, 0.1)
 CATEGORICAL_START = (0.8, 4.0)
 LINEAR_START = (0.3, 1.0)
 POSTERIOR_START = (1.0, 0.2)
+RESIDUALS_START = (0.6, 0.2)
 META_FEATURE_START = (0.3, 0.1)
+VOTE_START = (2.0, 2.5)
 SHARES_START = (0.0, 0.3)
 BIAS_START = (0.0, 1.0)
 FEW_SENSORS = 4
 
 # Stacking
 USUAL_SOFT_CLIP_SCALE = 2.0
-POSTERIOR_SOFT_CLIP_SCALE = 8.0
+SOFT_CLIP_SCALES = {"posterior": 8.0, "residuals": 4.0, "forest": 1.0}
 MAX_SOFT_CLIP_SCALES = 100.0
 YOUNG_PULL = 3.0
 CENTRE_CLASSES = 3
@@ -112,8 +114,12 @@ class TemperedFusion:
         self.sensors, self.half_life_examples, self.recent_labels = sensors, half_life_examples, recent_labels
         self.meta_feature_owners = [index for index, each in enumerate(sensors) if each.has_meta_feature]
         by_kind = {"categorical": CATEGORICAL_START, "linear": LINEAR_START, "posterior": POSTERIOR_START}
+        by_kind["residuals"] = RESIDUALS_START
         starts = [by_kind.get(sensor.kind, USUAL_START) for sensor in sensors]
-        starts += [META_FEATURE_START] * len(self.meta_feature_owners)
+        starts += [
+            VOTE_START if sensors[owner].kind == "forest" else META_FEATURE_START
+            for owner in self.meta_feature_owners
+        ]
         self.filter = KalmanFilter(
             [*np.array(starts) / sqrt(max(len(sensors) / FEW_SENSORS, 1)), SHARES_START]
         )
@@ -169,8 +175,8 @@ class TemperedFusion:
         evidence[present] = log_likelihoods[present][:, numbers] - priors[present]
         evidence = centred(evidence, maturities)
         evidence[:sensors] *= evidence_scales[:, None]
-        is_posterior = [[self.sensors[owner].kind == "posterior"] for owner in owners]
-        scales = np.where(is_posterior, POSTERIOR_SOFT_CLIP_SCALE, USUAL_SOFT_CLIP_SCALE)
+        kinds = [self.sensors[owner].kind for owner in owners]
+        scales = np.array([[SOFT_CLIP_SCALES.get(kind, USUAL_SOFT_CLIP_SCALE)] for kind in kinds])
         scaled = clip(evidence / scales, MAX_SOFT_CLIP_SCALES)
         soft_clipped = scales * scaled / (1 + scaled**2) ** (3 / 8)
         features = np.vstack([soft_clipped, bias_input * (log_masses - log_masses.mean())])

@@ -162,7 +162,7 @@ class Forest(SensorFamily):
 
     @property
     def _classes(self) -> int:
-        return self._sample.cells.shape[1] - COUNTS - len(self._field_keys)
+        return int(self._sample.cells.shape[1]) - COUNTS - len(self._field_keys)
 
     @property
     def _held(self) -> int:

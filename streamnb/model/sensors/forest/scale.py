@@ -52,7 +52,7 @@ def measure(values: Floats, counts: Floats, is_category: NDArray[np.bool_]) -> S
 def _evenly_spread(counts: Floats) -> tuple[Integers, Integers]:
     """The rows and classes of some of each class's examples. The rows are in the order of their hashes."""
     sizes = counts.sum(axis=0)
-    quota = max(_MEASURED_EXAMPLES // max(np.count_nonzero(sizes), 1), _LEAST_OF_CLASS)
+    quota = max(_MEASURED_EXAMPLES // max(int(np.count_nonzero(sizes)), 1), _LEAST_OF_CLASS)
     taken = np.minimum(sizes, quota).astype(np.int64)
     rows = [
         own.cumsum().searchsorted(np.linspace(0, size, number, endpoint=False), "right")

@@ -1,0 +1,39 @@
+"""Residual counts as plain code. An event is a list of sets of tokens for each of its fields."""
+
+from collections import Counter, defaultdict
+from math import exp, sqrt
+
+BAG_LENGTH = 0.7
+RATE = 0.8
+ADDED_SQUARES = 0.007
+PARTS = 65535
+
+
+class Residuals:
+    def __init__(self, classes):
+        self.classes, self.examples = classes, []
+
+    def logits(self, field, event):
+        logits = dict.fromkeys(self.classes, 0.0)
+        for number, bag in enumerate(event.get(field, [])):
+            sums, squares, totals = defaultdict(Counter), Counter(), Counter()
+            for earlier, label, residual in self.examples:
+                if field in earlier and (tokens := earlier[field][number]):
+                    totals[label] += residual
+                    for token in tokens & bag:
+                        sums[token][label] += (amount := residual * BAG_LENGTH / sqrt(len(tokens)))
+                        squares[token] += amount**2
+            for token in filter(squares.get, bag):
+                for label in self.classes:
+                    excess = sums[token][label] - sums[token].total() * totals[label] / totals.total()
+                    logits[label] += (
+                        RATE * BAG_LENGTH * excess / sqrt(len(bag) * (squares[token] + ADDED_SQUARES))
+                    )
+        return logits
+
+    def learn(self, event, label):
+        by_field = [self.logits(field, event) for field in event]
+        active = {label} | {each for earlier, each, _ in self.examples if earlier}
+        odds = {each: exp(sum(logits[each] for logits in by_field)) for each in active}
+        residual = round((1 - odds[label] / sum(odds.values())) * PARTS) / PARTS
+        self.examples.append((event, label, residual))
