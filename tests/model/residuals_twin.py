@@ -6,6 +6,8 @@ from math import exp, sqrt
 BAG_LENGTH = 0.7
 RATE = 0.8
 ADDED_SQUARES = 0.007
+DOUBTED_BELOW = 0.25
+DOUBT_POWER = 12
 PARTS = 65535
 
 
@@ -34,6 +36,9 @@ class Residuals:
     def learn(self, event, label):
         by_field = [self.logits(field, event) for field in event]
         active = {label} | {each for earlier, each, _ in self.examples if earlier}
+        past = [r for earlier, _, r in self.examples for bags in earlier.values() for bag in bags if bag]
+        bound = DOUBTED_BELOW * (1 - sum(past) / (len(past) + 1)) ** DOUBT_POWER
         odds = {each: exp(sum(logits[each] for logits in by_field)) for each in active}
-        residual = round((1 - odds[label] / sum(odds.values())) * PARTS) / PARTS
+        probability = odds[label] / sum(odds.values())
+        residual = round((1 - probability) * min(probability / bound, 1) * PARTS) / PARTS
         self.examples.append((event, label, residual))

@@ -8,7 +8,7 @@ import pytest
 from streamnb.errors import StateError
 from streamnb.model.dropping import drop_class
 from streamnb.model.steps import LEARN, REPLAYED, UNLEARN
-from tests.model.residuals_twin import Residuals
+from tests.model.residuals_twin import PARTS, Residuals
 from tests.model.rig import Rig, assert_same_state
 from tests.model.streams import CLASSES, examples
 
@@ -57,6 +57,17 @@ def test_they_equal_their_twin():
 def test_textbook_models_and_plain_fusion_have_none(field, fusion):
     assert "text.residuals" in rig_of().model.sensor_names
     assert "text.residuals" not in Rig({"text": field}, fusion=fusion).model.sensor_names
+
+
+def test_a_label_that_a_sure_sensor_thinks_very_unlikely_adds_little():
+    stream = [({"text": "see you at six"}, "a"), ({"text": "win a cash prize"}, "b")] * 100
+    stream += [({"text": "quite new"}, "b"), ({"text": "see you at six"}, "b")]
+    twin = Residuals(CLASSES)
+    for event, label in stream:
+        twin.learn(bags(event), label)
+    residuals = learn(rig_of(), stream) / PARTS
+    assert residuals.tolist() == pytest.approx([residual for *_, residual in twin.examples])
+    assert residuals[-1] < 0.2 and residuals[-2] == pytest.approx(0.5, abs=1e-4)
 
 
 def test_a_withdrawal_subtracts_the_residual_that_was_learned():

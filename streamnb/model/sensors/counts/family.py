@@ -53,6 +53,7 @@ MOST_AMOUNT = 2000.0
 
 _HEADROOM = 7 / 8  # of the rows that fit; the rest takes the step that passes the limit
 _MIN_HISTOGRAM_ENTRIES = 16
+_RESIDUAL_TOTALS = ["residuals", "residual_examples"]
 _MOST_RESIDUALS = 2.0**53
 _HASH_MASK = np.uint64(2**HASH_BITS - 1)
 
@@ -145,8 +146,8 @@ class CountSensors(SensorFamily):
     def decay(self, factor: float) -> None:
         self._sweeps += 1
         totals = self.state.totals
-        totals["documents"] *= factor
-        totals["residuals"] *= factor
+        for name in ("documents", *_RESIDUAL_TOTALS):
+            totals[name] *= factor
         totals["tokens"] = 0
         for sensor, keys in enumerate(self._keys_by_sensor()):
             for rows in self._row_blocks(keys):
@@ -167,7 +168,7 @@ class CountSensors(SensorFamily):
         powers = records_to_floats(self.state.histogram_headers[["cut", "power_sums"]])
         residuals = {
             "residual_rows": rows[:, 1 + self._classes :],
-            "residual_totals": self.state.totals["residuals"].copy(),
+            "residual_totals": records_to_floats(self.state.totals[_RESIDUAL_TOTALS]),
         }
         return (residuals if self._residuals else {}) | {
             "keys": keys,
@@ -197,14 +198,15 @@ class CountSensors(SensorFamily):
             self.state.totals["documents"][now], self.state.totals["tokens"][now] = totals[then].T
             own = slice(bounds[then], bounds[then + 1])
             self._load_sensor(now, keys[own], rows[own], residual_rows[own])
-            self.state.totals["residuals"][now] = residual_totals[then] * (now in self._residuals)
+            for name, column in zip(_RESIDUAL_TOTALS, residual_totals[then].T, strict=True):
+                self.state.totals[name][now] = column * (now in self._residuals)
         self._build_histograms({now: powers[then] for now, then in matches})
         if self._evict():
             self._resize(self._rows)
 
     def _stored_residuals(self, arrays: Arrays, keys: int, sensors: int) -> tuple[Floats, Floats]:
         """The residual columns and totals, which are 0 in a model that was stored without them."""
-        shapes = {"residual_rows": (keys, 1 + self._classes), "residual_totals": (sensors, self._classes)}
+        shapes = {"residual_rows": (keys, 1 + self._classes), "residual_totals": (sensors, self._classes, 2)}
         rows, totals = (
             stored_array(arrays, name, shape) if "residual_rows" in arrays else np.broadcast_to(0.0, shape)
             for name, shape in shapes.items()

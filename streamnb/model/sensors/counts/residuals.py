@@ -31,6 +31,10 @@ _BAG_LENGTH = 0.7
 _RATE = 0.8
 _ADDED_SQUARES = 0.007  # so that a token with little behind it has little weight
 
+# Where the sensors are seldom wrong, a label that they think very unlikely is more often a false one. So
+# below a bound on its probability, its residual shrinks in step. The bound falls as the mean residual rises.
+_DOUBTED_BELOW, _DOUBT_POWER = 0.25, 12
+
 
 class EventRows(NamedTuple):
     """Where one event's tokens are in the table."""
@@ -81,18 +85,23 @@ def _score(counts: Counts, event: EventRows, output: LogLikelihoods) -> None:
 @subroutine
 def _residual(counts: Counts, values: Floats, label: int) -> int:
     """The error of all residual sensors' logits together, among the label and the classes with examples."""
-    logits, top, total = counts.class_sums, -math.inf, 0.0
+    logits, top, total, residuals, examples = counts.class_sums, -math.inf, 0.0, 0.0, 0.0
     for other in range(len(logits)):
         logit, is_active = 0.0, other == label
         for number, sensor in enumerate(counts.sensors):
-            is_active |= sensor.residual_column >= 0 and counts.totals[number][other].documents > 0
+            totals = counts.totals[number][other]
+            is_active |= sensor.residual_column >= 0 and totals.documents > 0
+            residuals, examples = residuals + totals.residuals, examples + totals.residual_examples
         for column in counts.residual_columns:
             logit += values[column, other]
         logits[other] = logit if is_active else -math.inf
         top = max(top, logits[other])
     for logit in logits:
         total += math.exp(logit - top)
-    return int((1 - math.exp(logits[label] - top) / total) * RESIDUAL_PARTS + 0.5)
+    probability = math.exp(logits[label] - top) / total
+    bound = _DOUBTED_BELOW * max(1 - residuals / (examples + 1), 0.0) ** _DOUBT_POWER
+    belief = probability / bound if probability < bound else 1.0
+    return int((1 - probability) * belief * RESIDUAL_PARTS + 0.5)
 
 
 @inlined
@@ -129,14 +138,14 @@ def _count(counts: Counts, event: EventRows, steps: SliceSteps, step: int) -> No
         if sensor.residual_column < 0 or size == 0 or steps.epochs[step] < sensor.residual_since:
             continue
         slots, totals = event.slots[start : start + min(size, sensor.most_tokens)], counts.totals[number]
-        amount = residual * _BAG_LENGTH / math.sqrt(size)
+        amount, own = residual * _BAG_LENGTH / math.sqrt(size), totals[label]
         if steps.actions[step] & LEARN:
             _add(counts.table, slots, len(totals), label, amount)
-            totals[label].residuals += residual
+            own.residuals, own.residual_examples = own.residuals + residual, own.residual_examples + 1
         else:
             _take_back(counts.table, slots, len(totals), label, amount)
-            left = subtract(totals[label].residuals, residual)
-            totals[label].residuals = left if totals[label].documents else 0.0
+            own.residual_examples = subtract(own.residual_examples, 1.0)
+            own.residuals = subtract(own.residuals, residual) if own.residual_examples else 0.0
 
 
 @inlined
@@ -151,7 +160,6 @@ def run_step(counts: Counts, event: EventRows, steps: SliceSteps, step: int, out
     if residual == UNKNOWN_RESIDUAL or not action & (UNLEARN | REPLAYED):
         residual = _residual(counts, output.values, steps.labels[step])
     steps.residuals[step] = steps.row_residuals[row] = residual
-    if residual > 0:
-        _count(counts, event, steps, step)
-        if action & UNLEARN:
-            _score(counts, event, output)
+    _count(counts, event, steps, step)
+    if action & UNLEARN:
+        _score(counts, event, output)

@@ -47,7 +47,8 @@ class ClassTotals(KernelRecord):
     tokens: float
     absent_sum: float  # Bernoulli's, cached until the class learns or its smoothing changes
     absent_sum_added: float  # the pseudo-count that it was taken with, or STALE
-    residuals: float  # the sum of its examples' residuals
+    residuals: float  # their sum, over the examples that a residual sensor counted in this one's rows
+    residual_examples: float
 
 
 class Capacity(KernelRecord):
