@@ -48,7 +48,7 @@ def test_an_edit_to_any_module_of_the_model_reaches_a_cached_kernel(copy):
         ("steps.py", "PROMPT = 8", "PROMPT = 64", "(64, "),
         ("sensors/base.py", "SILENT = -1.0", "SILENT = -7.0", " -7.0, "),
         ("fusion/gamma.py", "= 1e-300", "= 1e-200", " 1e-200, "),
-        ("sensors/counts/table.py", "np.uint64(sensor + 1)", "np.uint64(sensor + 3)", f" {3 << 48})"),
+        ("sensors/table.py", "np.uint64(sensor + 1)", "np.uint64(sensor + 3)", f" {3 << 48})"),
     ]:
         path = copy / "streamnb" / "model" / module
         path.write_text(path.read_text().replace(old, new))
