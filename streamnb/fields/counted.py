@@ -23,7 +23,7 @@ _DEFAULT_SMOOTHING_BY_KIND = {
 }
 
 _CATEGORICAL_WEIGHT = WeightPrior(0.8, 4.0)  # it is alone on its field
-_RESIDUALS_WEIGHT = WeightPrior(0.15, 0.3, 4.0)  # low at first: a history sorted by class misleads it
+_RESIDUALS_WEIGHT = WeightPrior(0.15, 0.15, 4.0)  # low at first: a history sorted by class misleads it
 
 
 class CountedField(FieldType, frozen=True):

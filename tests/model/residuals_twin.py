@@ -33,12 +33,14 @@ class Residuals:
                     )
         return logits
 
-    def learn(self, event, label):
-        by_field = [self.logits(field, event) for field in event]
-        active = {label} | {each for earlier, each, _ in self.examples if earlier}
-        past = [r for earlier, _, r in self.examples for bags in earlier.values() for bag in bags if bag]
+    def error(self, field, event, label):
+        logits, own = self.logits(field, event), [each for each in self.examples if field in each[0]]
+        past = [residual for earlier, _, residual in own for bag in earlier[field] if bag]
         bound = DOUBTED_BELOW * (1 - sum(past) / (len(past) + 1)) ** DOUBT_POWER
-        odds = {each: exp(sum(logits[each] for logits in by_field)) for each in active}
-        probability = odds[label] / sum(odds.values())
-        residual = round((1 - probability) * min(probability / bound, 1) * PARTS) / PARTS
-        self.examples.append((event, label, residual))
+        active = {label} | {each for _, each, _ in own}
+        probability = exp(logits[label]) / sum(exp(logits[each]) for each in active)
+        return (1 - probability) * min(probability / bound, 1)
+
+    def learn(self, event, label):
+        errors = [self.error(field, event, label) for field in event if any(event[field])]
+        self.examples.append((event, label, round(sum(errors) / max(len(errors), 1) * PARTS) / PARTS))

@@ -208,7 +208,7 @@ class CountSensors(SensorFamily):
         """The residual columns and totals, which are 0 in a model that was stored without them."""
         shapes = {"residual_rows": (keys, 1 + self._classes), "residual_totals": (sensors, self._classes, 2)}
         rows, totals = (
-            stored_array(arrays, name, shape) if "residual_rows" in arrays else np.broadcast_to(0.0, shape)
+            stored_array(arrays, name, shape) if shapes.keys() & arrays else np.broadcast_to(0.0, shape)
             for name, shape in shapes.items()
         )
         if any(each.size and not 0 <= each.min() <= each.max() <= _MOST_RESIDUALS for each in (rows, totals)):

@@ -1,8 +1,8 @@
 """Residual counts: a logistic regression on a field's tokens, made of sums.
 
-An example's residual r is 1 less the probability that the residual sensors together gave its label. Each of
-its tokens adds x·r to its row's sum for that class, and (x·r)² to the row's sum of squares. So what is known
-already adds little, and tokens that repeat each other share their weight. docs/sensors.md has the formulas.
+An example's residual r is about 1 less the probability that this sensor gave its label. Each of its tokens
+adds x·r to its row's sum for that class, and (x·r)² to the row's sum of squares. So what is known already
+adds little, and tokens that repeat each other share their weight. docs/sensors.md has the formulas.
 """
 
 import math
@@ -82,26 +82,33 @@ def _score(counts: Counts, event: EventRows, output: LogLikelihoods) -> None:
             output.values[column, label] += factor * (sums[label] - total * totals.residuals / residuals)
 
 
-@subroutine
-def _residual(counts: Counts, values: Floats, label: int) -> int:
-    """The error of all residual sensors' logits together, among the label and the classes with examples."""
-    logits, top, total, residuals, examples = counts.class_sums, -math.inf, 0.0, 0.0, 0.0
+@inlined
+def _own_residual(counts: Counts, column: int, logits: Floats, label: int) -> float:
+    """One sensor's error, among the label and the classes that its field has examples of."""
+    active, top, total, residuals, examples = counts.class_sums, -math.inf, 0.0, 0.0, 0.0
     for other in range(len(logits)):
-        logit, is_active = 0.0, other == label
+        active[other] = logits[other] if other == label else -math.inf
         for number, sensor in enumerate(counts.sensors):
-            totals = counts.totals[number][other]
-            is_active |= sensor.residual_column >= 0 and totals.documents > 0
-            residuals, examples = residuals + totals.residuals, examples + totals.residual_examples
-        for column in counts.residual_columns:
-            logit += values[column, other]
-        logits[other] = logit if is_active else -math.inf
-        top = max(top, logits[other])
-    for logit in logits:
+            if sensor.residual_column == column:
+                totals = counts.totals[number][other]
+                active[other] = logits[other] if totals.documents > 0 else active[other]
+                residuals, examples = residuals + totals.residuals, examples + totals.residual_examples
+        top = max(top, active[other])
+    for logit in active:
         total += math.exp(logit - top)
     probability = math.exp(logits[label] - top) / total
     bound = _DOUBTED_BELOW * max(1 - residuals / (examples + 1), 0.0) ** _DOUBT_POWER
-    belief = probability / bound if probability < bound else 1.0
-    return int((1 - probability) * belief * RESIDUAL_PARTS + 0.5)
+    return float((1 - probability) * (probability / bound if probability < bound else 1.0))
+
+
+@subroutine
+def _residual(counts: Counts, output: LogLikelihoods, label: int) -> int:
+    """The mean error of the sensors whose fields are present. A join record has room for only one."""
+    total, present = 0.0, 0
+    for column in counts.residual_columns:
+        if output.evidence_scales[column] != ABSENT:
+            total, present = total + _own_residual(counts, column, output.values[column], label), present + 1
+    return int(total / max(present, 1) * RESIDUAL_PARTS + 0.5)
 
 
 @inlined
@@ -158,7 +165,7 @@ def run_step(counts: Counts, event: EventRows, steps: SliceSteps, step: int, out
     residual = steps.row_residuals[row]
     # To estimate an unknown one, this is fair: the rows that only this example had are gone by now.
     if residual == UNKNOWN_RESIDUAL or not action & (UNLEARN | REPLAYED):
-        residual = _residual(counts, output.values, steps.labels[step])
+        residual = _residual(counts, output, steps.labels[step])
     steps.residuals[step] = steps.row_residuals[row] = residual
     _count(counts, event, steps, step)
     if action & UNLEARN:
