@@ -45,17 +45,20 @@ def resume(
     places: Integers,
     trained_on: int,
     posteriors: list[int],
+    rereading: list[int],
 ) -> None:
     """Set a new filter from a stored one.
 
-    `places` has each weight's stored position, or -1 if it is new. `posteriors` are those of such fields.
+    `places` has each weight's stored position, or -1 if it is new. `posteriors` are those of such fields, and
+    `rereading` those of sensors that read what others read too, which a trained model needs even less.
     """
     kept, added = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
     new.weights[kept] = weights[places[kept]]
     new.covariance[:] = rearranged(covariance, places)
     youth, variances = YOUNG_EXAMPLES / (YOUNG_EXAMPLES + trained_on), new.prior_variances[added]
-    new.weights[added] *= youth**2
+    shares = youth ** np.where(np.isin(added, rereading), 6, 2)
+    new.weights[added] *= shares
     wanted = np.where(
         np.isin(added, posteriors), _ADDED_POSTERIOR_VARIANCE, _ADDED_VARIANCE / max(len(added), 1)
     )
-    new.covariance[added, added % BLOCK] = np.clip(wanted, youth**2 * variances, variances)
+    new.covariance[added, added % BLOCK] = np.clip(wanted, shares * variances, variances)

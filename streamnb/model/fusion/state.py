@@ -47,6 +47,8 @@ class Fusion:
         self._sensors["includes_prior"] = [sensor.includes_prior for sensor in sensors]
         self._imputation = new_imputation(len(self.weight_names) - 1)
         self._posteriors = [sensor for sensor in sensors if sensor.model == "posterior" and self._is_stacked]
+        rereading = [sensor for sensor in sensors if sensor.model in ("residuals", "forest")]
+        self._rereading = [column for each in rereading for column in (each.column, each.meta_column)]
         self._upstream_lead = np.array([FIRST_LEAD if self._posteriors else LOST_LEAD])
         self._class_keys: list[str] = []
         self._control = StepSizeControl.array({"last_label": -1})
@@ -171,7 +173,9 @@ class Fusion:
         weights, covariance = resuming.drop_weights(weights, covariance, dropped)
         places = np.concatenate([places, stored_size + np.arange(len(self.classes))])
         posteriors = [sensor.column for sensor in self._posteriors]
-        resuming.resume(self._filter, weights, covariance, places, self._trained_on, posteriors)
+        resuming.resume(
+            self._filter, weights, covariance, places, self._trained_on, posteriors, self._rereading
+        )
 
     def _load_recency(self, arrays: Arrays) -> None:
         classes = len(self.classes)
