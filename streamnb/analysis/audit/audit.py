@@ -17,7 +17,7 @@ from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, OneVsRest, 
 from streamnb.analysis.data.example_file import MAX_BATCH_ROWS, ExampleFile
 from streamnb.analysis.data.row_counts import AwaitingLabels, RowCounts
 from streamnb.analysis.reservoir import Reservoir
-from streamnb.analysis.wording import count
+from streamnb.analysis.wording import count, field_of
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.codec.decoding import Decoder
@@ -71,7 +71,9 @@ def audit(example_file: ExampleFile) -> Audit:
         names[positive]: OneVsRest(positive, log_odds[:, :, at], labels)
         for at, positive in enumerate(positives)
     }
-    pairs = measure_pairs(model.sensor_names, views, labels)
+    # The forest, which comes last and has no one field, depends on the others by design.
+    sensors = list(filter(field_of, model.sensor_names))
+    pairs = measure_pairs(sensors, views, labels)
     return Audit(
         example_file.config,
         row_counts,
@@ -79,7 +81,7 @@ def audit(example_file: ExampleFile) -> Audit:
         len(held_out),
         names,
         list(views),
-        model.sensor_names,
+        sensors,
         pairs,
     )
 
