@@ -23,6 +23,7 @@ from streamnb.engine import Engine
 from streamnb.engine.codec.decoding import Decoder
 from streamnb.errors import UsageError
 from streamnb.model.model import Model
+from streamnb.model.spec import sensor_specs
 from streamnb.model.steps import LEARN, SCORE, Floats, Integers, Scores, Steps
 
 MAX_EVENTS = 60_000
@@ -64,15 +65,16 @@ def audit(example_file: ExampleFile) -> Audit:
         model.add_class(name)
     for _ in _run(model, config, learned, LEARN):
         pass
+    # Residual counts and the forest are not Naive Bayes: they read what the others read, by design.
+    audited = [each for each in sensor_specs(config) if each.model not in ("residuals", "forest")]
+    sensors, columns = [each.name for each in audited], [each.column for each in audited[:MAX_SENSORS]]
     log_odds = np.concatenate(
-        [_log_odds(scores, positives) for scores in _run(model, config, held_out, SCORE)]
+        [_log_odds(scores, columns, positives) for scores in _run(model, config, held_out, SCORE)]
     )
     views = {
         names[positive]: OneVsRest(positive, log_odds[:, :, at], labels)
         for at, positive in enumerate(positives)
     }
-    # The forest, which comes last and has no one field, depends on the others by design.
-    sensors = list(filter(field_of, model.sensor_names))
     pairs = measure_pairs(sensors, views, labels)
     return Audit(
         example_file.config,
@@ -142,10 +144,10 @@ def _run(model: Model, config: Config, examples: list[_Example], action: int) ->
         yield model.run(decoder.decode(messages).columns, steps, opinions=action == SCORE)
 
 
-def _log_odds(scores: Scores, positives: list[int]) -> Floats:
+def _log_odds(scores: Scores, columns: list[int], positives: list[int]) -> Floats:
     """Log-odds as events × sensors × audited classes. Unlike probabilities near 1, they keep their order."""
     assert scores.raw is not None
-    sensors = scores.raw.sensors[:, :MAX_SENSORS]
+    sensors = scores.raw.sensors[:, columns]
     inside = sensors[:, :, positives]
     outside = np.stack([np.nansum(np.delete(sensors, at, axis=2), axis=2) for at in positives], axis=2)
     with np.errstate(divide="ignore"):
