@@ -17,7 +17,7 @@ from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, OneVsRest, 
 from streamnb.analysis.data.example_file import MAX_BATCH_ROWS, ExampleFile
 from streamnb.analysis.data.row_counts import AwaitingLabels, RowCounts
 from streamnb.analysis.reservoir import Reservoir
-from streamnb.analysis.wording import count, field_of
+from streamnb.analysis.wording import count
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.codec.decoding import Decoder
