@@ -47,12 +47,15 @@ class Fusion:
         self._sensors["includes_prior"] = [sensor.includes_prior for sensor in sensors]
         self._imputation = new_imputation(len(self.weight_names) - 1)
         self._posteriors = [sensor for sensor in sensors if sensor.model == "posterior" and self._is_stacked]
+        rereading = [sensor for sensor in sensors if sensor.model in ("residuals", "forest")]
+        self._rereading = [column for each in rereading for column in (each.column, each.meta_column)]
         self._upstream_lead = np.array([FIRST_LEAD if self._posteriors else LOST_LEAD])
         self._class_keys: list[str] = []
         self._control = StepSizeControl.array({"last_label": -1})
         self._gate: RecordArray[RecencyGate] = RecencyGate.zeros(1)
         self._recency_filter = new_filter(np.zeros(len(PRIOR_VARIANCES)), np.array(PRIOR_VARIANCES))
-        priors = [sensor.weight_prior for sensor in sensors] + [_META_FEATURE_PRIOR] * len(meta_features)
+        priors = [sensor.weight_prior for sensor in sensors]
+        priors += [each.meta_weight_prior or _META_FEATURE_PRIOR for each in sensors if each.meta_feature]
         shrunk = np.array(priors) / max(len(sensors) / _FEW_SENSORS, 1) ** 0.5
         means, variances, _ = np.vstack([shrunk, _SHARES_PRIOR]).T.copy()
         self._assemble(new_filter(means, variances), np.zeros((0, TRACES)))
@@ -170,7 +173,9 @@ class Fusion:
         weights, covariance = resuming.drop_weights(weights, covariance, dropped)
         places = np.concatenate([places, stored_size + np.arange(len(self.classes))])
         posteriors = [sensor.column for sensor in self._posteriors]
-        resuming.resume(self._filter, weights, covariance, places, self._trained_on, posteriors)
+        resuming.resume(
+            self._filter, weights, covariance, places, self._trained_on, posteriors, self._rereading
+        )
 
     def _load_recency(self, arrays: Arrays) -> None:
         classes = len(self.classes)
@@ -191,12 +196,12 @@ def _stored_records(arrays: Arrays, name: str, like: Any, least: float) -> NDArr
     return floats_to_records(floats, like.dtype)
 
 
-def as_scores(answers: Answers, opinions: bool) -> Scores:
-    if not opinions:
-        return Scores(*answers[:5])
-    return Scores(
-        *answers[:5], _opinions(answers.fused_opinion_logits), _opinions(answers.raw_opinion_logits)
-    )
+def as_scores(
+    answers: Answers, opinions: bool, tokens: list[list[dict[str, Any]]] | None, residuals: Integers
+) -> Scores:
+    fused = _opinions(answers.fused_opinion_logits) if opinions else None
+    raw = _opinions(answers.raw_opinion_logits) if opinions else None
+    return Scores(*answers[:5], fused, raw, tokens, residuals)
 
 
 def _opinions(logits: Floats) -> Opinions:

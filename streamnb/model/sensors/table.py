@@ -1,5 +1,6 @@
-"""One open-addressing table for the counts of all sensors. It holds hashes, never text."""
+"""An open-addressing table of counts by class. It holds hashes, never text."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamnb.model.jit import inlined, kernel, prefetch, subroutine
 from streamnb.model.steps import Floats
 
 # A row is a key, the number of events that had the token, and a count for each class.
+# A family may keep more columns after those.
 KEY, DOCUMENTS, COUNTS = range(3)
 EMPTY = np.uint64(0)
 
@@ -17,6 +19,7 @@ MIN_SLOTS = 1024
 MAX_SLOTS = 2**32
 _PREFETCH_ROWS = 16
 _CACHE_LINE_BYTES = 64
+COPY_BYTES = 8 * 2**20  # a pass over a table copies this much of it at a time
 
 
 class Table(NamedTuple):
@@ -30,16 +33,22 @@ def as_table(cells: Floats) -> Table:
     return Table(cells.view(np.uint64), cells)
 
 
-def empty_table(slots: int, classes: int) -> Table:
+def empty_table(slots: int, columns: int) -> Table:
     """A table that starts on a cache line. Otherwise every other row of two classes would span two."""
-    size = slots * (COUNTS + classes)
+    size = slots * columns
     memory = np.zeros(size + _CACHE_LINE_BYTES // 8)
     first = -memory.ctypes.data % _CACHE_LINE_BYTES // 8
     return as_table(memory[first : first + size].reshape(slots, -1))
 
 
-def row_bytes(classes: int) -> int:
-    return 8 * (COUNTS + classes)
+def resized(old: Table, slots: int, new_columns: Sequence[int] = ()) -> Table:
+    """A table with the same rows, and a column of zeros before each of these."""
+    table = empty_table(max(slots, MIN_SLOTS), old.keys.shape[1] + len(new_columns))
+    length = max(COPY_BYTES // table.keys[0].nbytes, 1)
+    for start in range(0, len(old.keys), length):
+        rows = old.keys[start : start + length]
+        put_rows(table, np.insert(rows, new_columns, 0, axis=1) if new_columns else rows)
+    return table
 
 
 def used_keys(table: Table) -> Hashes:
@@ -80,6 +89,15 @@ def _after(keys: Hashes, slot: np.uint64) -> np.uint64:
 
 
 @inlined
+def prefetch_row(keys: Hashes, slot: np.uint64) -> None:
+    """Start to load a row, and the key after it, which is the next place to look."""
+    prefetch(keys, slot, KEY)
+    if keys.shape[1] > _CACHE_LINE_BYTES // 8:
+        prefetch(keys, slot, keys.shape[1] // 2)
+    prefetch(keys, slot, keys.shape[1])
+
+
+@inlined
 def probe(keys: Hashes, key: np.uint64, slot: np.uint64) -> np.uint64:
     """The slot of the key, or else the empty one where it belongs, searching from `slot`."""
     while keys[slot, KEY] != key and keys[slot, KEY] != EMPTY:
@@ -108,7 +126,7 @@ def put_rows(table: Table, rows: Hashes) -> None:
     """Insert or replace rows, which may be narrower than the table. One with no documents is removed."""
     keys = table.keys
     for row in range(len(rows)):
-        prefetch(keys, home_slot(keys, rows[min(row + _PREFETCH_ROWS, len(rows) - 1), KEY]))
+        prefetch(keys, home_slot(keys, rows[min(row + _PREFETCH_ROWS, len(rows) - 1), KEY]), KEY)
         key = rows[row, KEY]
         if key == EMPTY:
             continue
@@ -123,7 +141,7 @@ def put_rows(table: Table, rows: Hashes) -> None:
 def _copy_rows(table: Table, wanted: Hashes, rows: Hashes) -> None:
     keys = table.keys
     for row in range(len(wanted)):
-        prefetch(keys, home_slot(keys, wanted[min(row + _PREFETCH_ROWS, len(wanted) - 1)]))
+        prefetch(keys, home_slot(keys, wanted[min(row + _PREFETCH_ROWS, len(wanted) - 1)]), KEY)
         slot = probe(keys, wanted[row], home_slot(keys, wanted[row]))
         for column in range(rows.shape[1]):
             rows[row, column] = keys[slot, column]
