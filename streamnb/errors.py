@@ -32,3 +32,7 @@ class RecordError(StreamnbError):
 
 class CacheError(StreamnbError):
     """A cache folder is damaged or cannot be written. Kafka has all that it held."""
+
+
+class EmbeddingError(StreamnbError):
+    """A sentence model cannot be fetched, loaded or run. No record is at fault."""

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from streamnb.embedding import SHARED_LIBRARY
 from streamnb.engine.records import Batch, Origin
+from streamnb.errors import StreamnbError
 
 ROOT = Path(__file__).resolve().parents[1]
 STREAMNB = [sys.executable, "-m", "streamnb"]
@@ -29,6 +31,16 @@ def shared_path(name):
     if not path.exists():
         missing(f"the data set ../shared/data/{name} is not there")
     return path
+
+
+def real_sentence_model():
+    """The name of the model that the docs recommend, once it has been fetched."""
+    name = "Xenova/all-MiniLM-L6-v2"
+    try:
+        SHARED_LIBRARY.find(name)
+    except StreamnbError as error:
+        missing(str(error))
+    return name
 
 
 def shared_rows(stream):

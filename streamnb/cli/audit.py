@@ -1,4 +1,4 @@
-"""`streamnb audit`: whether dependence between sensors changes decisions."""
+"""`streamnb audit`: how the sensors depend on each other, and whether another config does better."""
 
 import argparse
 
@@ -10,6 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from msgspec.structs import replace
+
     from streamnb.analysis.audit.audit import audit
     from streamnb.analysis.audit.audit_findings import audit_findings, audit_json
     from streamnb.analysis.findings import print_findings, print_json
@@ -21,6 +23,6 @@ def run(args: argparse.Namespace) -> None:
     if args.report:
         write_report(args.report, audit_report(args.file, result, findings))
     if args.json:
-        print_json(audit_json(result), findings)
+        print_json(audit_json(result), replace(findings, advice=[findings.headline, *findings.advice]))
     else:
         print_findings(findings)

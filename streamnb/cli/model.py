@@ -71,12 +71,15 @@ def _show(args: argparse.Namespace) -> None:
         "counts_digest": model.counts_digest(),
         "classes": model.class_counts(),
         "fields": {name: field.type for name, field in snapshot.config.fields.items()},
+        "sentence_models": {name: str(pin) for name, pin in model.sentence_models.items()},
         "weights": model.sizes().weights,
         "vocabulary": model.sizes().vocabulary,
     }
     if args.json:
         print(json.dumps(facts))
         return
+    if not model.sentence_models:
+        del facts["sentence_models"]
     rows: list[list[Any]] = []
     for name, fact in facts.items():
         rows += (

@@ -13,11 +13,13 @@ from msgspec.structs import replace
 
 from streamnb.config import Config
 from streamnb.config.settings import Limits
+from streamnb.embedding import SHARED_LIBRARY, ModelLibrary, require_extra
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.copying import EventCopier
 from streamnb.engine.codec.decoding import Decoded, Decoder, Unread
 from streamnb.engine.codec.mismatches import no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
+from streamnb.engine.embeddings import Embeddings
 from streamnb.engine.faults import FaultFinder, Faults, marked, may_be_a_records
 from streamnb.engine.join.plan import Evaluations, Plan, split_at_new_classes
 from streamnb.engine.join.planner import JoinPlanner
@@ -27,9 +29,11 @@ from streamnb.engine.prequential import evaluate_predictions, keep_published, pr
 from streamnb.engine.records import Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
 from streamnb.engine.table import FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
+from streamnb.engine.vector_lengths import VectorLengths
 from streamnb.errors import RecordError
 from streamnb.model.model import Model
 from streamnb.model.model import warm_up as warm_up_model
+from streamnb.model.spec import embedded_fields, without_embeddings
 from streamnb.model.steps import SCORE, Columns, Scores, Steps
 
 _Arrays = TypeVar("_Arrays", LabelledPredictions, Links)
@@ -42,7 +46,7 @@ class Engine:
 
     `learn=False` freezes the model. `separate_labels` says that labels have a source of their own. `detail`
     adds every sensor's posterior to `Outcome.scores`. `track_changes` keeps the changelogs' entries, for
-    `take_updates` and `store.take_entries`.
+    `take_updates` and `store.take_entries`. `library` opens the sentence models of `embed` fields.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class Engine:
         separate_labels: bool = False,
         detail: bool = False,
         track_changes: bool = False,
+        library: ModelLibrary = SHARED_LIBRARY,
     ) -> None:
         self.config = config
         self.model = Model(config) if model is None else model
@@ -65,6 +70,8 @@ class Engine:
         self._decoder = Decoder(config, config.limits.message_bytes, separate_labels)
         self._fields = FieldColumns(config)
         self._classes = ClassIndex(config, self.model)
+        self.embeddings = Embeddings(config, self.model, library)
+        self._lengths = VectorLengths(config, self.model)
         self._planner = JoinPlanner(
             config,
             self.store,
@@ -73,6 +80,7 @@ class Engine:
             learns=learn,
             separate_labels=separate_labels,
             keeps_all=detail,
+            limits=[each for each in (self.embeddings, self._lengths) if each.fields],
         )
         self._renderer = Renderer(config, self.model.sensor_names)
         self._copier = EventCopier(config.output.copy) if config.output.copy else None
@@ -115,8 +123,10 @@ class Engine:
         if not decoded.has_fields[0]:
             raise no_fields_error(self.config, Batch([message]), 0)
         explain = explain or self.config.output.explain
+        columns = self.embeddings.embed(decoded.columns)
         with self._lock:
-            scores = self._run(decoded.columns, Steps(*np.array([[0], [SCORE], [-1], [0]])), explain)
+            self._lengths.check(columns)
+            scores = self._run(columns, Steps(*np.array([[0], [SCORE], [-1], [0]])), explain)
             (segment,) = split_segments(scores, self.model.classes)
         predictions = self._renderer.render(
             decoded.given_ids, scores, segment, explain, Counter()
@@ -156,7 +166,7 @@ class Engine:
         with self._lock:
             for part in updates.steps(self._classes):
                 for steps in split_at_new_classes(part, self._classes, self.model):
-                    self.model.run(self._fields.of(updates.table), steps)
+                    self.model.run(self._columns(updates.table), steps)
 
     def sizes(self) -> EngineSizes:
         """The present sizes of the model and the join store. Any thread may call it."""
@@ -174,6 +184,9 @@ class Engine:
         return self._prepare(batch, Unread(labels=[True] * len(batch.values)))
 
     def _join(self, batch: Batch, decoded: Decoded) -> Outcome:
+        if self.embeddings.fields:
+            decoded.embedding_bytes = self.embeddings.row_bytes(decoded.columns)
+            self.embeddings.allow(batch.embedding_seconds)
         outcome = self._new_outcome()
         with self._lock:
             self._planner.join(batch, decoded, outcome, lambda plan: self._execute(plan, decoded, outcome))
@@ -191,7 +204,8 @@ class Engine:
         """The records that make a new engine fail."""
 
         def attempt(part: Batch) -> None:
-            scratch = Engine(self.config, separate_labels=self._separate_labels, track_changes=True)
+            config = without_embeddings(self.config)  # a sentence model's fault is never a record's
+            scratch = Engine(config, separate_labels=self._separate_labels, track_changes=True)
             scratch._decoder = self._decoder
             for each in (self._finder.examples, replace(part, work_bytes=math.inf)):
                 scratch._join(each, scratch._finder.despite_faults(each, scratch._prepare))
@@ -201,11 +215,18 @@ class Engine:
     def _new_outcome(self) -> Outcome:
         return Outcome(links=Links(*np.empty((3, 0), np.int64)) if self._detail else None)
 
+    def _columns(self, table: RowTable) -> Columns:
+        columns = self._fields.of(table)
+        return {**columns, **self.embeddings.of(table)} if self.embeddings.fields else columns
+
     def _execute(self, plan: Plan, decoded: Decoded, outcome: Outcome) -> None:
         """Run a plan's steps on the model, and add the results to the outcome."""
         if outcome.links is not None:
             outcome.links = _joined(outcome.links, prediction_links(plan, len(outcome.rows)))
-        columns, rows = self._fields.of(plan.table), plan.event_rows.tolist()
+        if self.embeddings.fields:  # not the earlier rows: they are unlearned just as they were learned
+            used = np.unique(plan.steps.rows[plan.steps.rows < plan.arrivals])
+            self.embeddings.fill(plan.table, used.tolist(), outcome.tally.embedded)
+        columns, rows = self._columns(plan.table), plan.event_rows.tolist()
         batch_rows = (plan.event_rows + plan.first_row).tolist() if plan.first_row else rows
         ids = decoded.given_ids
         ids = ids if len(rows) == len(ids) else list(map(ids.__getitem__, batch_rows))
@@ -261,7 +282,9 @@ def _joined(first: _Arrays, second: _Arrays) -> _Arrays:
 def warm_up(config: Config) -> None:
     """Compile, or load from the cache, every kernel that this config needs."""
     warm_up_model(config)
-    engine = Engine(replace(config, limits=Limits()))
+    if embedded_fields(config):
+        require_extra()  # which revision to load is known only once the stored model is
+    engine = Engine(replace(without_embeddings(config), limits=Limits()))
     label = next(iter(config.model.class_names), "a")
     for number in (1, 2):  # the second has a prediction to evaluate
         event = {**dict.fromkeys(config.fields), config.input.id: number, config.input.label: label}

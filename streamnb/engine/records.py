@@ -55,6 +55,7 @@ class Batch(Struct):
     work_bytes: float = (
         math.inf
     )  # the most of remembered events that it may learn from or make dead letters of
+    embedding_seconds: float = math.inf  # once its texts have taken so long, the other records are left
 
     def position(self, row: int) -> str:
         """Where a record is: topic:partition:offset, or file:line."""
@@ -154,9 +155,11 @@ class Tally(Struct):
     routed: Counter[str] = field(default_factory=_counter)  # predictions, by the name of the route
     truncated: Counter[str] = field(default_factory=_counter)  # copies of events, by their destination
     not_copied: Counter[str] = field(default_factory=_counter)  # events, by the copied key that they lack
+    embedded: Counter[str] = field(default_factory=_counter)  # texts, by one of EMBEDDING_RESULTS
 
 
 OUTLIER_KINDS = ("missing", "future", "past")
+EMBEDDING_RESULTS = ("ok", "failed")
 
 LABEL_OUTCOMES = (
     "applied",  # an event's first label
@@ -189,7 +192,7 @@ class Outcome(Struct):
     # The model's scores, in the order of `predictions`. A new class starts a new item, one column wider.
     scores: list[Scores] = field(default_factory=list)
     links: Links | None = None  # from an engine that was asked for detail
-    rows_left: int = 0  # the batch's last records, which `Batch.work_bytes` did not cover
+    rows_left: int = 0  # the batch's last records, which its `work_bytes` or `embedding_seconds` left
     has_work_left: bool = False  # more was due than `Batch.work_bytes` covered
     posterior_classes: dict[str, list[str]] = field(default_factory=dict)  # of each such field's first value
 

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamnb.config import Config
+from streamnb.fields import FieldType
 from streamnb.model.steps import Columns, Integers
 
 # The join's own columns. All the others make up the example, and are carried along even if unknown.
@@ -95,7 +96,7 @@ class FieldColumns:
     """The columns of the configured fields. A name includes the type, so no value is read as another type."""
 
     def __init__(self, config: Config) -> None:
-        self._names = {name: f"{field.type}:{name}" for name, field in config.fields.items()}
+        self._names = {name: field_column(name, field) for name, field in config.fields.items()}
         self._written_as = {name: field.WRITTEN_AS for name, field in config.fields.items()}
 
     def to_table(self, rows: int, columns: dict[str, list[Any]]) -> RowTable:
@@ -115,6 +116,10 @@ class FieldColumns:
             else:
                 total += lengths(list(map(msgspec.msgpack.encode, column)))
         return total
+
+
+def field_column(name: str, field: FieldType) -> str:
+    return f"{field.type}:{name}"
 
 
 @lru_cache(maxsize=256)

@@ -84,7 +84,7 @@ class FusedClassifier(Classifier):
             }
 
     def _rows(self, examples: Sequence[Example], to_learn: bool = False) -> list[Row]:
-        return [self._row(event) for event in examples]
+        return self._learner.with_vectors([self._row(event) for event in examples])
 
     def _row(self, event: Example) -> Row:
         fields, classes = self._learner.config.fields, self._learner.config.model.class_names

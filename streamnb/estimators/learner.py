@@ -8,10 +8,13 @@ import numpy as np
 
 from streamnb.config import Config, label_text
 from streamnb.engine.classes import ClassIndex
+from streamnb.engine.embeddings import Embeddings
+from streamnb.engine.vector_lengths import VectorLengths
 from streamnb.model.model import Model
+from streamnb.model.spec import column_names
 from streamnb.model.steps import LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
 
-# An event's checked values, in the order of the config's fields.
+# An event's checked values, in the order of the config's fields, and then any embedded texts' vectors.
 Row = Sequence[Any]
 
 MAX_QUEUED_UPDATES = 256
@@ -30,7 +33,7 @@ class Learner:
         self.lock = threading.RLock()  # for callers to hold: even scoring writes to the kernels' scratch
         self._indexes = {label: index for index, label in enumerate(self.labels)}
         self._by_name = by_name
-        self._model = Model(config)
+        self._use(Model(config))
         self._rows: list[Row] = []
         self._updates: list[tuple[int, int]] = []  # action and class
 
@@ -42,8 +45,19 @@ class Learner:
         return self._model
 
     def reconfigure(self, config: Config) -> None:
-        self._model = Model.load(config, self.model.dump())
+        model = Model.load(config, self.model.dump())
         self.config = config
+        self._use(model)
+
+    def with_vectors(self, rows: list[Row]) -> list[Row]:
+        """The rows of the fields, with the lengths of their vectors checked and their texts embedded."""
+        if not rows or not (self._lengths.fields or self._embeddings.fields):
+            return rows
+        columns = dict(zip(self.config.fields, zip(*rows, strict=True), strict=True))
+        if self._lengths.fields and self._rows:
+            self.score([])  # the queued examples have a say in the length
+        self._lengths.check(columns)
+        return list(zip(*self._embeddings.embed(columns).values(), strict=True))
 
     def learn(self, rows: Sequence[Row], labels: Sequence[Hashable]) -> None:
         new = self._admit(labels)
@@ -64,11 +78,15 @@ class Learner:
 
     def score(self, rows: Sequence[Row], explain: bool = False) -> Scores:
         actions = [*self._updates, *[(SCORE, -1)] * len(rows)]
-        columns = dict(zip(self.config.fields, zip(*self._rows, *rows, strict=True), strict=False))
+        columns = dict(zip(self._columns, zip(*self._rows, *rows, strict=True), strict=False))
         self._rows, self._updates = [], []
         epoch = self._model.epoch
         steps = np.array([(row, *action, epoch) for row, action in enumerate(actions)], np.int64)
         return self._model.run(columns, Steps(*steps.reshape(-1, 4).T), opinions=explain, tokens=explain)
+
+    def _use(self, model: Model) -> None:
+        self._model, self._columns = model, column_names(self.config)
+        self._embeddings, self._lengths = Embeddings(self.config, model), VectorLengths(self.config, model)
 
     def _queue(self, row: Row, action: int, index: int) -> None:
         self._rows.append(row)
@@ -94,9 +112,10 @@ class Learner:
         """Pickle the model as its dump: its arrays are views of one another, which copies would not be."""
         with self.lock:
             dump = self.model.dump()
-            return vars(self) | {"_model": dump, "lock": None}
+            return vars(self) | {"_model": dump} | dict.fromkeys(("lock", "_embeddings", "_lengths"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_lessons" in state:  # its name in the pickles of version 0.1.0
             state["_updates"] = state.pop("_lessons")
-        vars(self).update(state, _model=Model.load(state["config"], state["_model"]), lock=threading.RLock())
+        vars(self).update(state, lock=threading.RLock())
+        self._use(Model.load(state["config"], state["_model"]))

@@ -6,6 +6,7 @@ from streamnb.fields.number import NumberField
 from streamnb.fields.posterior import PosteriorField
 from streamnb.fields.text import TextField
 from streamnb.fields.tokens import TokensField
+from streamnb.fields.vector import VectorField
 
 __all__ = ["FIELD_TYPES", "FieldType"]
 
@@ -15,6 +16,7 @@ _REGISTERED: tuple[type[FieldType], ...] = (
     CategoryField,
     NumberField,
     PosteriorField,
+    VectorField,
 )
 
 FIELD_TYPES = {field_type().type: field_type for field_type in _REGISTERED}

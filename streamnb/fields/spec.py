@@ -48,6 +48,25 @@ class Bins(Feature, frozen=True):
     deviation: float = 1.0
 
 
+class Vector(Feature, frozen=True):
+    """A vector, as `fields.vector.packed_direction` gives it."""
+
+    length: int | None = None  # if the config declares it
+
+    @property
+    def column(self) -> str:
+        """Its key in the columns that the model is given."""
+        return self.field
+
+
+class Embedding(Vector, frozen=True):
+    """The vector that a sentence model makes of a text. It is a column of its own, beside the text's."""
+
+    @property
+    def column(self) -> str:
+        return f"{self.field}\0embedding"
+
+
 class Smoothing(NamedTuple):
     """How a counting sensor's estimates are smoothed. "balanced" is Lidstone's, scaled by a class's size."""
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -9,7 +10,9 @@ import msgspec
 from streamnb.config import Config, class_key
 from streamnb.errors import StateError, UsageError
 from streamnb.fields.spec import SensorSpec
+from streamnb.fields.text import split_revision
 from streamnb.fields.values import some_names
+from streamnb.model.spec import embedded_fields
 from streamnb.model.stored import Arrays, stored_array
 
 # Kernels hold these in 64 bits, and they must have room to grow.
@@ -40,6 +43,16 @@ class DroppedClass(msgspec.Struct):
     epoch: _Natural  # the first without it
 
 
+class SentenceModelPin(msgspec.Struct, frozen=True):
+    """The sentence model that a field's texts were embedded with."""
+
+    embed: str  # as the config had it
+    revision: str  # the hub's commit, or a digest of the folder's files
+
+    def __str__(self) -> str:
+        return f"{split_revision(self.embed)[0]}@{self.revision}"
+
+
 class Description(msgspec.Struct):
     """The classes, fields, sensors and weights that a stored model's arrays belong to."""
 
@@ -52,6 +65,7 @@ class Description(msgspec.Struct):
     first_epoch: _Natural  # steps from before it belong to a model that this one replaced
     since_decay: _Natural  # examples
     dropped: list[DroppedClass] = []  # oldest first
+    sentence_models: dict[str, SentenceModelPin] | msgspec.UnsetType = msgspec.UNSET  # by field
 
 
 def read_description(meta: dict[str, Any]) -> Description:
@@ -81,6 +95,10 @@ def check_fit(
             for option in sorted(then.keys() | now.keys()):
                 if then.get(option) != now.get(option):
                     _refuse(f"fields.{sensor.feature.field}.{option}", then.get(option), now.get(option))
+    for name, pin in kept_pins(description, config).items():
+        asked = split_revision(embedded_fields(config)[name].embed or "")[1]
+        if asked and re.fullmatch("[0-9a-f]{40}", asked):  # a branch or a tag is checked when it is fetched
+            check_revision(name, pin, asked)
     declared = set(map(class_key, config.model.classes))
     for name, count in zip(description.classes, examples, strict=True):
         if declared and count and class_key(name) not in declared:
@@ -89,6 +107,17 @@ def check_fit(
                 "declare it, or remove it with `streamnb model drop-class`"
             )
     return _check_removed(list(description.fields), list(config.fields)) if any(examples) else []
+
+
+def kept_pins(description: Description, config: Config) -> dict[str, SentenceModelPin]:
+    """The stored model's sentence models, for the fields that the config still embeds."""
+    stored = description.sentence_models or {}
+    return {name: stored[name] for name in embedded_fields(config) if name in stored}
+
+
+def check_revision(field: str, pin: SentenceModelPin, revision: str) -> None:
+    if revision != pin.revision:
+        _refuse(f"fields.{field}.embed", str(pin), str(SentenceModelPin(pin.embed, revision)))
 
 
 def _check_removed(then: list[str], now: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from streamnb.fields.values import some_names
 from streamnb.model.description import DroppedClass, ModelState, read_description
 from streamnb.model.fusion.resuming import rearranged
 from streamnb.model.sensors.gaussian.moments import TierSums, add_sums
+from streamnb.model.sensors.vectors.family import VectorSensors, drop_vector_class
 from streamnb.model.stored import Arrays, floats_to_records, records_to_floats
 
 # The axis of each array whose last places are the classes'.
@@ -49,6 +50,8 @@ def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> Mo
         else:
             _merge(arrays, label - len(keys), keys.index(class_key(into)) - len(keys))
         _delete(arrays, label - len(keys))
+        heir = None if into is None else keys.index(class_key(into))
+        drop_vector_class(arrays, len(description.families.get(VectorSensors.NAME, ())), label, heir)
     description.epoch = epoch
     description.dropped.append(DroppedClass(name, into, epoch))
     return ModelState(msgspec.to_builtins(description), arrays)

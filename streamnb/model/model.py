@@ -17,8 +17,10 @@ from streamnb.model.description import (
     Description,
     DroppedClass,
     ModelState,
+    SentenceModelPin,
     StoredSensor,
     check_fit,
+    kept_pins,
     read_description,
     warn_of_removed,
 )
@@ -27,8 +29,9 @@ from streamnb.model.fusion.state import Fusion, as_scores
 from streamnb.model.sensors import FAMILIES
 from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
+from streamnb.model.sensors.vectors.family import VectorSensors
 from streamnb.model.slicing import Slicer, most_steps
-from streamnb.model.spec import sensor_specs
+from streamnb.model.spec import column_names, sensor_specs
 from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, SliceSteps, Steps
 from streamnb.model.stored import Arrays, rounded_bytes
 
@@ -49,6 +52,7 @@ class Model:
         self.classes: list[str] = []
         self.epoch = 0
         self._dropped: list[DroppedClass] = []
+        self.sentence_models: dict[str, SentenceModelPin] = {}  # by field; set by whoever embeds
         self._config = config
         self._declared = {class_key(name): name for name in config.model.class_names}
         self._sensors = sensor_specs(config)
@@ -62,6 +66,8 @@ class Model:
         self._families = _build_families(self._sensors, config.limits)
         counts = self._families.get(CountSensors.NAME)
         self._counts = counts if isinstance(counts, CountSensors) else CountSensors([], config.limits)
+        vectors = self._families.get(VectorSensors.NAME)
+        self.vectors = vectors if isinstance(vectors, VectorSensors) else VectorSensors([], config.limits)
 
     @property
     def learned(self) -> int:
@@ -200,7 +206,7 @@ class Model:
         return ModelSizes(
             classes=len(self.classes),
             learned=self.learned,
-            table_bytes=counts.used_bytes,
+            table_bytes=counts.used_bytes + self.vectors.reserved_bytes,
             vocabulary=dict(zip(counts.names, counts.state.sensors["vocabulary"].tolist(), strict=True)),
             evicted_tokens=dict(zip(counts.names, counts.evicted.tolist(), strict=True)),
             weights=dict(zip(self.sensor_names, self._fusion.sensor_weights.tolist(), strict=True)),
@@ -233,6 +239,7 @@ class Model:
             first_epoch=self._first_epoch,
             since_decay=self._since_decay,
             dropped=self._dropped,
+            sentence_models=self.sentence_models or msgspec.UNSET,
         )
         parts = {"fusion": self._fusion.dump()} | {
             name: family.dump() for name, family in self._families.items()
@@ -267,6 +274,7 @@ class Model:
         }
         self._first_epoch, self._since_decay = description.first_epoch, description.since_decay
         self._dropped = description.dropped
+        self.sentence_models = kept_pins(description, self._config)
         self._fusion.load(_part(arrays, "fusion"), description.weights)
         for name, family in self._families.items():
             if name in description.families:
@@ -281,7 +289,13 @@ def _build_families(sensors: list[SensorSpec], limits: Limits) -> dict[str, Sens
     members: dict[type[SensorFamily], list[SensorSpec]] = {family: [] for family in FAMILIES}
     for sensor in sensors:
         members[by_model[sensor.model]].append(sensor)
-    return {family.NAME: family(own, limits) for family, own in members.items() if own}
+    reserved_bytes = VectorSensors(members[VectorSensors], limits).reserved_bytes
+    rest = msgspec.structs.replace(limits, model_bytes=limits.model_bytes - reserved_bytes)
+    return {
+        family.NAME: family(own, limits if family is VectorSensors else rest)
+        for family, own in members.items()
+        if own
+    }
 
 
 def _part(arrays: Arrays, part: str) -> Arrays:
@@ -292,7 +306,8 @@ def warm_up(config: Config) -> None:
     """Compile, or load from the cache, every kernel that this config needs."""
     model = Model(config)
     steps = Steps(*np.array([[0], [SCORE | LEARN], [model.add_class("a")], [0]]))
-    columns = {name: [field.EXAMPLE] for name, field in config.fields.items()}
+    examples = {name: field.EXAMPLE for name, field in config.fields.items()}
+    columns = {name: [examples.get(name)] for name in column_names(config)}
     model.run(columns, steps)
     model.run(columns, steps, tokens=config.output.explain == "tokens")
     model.dump()

@@ -6,6 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from streamnb.config import Config
+from streamnb.model.spec import column_names
 from streamnb.model.steps import Columns, Integers
 
 MAX_STEPS = 4096
@@ -21,7 +22,7 @@ class Slicer:
     """Cuts steps into slices of bounded size, and gathers each slice's values."""
 
     def __init__(self, config: Config) -> None:
-        self._fields = list(config.fields)
+        self._fields = column_names(config)
         self.fields_with_words = [name for name, field in config.fields.items() if field.HAS_WORDS]
 
     def slices(

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from streamnb.config import Config
 from streamnb.errors import UsageError
-from streamnb.fields.spec import SensorSpec
+from streamnb.fields.spec import Embedding, SensorSpec
+from streamnb.fields.text import TextField
 
 MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
 
@@ -30,3 +31,17 @@ def sensor_specs(config: Config) -> list[SensorSpec]:
         else replace(sensor, column=column)
         for column, sensor in enumerate(sensors)
     ]
+
+
+def embedded_fields(config: Config) -> dict[str, TextField]:
+    return {name: each for name, each in config.fields.items() if isinstance(each, TextField) and each.embed}
+
+
+def without_embeddings(config: Config) -> Config:
+    plain = {name: field.without_embedding() for name, field in embedded_fields(config).items()}
+    return replace(config, fields=config.fields | plain)
+
+
+def column_names(config: Config) -> list[str]:
+    """The columns that the model reads: the fields, and then the vectors of the embedded ones."""
+    return [*config.fields, *(Embedding(name).column for name in embedded_fields(config))]

@@ -72,6 +72,8 @@ class Metric(Enum):
         "The most input in one transaction: `kafka.batch_bytes`, or less after slow ones.")
     READY = _declare("Flow", "ready", "gauge", "",
         "1 while state is loaded, as `/readyz` tells.")
+    EMBEDDED = _declare("Flow", "embedded_texts_total", "counter", "result",
+        "Texts given to a sentence model: `ok`, or `failed` and so read by their words alone.")
     HTTP_REQUESTS = _declare("Flow", "predict_requests_total", "counter", "code",
         "Answers of `POST /v1/predict`, by HTTP status.")
 

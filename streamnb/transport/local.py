@@ -28,6 +28,7 @@ from streamnb.transport.protocol import (
 from streamnb.transport.publishing import Encoders, Publisher
 
 POLL_SECONDS = 0.25
+EMBEDDING_SECONDS = 1.0  # of a batch, so that output, probes and signals need not wait for a whole block
 
 
 log = logging.getLogger(__name__)
@@ -67,27 +68,32 @@ class LocalPipeline:
             if registration is not None:
                 resources.callback(registration.close)
             self.engine = self._start_engine(make_engine)
+            self.engine.embeddings.load()
             self._resources = resources.pop_all()
         self._read = _merged_reader(source, labels_source, self.engine)
         are_files = all(isinstance(each, FileSource) for each in (source, labels_source or source))
         self._is_dated_on_arrival = are_files and config.input.time is None
         self._is_caught_up = False
+        self._left: Batch | None = None  # the records that the last batch had no time for
         self._saved_at = time.monotonic()
         self._state_changed = self._model_changed = False
 
     def poll(self) -> Batch | None:
         if self._registration is not None and not self._registration.is_done(POLL_SECONDS):
             return Batch(now=time.time(), hold_time=-math.inf, work_bytes=0)
-        batch = self._read(POLL_SECONDS)
+        batch = self._left or self._read(POLL_SECONDS)
         self._is_caught_up = batch is None or batch.idle_seconds > 0
         if batch is not None and batch.values and self._is_dated_on_arrival:
             batch.group_time = min(batch.times)  # our own clock needs no other records to confirm it
+        if batch is not None:
+            batch.embedding_seconds = EMBEDDING_SECONDS
         return batch
 
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
         """Write the predictions, routes and dead letters, then save state if a save is due."""
         for sink, messages, _ in self._publisher.deliveries(batch, outcome):
             sink.write(messages)
+        self._left = batch.part(slice(-outcome.rows_left, None)) if outcome.rows_left else None
         if self._folder is not None:
             tally = outcome.tally
             self._model_changed |= bool(tally.learned or tally.unlearned)
@@ -108,6 +114,8 @@ class LocalPipeline:
     def close(self, clean: bool) -> None:
         with self._resources:
             if clean:
+                if self._left is not None:
+                    log.warning("stopped before %s, which was read but not scored", self._left.position(0))
                 for sink in self._file_sinks():
                     sink.write(Messages(()))  # so that an earlier run's output is not taken for this one's
                 if self._folder is not None:

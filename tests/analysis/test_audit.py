@@ -56,7 +56,7 @@ def test_a_duplicated_sensor_is_flagged_and_no_other(audited):
     assert (worst["sensors"], worst["redundant"]) == (["a.gaussian", "copy.gaussian"], True)
     assert 0.02 < worst["decisions_changed"] < 0.2  # a share: counted twice, it outvotes the prior too soon
     assert [pair["redundant"] for pair in others] == [False, False]
-    assert result["advice"][0].startswith("a.gaussian and copy.gaussian repeat each other, and it changes")
+    assert result["advice"][1].startswith("a.gaussian and copy.gaussian repeat each other, and it changes")
 
 
 @pytest.mark.parametrize("errors", [0, 0.3])
@@ -88,7 +88,7 @@ def test_fields_that_tell_the_class_only_together(audited):
     (pair,) = result["pairs"]
     assert pair["dependence"] == "unequal"
     assert pair["decisions_changed"] > 0.2
-    assert "add a field that combines the two" in result["advice"][0]
+    assert "of the decisions that those two would make alone" in result["advice"][1]
 
 
 def test_the_worked_example_from_a_file(audited):
@@ -110,12 +110,14 @@ def test_over_the_limits_it_samples_keeps_the_most_alike_and_says_so(audited, mo
     monkeypatch.setattr("streamnb.analysis.audit.pairs.MAX_PAIRS", 1)
     monkeypatch.setattr(audit_findings, "MAX_PAIRS", 1)
     monkeypatch.setattr(audit, "MAX_EVENTS", 500)
+    monkeypatch.setattr("streamnb.analysis.audit.trials.MAX_ROWS", 1000)
     labels, first, second = normal_pairs(2000, 0, 0)
     result = audited(rows_of(labels, a=first, b=second, c=second), gaussians("a", "b", "c"))
     assert [pair["sensors"] for pair in result["pairs"]] == [["b.gaussian", "c.gaussian"]]
     assert result["learned"] + result["heard"] == 500
     assert result["notes"] == [
-        "These are a random sample of the file's 2,000 labelled events.",
+        "The pairs are from a sample of the file's 2,000 labelled events.",
+        "Changes were tried on the file's first 1,024 rows.",
         "Of 3 pairs, the 1 most correlated were audited.",
     ]
 
@@ -135,5 +137,6 @@ def test_too_little_to_audit(audited, rows):
 
 def test_word_sensors_repeat_each_other_on_real_text():
     lines = command("audit", shared_path("sms_spam.jsonl.gz")).splitlines()
+    assert lines[0].startswith("Keep your config.")
     assert "what `streamnb init` would propose" in lines[1]
     assert any("repeat each other by design" in line for line in lines[-2:])

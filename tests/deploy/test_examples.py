@@ -8,7 +8,7 @@ import pytest
 from streamnb.config import load_config
 from streamnb.engine import Engine
 from tests.deploy.support import EXAMPLES, running
-from tests.support import batch_of
+from tests.support import batch_of, real_sentence_model
 
 
 @pytest.mark.parametrize("name", ["spam", "sentiment", "sensors"])
@@ -16,6 +16,8 @@ def test_a_config_fits_the_message_that_it_shows(name):
     path = EXAMPLES / f"{name}.toml"
     shown = re.search(r'\{"id".*?\}+', path.read_text())[0]
     config = load_config(path)
+    if name == "sentiment":
+        assert config.fields["text"].embed == real_sentence_model()
     outcome = Engine(config).process(batch_of([shown.encode()]))
     assert outcome.dead_letters == []
     assert list(json.loads(outcome.predictions[0])["probabilities"]) == config.model.class_names

@@ -12,6 +12,7 @@ EVERY_FIELD = {
     "category": "category",
     "number": "number",
     "posterior": "posterior",
+    "vector": "vector",
 }
 
 FIELD_SETS = {
@@ -43,6 +44,7 @@ FIELD_SETS = {
 def examples(count, seed=0):
     """Each field says something of the label, and is missing now and then."""
     draw = random.Random(seed)
+    draw_vector = random.Random(seed + 1)  # its own, so that the other fields' values do not depend on it
     made = []
     for _ in range(count):
         side = draw.choice([0, 0, 0, 1, 1, 2])
@@ -54,7 +56,10 @@ def examples(count, seed=0):
             "number": draw.gauss(side, 1) * draw.choice([0, 1, 1, 1, 1, 1, 1000]),
             "posterior": {name: draw.uniform(0.01, 0.6) + 0.4 * (name == CLASSES[side]) for name in CLASSES},
         }
-        made.append(({name: value for name, value in event.items() if draw.random() < 0.9}, CLASSES[side]))
+        event = {name: value for name, value in event.items() if draw.random() < 0.9}
+        if draw_vector.random() < 0.9:
+            event["vector"] = [draw_vector.gauss(1.5 * (place == side), 1) for place in range(5)]
+        made.append((event, CLASSES[side]))
     return made
 
 

@@ -13,16 +13,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamnb.analysis.audit.binning import ClassPermutations
+from streamnb.analysis.audit.changes import possible_changes
 from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_SENSORS, OneVsRest, Pair, measure_pairs
+from streamnb.analysis.audit.trials import MAX_ROWS, FileStart, Trials, try_changes
 from streamnb.analysis.data.example_file import MAX_BATCH_ROWS, ExampleFile
 from streamnb.analysis.data.row_counts import AwaitingLabels, RowCounts
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.analysis.wording import count
 from streamnb.config import Config
+from streamnb.embedding import ModelLibrary
 from streamnb.engine import Engine
 from streamnb.engine.codec.decoding import Decoder
+from streamnb.engine.embeddings import Embeddings
 from streamnb.errors import UsageError
 from streamnb.model.model import Model
+from streamnb.model.spec import embedded_fields, without_embeddings
 from streamnb.model.steps import LEARN, SCORE, Floats, Integers, Scores, Steps
 
 MAX_EVENTS = 60_000
@@ -31,7 +36,7 @@ MAX_CLASSES = 6  # each is audited against the rest
 
 
 class Audit(Struct):
-    """The result of an audit: the pairs of sensors, and the events that they were measured on."""
+    """The result of an audit: the pairs of sensors, the events that they were measured on, and the trials."""
 
     config: Config
     row_counts: RowCounts
@@ -40,7 +45,10 @@ class Audit(Struct):
     classes: list[str]
     audited_classes: list[str]
     sensors: list[str]  # all of them, audited or not
+    joint_sensors: list[str]  # those that read several fields, and so are in no pair
     pairs: list[Pair]  # those that matter most first
+    trials: Trials
+    tried_rows: int | None  # if the trials did not take the whole file
 
 
 class _Example(NamedTuple):
@@ -51,27 +59,36 @@ class _Example(NamedTuple):
 
 
 def audit(example_file: ExampleFile) -> Audit:
-    """Learn from half of a sample of the file, and measure each pair of sensors on the other half."""
+    """Learn from half of a sample, measure each pair of sensors on the other half, and try changes."""
     # The events are shuffled, so whatever follows their order has no part in this.
     unordered = replace(example_file.config.model, half_life_examples=None, recent_labels=False)
     config = replace(example_file.config, model=unordered)
-    row_counts, names, examples = _sample_examples(example_file)
+    start, library = FileStart(), ModelLibrary((MAX_ROWS + MAX_EVENTS) * len(embedded_fields(config)))
+    row_counts, names, examples = _sample_examples(
+        example_file._replace(
+            config=without_embeddings(example_file.config), batches=start.keep(example_file.batches)
+        )
+    )
     learned, held_out = _halve(examples)
     labels = ClassPermutations(np.array([example.label for example in held_out], np.int64))
     positives = _classes_to_audit(labels.classes, row_counts.examples)
     model = Model(config)
     for name in names[len(model.classes) :]:
         model.add_class(name)
-    for _ in _run(model, config, learned, LEARN):
+    embeddings = Embeddings(config, model, library)
+    for _ in _run(model, config, embeddings, learned, LEARN):
         pass
+    own = {sensor.name for name, field in config.fields.items() for sensor in field.sensors(name)}
+    audited = [at for at, name in enumerate(model.sensor_names) if name in own]
     log_odds = np.concatenate(
-        [_log_odds(scores, positives) for scores in _run(model, config, held_out, SCORE)]
+        [_log_odds(scores, audited, positives) for scores in _run(model, config, embeddings, held_out, SCORE)]
     )
     views = {
         names[positive]: OneVsRest(positive, log_odds[:, :, at], labels)
         for at, positive in enumerate(positives)
     }
-    pairs = measure_pairs(model.sensor_names, views, labels)
+    pairs = measure_pairs([model.sensor_names[at] for at in audited], views, labels)
+    changes = list(possible_changes(example_file.config, pairs))
     return Audit(
         example_file.config,
         row_counts,
@@ -80,7 +97,10 @@ def audit(example_file: ExampleFile) -> Audit:
         names,
         list(views),
         model.sensor_names,
+        [name for name in model.sensor_names if name not in own],
         pairs,
+        try_changes(example_file.config, changes, start.batches, library),
+        None if start.is_whole else start.rows,
     )
 
 
@@ -131,19 +151,21 @@ def _classes_to_audit(labels: Integers, examples: int) -> list[int]:
     return enough[-1:] if np.count_nonzero(sizes) == 2 else enough[:MAX_CLASSES]
 
 
-def _run(model: Model, config: Config, examples: list[_Example], action: int) -> Iterator[Scores]:
+def _run(
+    model: Model, config: Config, embeddings: Embeddings, examples: list[_Example], action: int
+) -> Iterator[Scores]:
     decoder = Decoder(config, config.limits.message_bytes)
     for start in range(0, len(examples), MAX_BATCH_ROWS):
         messages, labels = zip(*examples[start : start + MAX_BATCH_ROWS], strict=True)
         rows = np.arange(len(labels))
         steps = Steps(rows, np.full_like(rows, action), np.array(labels), np.full_like(rows, model.epoch))
-        yield model.run(decoder.decode(messages).columns, steps, opinions=action == SCORE)
+        yield model.run(embeddings.embed(decoder.decode(messages).columns), steps, opinions=action == SCORE)
 
 
-def _log_odds(scores: Scores, positives: list[int]) -> Floats:
+def _log_odds(scores: Scores, audited: list[int], positives: list[int]) -> Floats:
     """Log-odds as events × sensors × audited classes. Unlike probabilities near 1, they keep their order."""
     assert scores.raw is not None
-    sensors = scores.raw.sensors[:, :MAX_SENSORS]
+    sensors = scores.raw.sensors[:, audited[:MAX_SENSORS]]
     inside = sensors[:, :, positives]
     outside = np.stack([np.nansum(np.delete(sensors, at, axis=2), axis=2) for at in positives], axis=2)
     with np.errstate(divide="ignore"):

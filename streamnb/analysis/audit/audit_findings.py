@@ -6,12 +6,13 @@ from typing import Any
 
 from streamnb.analysis.audit.audit import Audit
 from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_PAIRS, MAX_SENSORS, Pair
+from streamnb.analysis.audit.trial_findings import recommendation, trial_table, trials_json
 from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.findings import Findings
 from streamnb.analysis.wording import TextTable, count, field_of, figure, percent, shorten, some
 
 MAX_TERMINAL_PAIRS = 8
-MAX_PAIRS_ADVISED = 3
+MAX_PAIRS_DESCRIBED = 3
 # A share of changed decisions under this is called harmless.
 HARMLESS_SHARE = 0.01
 
@@ -30,6 +31,7 @@ def audit_json(result: Audit) -> dict[str, Any]:
         "rejected": result.row_counts.rejected,
         "sensors": result.sensors,
         "pairs": [_pair_json(pair) for pair in result.pairs],
+        **trials_json(result.trials),
     }
 
 
@@ -50,11 +52,11 @@ def _pair_json(pair: Pair) -> dict[str, Any]:
 
 def audit_findings(result: Audit, example_file: ExampleFile) -> Findings:
     return Findings(
-        headline=f"{count(len(result.pairs), 'pair')} of sensors, heard on {result.held_out:,} events "
-        f"after learning {result.learned:,} others.",
+        headline=recommendation(result.trials),
         notes=[*example_file.notes, *_notes(result)],
         warnings=[*example_file.warnings, *result.row_counts.warnings()],
-        tables=[pair_table(result, MAX_TERMINAL_PAIRS)] if result.pairs else [],
+        tables=[trial_table(result.trials)] * (not result.trials.obstacle)
+        + [pair_table(result, MAX_TERMINAL_PAIRS)] * bool(result.pairs),
         advice=list(_advice(result)),
     )
 
@@ -80,7 +82,9 @@ def pair_table(result: Audit, most: int) -> TextTable:
     part = (
         f" ({len(shown)} of {len(result.pairs):,}; --json has all)" if len(shown) < len(result.pairs) else ""
     )
-    return TextTable(headers, rows, f"The pairs that matter most{part}", text_columns=2, legend=_PAIR_LEGEND)
+    heard = f"Each pair is fused alone, on {result.held_out:,} events after learning {result.learned:,}."
+    title = f"The most dependent pairs of sensors{part}"
+    return TextTable(headers, rows, title, text_columns=2, legend=(heard, *_PAIR_LEGEND))
 
 
 def headline_pairs(result: Audit) -> list[Pair]:
@@ -109,7 +113,11 @@ def _fields(pair: Pair) -> frozenset[str]:
 
 def _notes(result: Audit) -> Iterator[str]:
     if result.learned + result.held_out < result.row_counts.examples:
-        yield f"These are a random sample of the file's {result.row_counts.examples:,} labelled events."
+        yield f"The pairs are from a sample of the file's {result.row_counts.examples:,} labelled events."
+    if result.tried_rows:
+        yield f"Changes were tried on the file's first {result.tried_rows:,} rows."
+    if result.joint_sensors:
+        yield f"Sensors that read several fields at once are in no pair: {some(result.joint_sensors)}."
     if len(result.classes) > 2:
         which = (
             "Each class"
@@ -117,9 +125,10 @@ def _notes(result: Audit) -> Iterator[str]:
             else "Each of the commonest classes"
         )
         yield f"{which} is set against the rest ({some(result.audited_classes)}); a pair's worst is shown."
-    if len(result.sensors) > MAX_SENSORS:
-        yield f"Only the first {MAX_SENSORS} of {len(result.sensors):,} sensors were audited."
-    possible = math.comb(min(len(result.sensors), MAX_SENSORS), 2)
+    sensors = len(result.sensors) - len(result.joint_sensors)
+    if sensors > MAX_SENSORS:
+        yield f"Only the first {MAX_SENSORS} of {sensors:,} sensors were audited."
+    possible = math.comb(min(sensors, MAX_SENSORS), 2)
     if possible > MAX_PAIRS:
         yield f"Of {possible:,} pairs, the {MAX_PAIRS} most correlated were audited."
     if skipped := min(possible, MAX_PAIRS) - len(result.pairs):
@@ -127,57 +136,45 @@ def _notes(result: Audit) -> Iterator[str]:
 
 
 def _advice(result: Audit) -> Iterator[str]:
+    """What the pairs show. It proposes nothing: only a change that was tried is offered."""
     if not result.pairs:
-        yield "No two sensors speak of the same events, so nothing is assumed to be independent."
+        yield "No two sensors of single fields speak of the same events, so there is no pair to measure."
         return
     dependent = [pair for pair in _by_fields(result) if verdict(pair) != "none"]
     if not dependent:
-        yield "No dependence was found: on this file, Γ_opt's assumption holds. Keep the sensors."
+        yield "No dependence was found: on this file, Γ_opt's assumption holds for these pairs."
         return
     across = [pair for pair in dependent if len(_fields(pair)) > 1]
     notable = [pair for pair in across if pair.redundant or pair.worst.decisions_changed >= HARMLESS_SHARE]
-    advised = notable[:MAX_PAIRS_ADVISED] or across[:1]
-    yield from map(advise, advised)
-    if others := set(map(_fields, across)) - set(map(_fields, advised)):
-        most = max(pair.worst.decisions_changed for pair in result.pairs if _fields(pair) in others)
-        yield f"In {count(len(others), 'more pair')} of fields {_changes(most, 'at most ')}."
+    described = notable[:MAX_PAIRS_DESCRIBED] or across[:1]
+    yield from map(describe, described)
+    if others := len(across) - len(described):
+        yield f"The sensors of {count(others, 'more pair')} of fields depend on each other too."
     if within := [pair for pair in result.pairs if len(_fields(pair)) == 1 and verdict(pair) != "none"]:
-        yield (
-            f"Sensors on one field, such as {_names(within[0])}, repeat each other by design, "
-            f"and {_changes(within[0].worst.decisions_changed, 'at most ')}."
-        )
-    if result.config.model.fusion == "plain":
-        yield 'Plain fusion counts repeated evidence twice, and so is too sure. Set fusion = "tempered".'
-    else:
-        yield "These figures are for each pair alone, untempered. Your fusion discounts repeated evidence."
+        yield f"Sensors on one field, such as {_names(within[0])}, repeat each other by design."
+    yield "A pair's figures are for those two sensors alone, untempered. They are not your model's mistakes."
 
 
-def advise(pair: Pair) -> str:
-    worst = pair.worst
-    effect = _changes(worst.decisions_changed)
-    harmless = worst.decisions_changed < HARMLESS_SHARE
-    if not harmless:
-        effect += f" and costs {100 * worst.accuracy_lost:.1f} points of accuracy"
-    if pair.redundant:
-        remedy = " Try it with only one of the two fields." if len(_fields(pair)) > 1 else ""
-        return f"{_names(pair)} repeat each other, and {effect}.{remedy}"
-    if pair.dependence == "none":
+def describe(pair: Pair) -> str:
+    if verdict(pair) == "none":
         return f"{_names(pair)} show no dependence."
-    if pair.dependence == "equal":
-        remedy = "Keep both." if harmless else "Weights can mend that, and tempered fusion learns them."
-        return f"{_names(pair)} depend on each other equally in the classes, and {effect}. {remedy}"
-    remedy = "Keep both." if harmless else "No weighting mends that: add a field that combines the two."
-    return f"{_names(pair)} depend on each other differently from class to class, and {effect}. {remedy}"
+    how = {
+        "redundant": "repeat each other",
+        "equal": "depend on each other equally in the classes",
+        "unequal": "depend on each other differently from class to class",
+    }
+    return f"{_names(pair)} {how[verdict(pair)]}, and {_changes(pair.worst.decisions_changed)}."
 
 
-def _changes(share: float, bound: str = "") -> str:
+def _changes(share: float) -> str:
     """
-    >>> _changes(0), _changes(0.004, "at most ")
-    ('no decision is seen to change', 'it changes at most 0.4% of decisions')
+    >>> _changes(0.004)
+    'it changes 0.4% of the decisions that those two would make alone'
     """
-    if 0 < share < 0.001:
-        return "it changes under 0.1% of decisions"
-    return f"it changes {bound}{share:.1%} of decisions" if share else "no decision is seen to change"
+    if not share:
+        return "no decision is seen to change"
+    amount = "under 0.1%" if share < 0.001 else f"{share:.1%}"
+    return f"it changes {amount} of the decisions that those two would make alone"
 
 
 def _names(pair: Pair) -> str:

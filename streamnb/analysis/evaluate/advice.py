@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from streamnb.analysis.evaluate.embedding_cost import EmbeddingReport
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
 from streamnb.analysis.evaluate.trial import ReferenceScores
@@ -33,11 +34,13 @@ def advise(result: Evaluation) -> Iterator[str]:
     else:
         yield _against_baselines(result)
         yield _on_calibration(scores)
+        if result.embedding:
+            yield _on_embedding(scores, result.embedding)
         if scores.examples >= ENOUGH_EXAMPLES:
             yield from _on_learning(result)
             yield from _on_variants(result)
         if len(result.sensors) > 1:
-            yield "`streamnb audit` shows whether the sensors repeat each other, and whether that matters."
+            yield "`streamnb audit` shows whether the sensors repeat each other, and tries other configs."
 
 
 def misspelt_classes(result: Evaluation) -> Iterator[str]:
@@ -84,6 +87,16 @@ def _on_calibration(scores: QualityScores) -> str:
     return f"Take its probabilities with care: {gap}. Set thresholds from the table in --report."
 
 
+def _on_embedding(scores: QualityScores, embedding: EmbeddingReport) -> str:
+    without = embedding.without
+    return (
+        f"`embed` takes accuracy from {without.accuracy:.1%} to {scores.accuracy:.1%}, and log-loss from "
+        f"{without.log_loss:.3f} to {scores.log_loss:.3f}. For each event it costs "
+        f"{1000 * embedding.seconds_per_event:,.1f} ms of one core, and {embedding.bytes_per_event:,} bytes "
+        "while the event is remembered."
+    )
+
+
 def _on_learning(result: Evaluation) -> Iterator[str]:
     ends, accuracies = result.curve
     half = len(ends) // 2
@@ -103,7 +116,8 @@ def _on_variants(result: Evaluation) -> Iterator[str]:
     prior = result.baselines["majority"]
     useful = {field_of(name) for name, reference in result.sensors.items() if _beats_prior(reference, prior)}
     idle = [name for name in result.config.fields if name not in useful]
-    if 0 < len(idle) < len(result.config.fields):
+    reads_several = any(field_of(name) not in result.config.fields for name in result.sensors)
+    if 0 < len(idle) < len(result.config.fields) and not reads_several:  # they may tell only together
         yield f"Alone, {some(idle)} did no better than guessing. Try a config that leaves such fields out."
 
 

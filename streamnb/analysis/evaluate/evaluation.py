@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from streamnb.analysis.data.delay import config_for_delay, delay_labels
 from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.data.row_counts import RowCounts
+from streamnb.analysis.evaluate.embedding_cost import EmbeddingReport, embedding_report
 from streamnb.analysis.evaluate.scores import QualityScores, ThresholdRow
 from streamnb.analysis.evaluate.trial import ReferenceScores, Trial
 from streamnb.analysis.reservoir import Reservoir
@@ -19,6 +20,7 @@ from streamnb.engine.records import Batch
 from streamnb.fields import FieldType
 from streamnb.fields.counted import CountedField, ModelKind
 from streamnb.model.model import Model
+from streamnb.model.spec import embedded_fields, without_embeddings
 from streamnb.model.steps import Floats, Integers
 
 # The most telling words are looked for in a sample of the messages.
@@ -52,6 +54,7 @@ class Evaluation(Struct):
     thresholds: dict[str, list[ThresholdRow]]
     curve: tuple[Integers, Floats]
     words: Words
+    embedding: EmbeddingReport | None = None
 
 
 def evaluate(
@@ -64,12 +67,14 @@ def evaluate(
     other = Trial(replace(config, model=replace(config.model, fusion=other_fusion)), label_delay)
     kinds: tuple[ModelKind, ...] = get_args(ModelKind) if compare else ()
     singles = {kind: Trial(single, label_delay) for kind in kinds if (single := _single_model(config, kind))}
-    row_counts = RowCounts(counts=example_file.counts)
+    unembedded = [Trial(without_embeddings(config), label_delay)] if embedded_fields(config) else []
+    row_counts, texts = RowCounts(counts=example_file.counts), 0
     messages: Reservoir[bytes] = Reservoir(MAX_WORD_SAMPLE_MESSAGES, MAX_WORD_SAMPLE_BYTES)
     for batch in chain(batches, [None]):
         outcome = main.process(batch)
         row_counts.add(outcome)
-        for trial in (other, *singles.values()):
+        texts += outcome.tally.embedded.total()
+        for trial in (other, *singles.values(), *unembedded):
             trial.process(batch)
         if words and batch is not None:
             for message in map(batch.values.__getitem__, outcome.rows):
@@ -94,6 +99,11 @@ def evaluate(
         thresholds={name: main.accumulator.thresholds(index) for index, name in enumerate(main.classes)},
         curve=main.curve.points(),
         words=_telling_words(config, main.engine.model, messages.in_order()) if words else {},
+        embedding=embedding_report(
+            main.engine.embeddings, unembedded[0].scores(), texts / max(row_counts.events, 1)
+        )
+        if unembedded
+        else None,
     )
 
 

@@ -35,6 +35,7 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
         "fusion": result.fusion,
         "thresholds": result.thresholds,
         **({"compare": compare} if compare else {}),
+        **({"embedding": result.embedding} if result.embedding else {}),
     }
 
 
@@ -90,6 +91,8 @@ _MEASURES = ("accuracy", "F1", "ROC AUC", "log-loss", "Brier", "calibration")
 
 def overview_table(result: Evaluation) -> TextTable:
     rows = [[f"{name} fusion", *_measures(scores)] for name, scores in result.fusion.items()]
+    if result.embedding:
+        rows.insert(1, ["without embed", *_measures(result.embedding.without)])
     rows += [
         [BASELINE_NAMES[name], percent(reference.accuracy), "-", "-", figure(reference.log_loss), "-", "-"]
         for name, reference in result.baselines.items()

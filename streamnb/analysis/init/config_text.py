@@ -94,7 +94,7 @@ def _connection_table(name: str, settings: Section) -> list[str]:
 
 
 def _fields_table(proposal: Proposal) -> list[str]:
-    lines = ["[fields]", "# Types: text, tokens, category, number, posterior."]
+    lines = ["[fields]", "# Types: text, tokens, category, number, posterior, vector."]
     for name, guess in proposal.fields.items():
         leak = "; WARNING: it gives the label away" if name in proposal.leaks else ""
         lines.append(_line(name, f'"{guess.type}"', guess.reason + leak))

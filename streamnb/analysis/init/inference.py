@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from streamnb.analysis.init.vectors import guess_vector
 from streamnb.engine.codec.paths import embedded_object
 from streamnb.transport.files import MISSING_NUMBER, read_number
 
@@ -88,6 +89,8 @@ def guess_type(name: str, column: Column) -> TypeGuess:
         return TypeGuess(None, "always empty")
     if words_of(name)[-1] in _ID_WORDS:
         return ID
+    if vector := guess_vector(values, USUAL_SHARE):
+        return TypeGuess(*vector)
     lists = [value for value in values if isinstance(value, list)]
     objects = [value for value in values if isinstance(value, dict)]
     scalars = [value for value in values if not isinstance(value, list | dict)]

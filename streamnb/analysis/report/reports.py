@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from streamnb.analysis.audit import audit_findings
 from streamnb.analysis.audit.audit import Audit
 from streamnb.analysis.audit.pairs import Pair
+from streamnb.analysis.audit.trial_findings import trial_table
 from streamnb.analysis.evaluate import evaluation_findings
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import THRESHOLDS, QualityScores
@@ -175,9 +176,11 @@ def audit_report(path: str, result: Audit, findings: Findings) -> str:
         name=_file_name(path),
         findings=findings,
         pairs=result.pairs,
+        trials=None if result.trials.obstacle else trial_table(result.trials),
+        current=result.trials.current,
         table=audit_findings.pair_table(result, MAX_PAIR_ROWS),
         drawings=[
-            _PairFigure(pair, audit_findings.verdict(pair), audit_findings.advise(pair), _maps(pair))
+            _PairFigure(pair, audit_findings.verdict(pair), audit_findings.describe(pair), _maps(pair))
             for pair in drawn
         ],
         scale=[

@@ -17,6 +17,7 @@ from streamnb.engine.codec.parsing import Errors, Parsed, Parser
 from streamnb.engine.records import Batch
 from streamnb.errors import BadMessageError
 from streamnb.fields.values import finite_numbers, read_distinct, wrong_type
+from streamnb.model.steps import Integers
 from streamnb.times import TimeUnit, epoch_seconds, read_time
 
 
@@ -30,6 +31,7 @@ class Decoded(Struct):
     has_fields: list[bool]
     columns: dict[str, list[Any]]
     errors: Errors
+    embedding_bytes: Integers | int = 0  # of the vectors that its texts will get
 
 
 class Unread(NamedTuple):

@@ -114,7 +114,12 @@ def leaf_paths(message: Mapping[str, Any], levels: int = 4) -> Iterator[str]:
 
 
 def is_too_deep(value: bytes) -> bool:
-    if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
+    if _count(value, b"[") + _count(value, b"{") <= MAX_NESTING:
         return False
     changes = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", value))
     return any(depth > MAX_NESTING for depth in accumulate(changes))
+
+
+def _count(value: bytes, bracket: bytes) -> int:
+    """`value.count`, from the first to the last only: finding is far quicker, as over a long vector."""
+    return value.count(bracket, max(value.find(bracket), 0), value.rfind(bracket) + 1)

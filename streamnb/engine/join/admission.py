@@ -89,7 +89,7 @@ class Admission:
             np.frombuffer(bytes(decoded.has_fields), np.uint8),
             np.frombuffer(has_values, np.uint8),
             self._coder.quick_codes(decoded.labels),
-            self._fields.row_bytes(decoded.columns) + lengths(ids),
+            self._fields.row_bytes(decoded.columns) + decoded.embedding_bytes + lengths(ids),
             lengths(batch.values) if 0 in has_values else origins,  # read only where values are missing
             np.zeros(rows, np.int64),
         )

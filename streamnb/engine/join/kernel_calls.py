@@ -53,6 +53,7 @@ class KernelCalls:
         self, rules: RecordArray[JoinRules], coder: LabelCoder, table: RowTable, most_effects: int
     ) -> None:
         self.table = table
+        self.arrivals = table.rows
         self.shards: list[ShardWork] = []
         self._rules = rules
         self._coder = coder

@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     """What the model is to do for a sub-batch. Steps and evaluations name rows of the table."""
 
     table: RowTable  # the sub-batch's arrivals, then the earlier records that it needs
+    arrivals: int  # the number of the former
     first_row: int  # of the sub-batch in its batch
     event_rows: Integers  # the rows to score
     event_numbers: Integers  # their records; -1 for a repeated id

@@ -1,7 +1,8 @@
 """The label join of a batch: its stream times, its division into sub-batches, and the budget of its work."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -24,6 +25,13 @@ from streamnb.model.steps import Floats
 _ROW_OVERHEAD_BYTES = 128  # what a row adds to a period, besides its content
 
 
+class SubBatchLimit(Protocol):
+    """A check of arrivals that depends on what the sub-batches before them have done."""
+
+    def limit(self, arrivals: Arrivals, start: int, end: int) -> int:
+        """Where the next sub-batch ends at the latest; `start` leaves the rest to the next batch."""
+
+
 class JoinPlanner:
     """Joins batches. The store changes at once, and the model when a sub-batch's `Plan` is executed."""
 
@@ -37,6 +45,7 @@ class JoinPlanner:
         learns: bool,
         separate_labels: bool,
         keeps_all: bool,
+        limits: Sequence[SubBatchLimit] = (),
     ) -> None:
         labels = config.labels
         rules = JoinRules.array(
@@ -54,6 +63,7 @@ class JoinPlanner:
         coder = LabelCoder(classes, store.codes)
         self._store = store
         self._epoch = epoch
+        self._limits = limits
         self._has_own_times = config.input.time is not None
         self.admission = Admission(config, coder, separate_labels)
         assumed = None if labels.assume is None else label_text(labels.assume)
@@ -113,8 +123,11 @@ class JoinPlanner:
         """Join arrivals in sub-batches, none past the end of a period. Return how many were taken."""
         store, start = self._store, 0
         while self._joiner.evict() and start < len(times):
-            room_bytes = store.full_period_bytes - store.period_bytes
-            period_end, size_bytes = _fill_period(arrivals.records, start, len(times), float(room_bytes))
+            room_bytes, last = store.full_period_bytes - store.period_bytes, len(times)
+            for each in self._limits:
+                if (last := each.limit(arrivals, start, last)) == start:
+                    return start
+            period_end, size_bytes = _fill_period(arrivals.records, start, last, float(room_bytes))
             end = self._joiner.join(arrivals, times, start, period_end)
             if end < period_end:
                 _, size_bytes = _fill_period(arrivals.records, start, end, math.inf)

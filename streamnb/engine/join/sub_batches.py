@@ -257,7 +257,7 @@ class SubBatchJoiner:
         work.count(outcome.tally)
         if len(event_rows) or len(work.effects):
             steps = order_steps(work.effects, event_rows, self._coder)
-            self._execute(Plan(work.table, start, event_rows, event_numbers, *steps))
+            self._execute(Plan(work.table, work.arrivals, start, event_rows, event_numbers, *steps))
         work.store()
         self._left_bytes -= work.spent_bytes
 

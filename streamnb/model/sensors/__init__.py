@@ -4,5 +4,6 @@ from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.external import ExternalSensors
 from streamnb.model.sensors.gaussian.family import GaussianSensors
+from streamnb.model.sensors.vectors.family import VectorSensors
 
-FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors)
+FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors, VectorSensors)

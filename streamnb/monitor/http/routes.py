@@ -13,7 +13,7 @@ from aiohttp import hdrs, web
 
 from streamnb.config import Config
 from streamnb.engine import Engine
-from streamnb.errors import BadMessageError
+from streamnb.errors import BadMessageError, EmbeddingError
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.http.pacing import CpuBudget
 from streamnb.monitor.http.page import render_page
@@ -154,6 +154,8 @@ class _Predictor:
                 return await asyncio.wrap_future(self._worker.submit(self._ask, engine, body, explain))
         except BadMessageError as error:
             raise _RefusedError(HTTPStatus.BAD_REQUEST, error.reason, error.detail) from None
+        except EmbeddingError as error:
+            raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "embedding_failed", str(error)) from None
         except TimeoutError:
             detail = f"the model was not free within {ANSWER_WITHIN_SECONDS:g} s"
             raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "busy", detail) from None

@@ -9,7 +9,15 @@ import numpy as np
 
 from streamnb.config import Config
 from streamnb.engine import REJECT_REASONS
-from streamnb.engine.records import LABEL_OUTCOMES, OUTLIER_KINDS, Batch, LabelledPredictions, Outcome, Tally
+from streamnb.engine.records import (
+    EMBEDDING_RESULTS,
+    LABEL_OUTCOMES,
+    OUTLIER_KINDS,
+    Batch,
+    LabelledPredictions,
+    Outcome,
+    Tally,
+)
 from streamnb.model.steps import STATUSES, Floats
 from streamnb.monitor.catalog import LATENCY_BUCKETS_SECONDS, Metric
 from streamnb.monitor.metrics.config_fit import ConfigFit
@@ -167,6 +175,7 @@ class MetricsAccumulator:
         yield from samples_by_label(Metric.REJECTED, _from_zero(REJECT_REASONS, totals.rejected))
         yield from samples_by_label(Metric.FORGOTTEN, _from_zero(("window", "cap"), totals.forgotten))
         yield from samples_by_label(Metric.TIME_OUTLIERS, _from_zero(OUTLIER_KINDS, totals.outliers))
+        yield from samples_by_label(Metric.EMBEDDED, _from_zero(EMBEDDING_RESULTS, totals.embedded))
         yield Sample(Metric.LATENCY, self._latencies.value())
         yield Sample(Metric.DRIFTS, self.drifts)
         yield Sample(Metric.LAST_DRIFT, self._last_drift_at)

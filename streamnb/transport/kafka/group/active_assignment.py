@@ -106,6 +106,9 @@ class ActiveAssignment:
         """Queue the transfers that go before a batch, and set its limits."""
         self._owned.prepare(batch)
         batch.work_bytes = self._context.batch_limit.size_bytes
+        settings = self._context.config.kafka
+        timeout_seconds = min(settings.session_timeout_seconds, settings.transaction_timeout_seconds)
+        batch.embedding_seconds = min(timeout_seconds / 10, 1.0)
         return batch
 
     def put_back(self, batch: Batch, taken: int) -> None:
@@ -173,15 +176,23 @@ class ActiveAssignment:
         base = prepare_base_snapshot(context.client, context.topics, callbacks, config, self._runtime.time())
         if base is None:  # record the config before anything is learned under it
             engine = context.make_engine(None, True)
+            engine.embeddings.load()
             first = take_snapshot(config, engine.model, self._runtime.time())
             return (
                 engine,
                 SnapshotTopic(context.client, context.topics).write(first, era=0, journal_offset=0),
                 False,
             )
-        engine = context.make_engine(restore_model(config, base.snapshot), True)
+        model = restore_model(config, base.snapshot)
+        pinned = set(model.sentence_models)
+        engine, stored = context.make_engine(model, True), base.stored
+        engine.embeddings.load()
+        if pinned != set(model.sentence_models):  # record a revision before its vectors are journalled
+            stored = SnapshotTopic(context.client, context.topics).write(
+                take_snapshot(config, model, self._runtime.time()), stored.era, stored.manifest.journal_offset
+            )
         comparable = replace(config, kafka=Config().kafka, http=Config().http, registry=Config().registry)
-        return engine, base.stored, base.is_fallback or comparable != base.snapshot.config
+        return engine, stored, base.is_fallback or comparable != base.snapshot.config
 
     def _replay_journal(self, base: StoredSnapshot, callbacks: ReadCallbacks) -> None:
         """Apply the whole journal before any scoring: a correction may undo another replica's update."""

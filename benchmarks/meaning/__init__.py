@@ -1,0 +1,1 @@
+"""What `embed` adds to accuracy, and how fast vectors are scored."""

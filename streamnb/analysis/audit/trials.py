@@ -1,0 +1,133 @@
+"""Trying changes to a config on the user's file, as `evaluate` would, and telling a gain from noise."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamnb.analysis.audit.changes import Change
+from streamnb.config import Config
+from streamnb.embedding import ModelLibrary
+from streamnb.engine import Engine
+from streamnb.engine.records import Batch, LabelledPredictions
+from streamnb.model.steps import Floats, Integers
+from streamnb.monitor.metrics.quality import LEAST_PROBABILITY
+
+MAX_ROWS = 100_000
+MAX_BYTES = 64 * 2**20
+MAX_CHANGES = 3  # that are offered together
+# A gain must be this many standard errors, and this share of the log-loss or of the mistakes.
+CLEAR_ERRORS = 3.0
+CLEAR_SHARE = 0.02
+_BLOCKS = 20  # neighbouring events are alike, so the error is also taken over blocks of them
+
+Verdict = Literal["better", "worse", "mixed", "same", "loses_events"]
+
+
+class Run(NamedTuple):
+    """How one config did on each labelled event."""
+
+    labels: Integers
+    mistakes: Floats
+    losses: Floats  # NaN where the label's class was not yet known
+
+    @property
+    def accuracy(self) -> float:
+        return 1 - float(self.mistakes.mean()) if len(self.labels) else math.nan
+
+    @property
+    def log_loss(self) -> float:
+        known = self.losses[~np.isnan(self.losses)]
+        return float(known.mean()) if len(known) else math.nan
+
+
+class Tried(NamedTuple):
+    """Some changes together, and how they did against the config without the last of them."""
+
+    changes: list[Change]
+    run: Run
+    verdict: Verdict
+
+
+class Trials(Struct):
+    """The config's own run, the changes that were tried, and those that are offered."""
+
+    current: Run
+    tried: list[Tried]
+    offered: Tried | None
+    obstacle: Literal["sorted", "few_labels"] | None  # why nothing was tried
+
+
+class FileStart:
+    """The first rows of a file, kept so that they can be run again."""
+
+    def __init__(self) -> None:
+        self.batches: list[Batch] = []
+        self.rows = self._size_bytes = 0
+        self.is_whole = True
+
+    def keep(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            self.is_whole = self.rows < MAX_ROWS and self._size_bytes < MAX_BYTES
+            if self.is_whole:
+                self.batches.append(batch)
+                self.rows += len(batch.values)
+                self._size_bytes += sum(len(value) for value in batch.values if isinstance(value, bytes))
+            yield batch
+
+
+def try_changes(config: Config, changes: list[Change], batches: list[Batch], library: ModelLibrary) -> Trials:
+    """Try each change. Then take the best, and try the others on top of it for as long as one helps."""
+    current = best = _run(config, batches, library)
+    classes = len(np.unique(current.labels))
+    if len(current.labels) < 3 * _BLOCKS:
+        return Trials(current, [], None, "few_labels")
+    if np.count_nonzero(np.diff(current.labels)) <= classes:
+        return Trials(current, [], None, "sorted")
+    trials = Trials(current, [], None, None)
+    for _ in range(MAX_CHANGES):
+        taken, found = trials.offered.changes if trials.offered else [], []
+        for change in changes:
+            if len(config.fields) > len(change.removed):
+                run = _run(change.apply(config), batches, library)
+                found.append(Tried([*taken, change], run, _verdict(best, run)))
+        trials.tried += found
+        if not (better := [each for each in found if each.verdict == "better"]):
+            break
+        trials.offered = min(better, key=lambda each: each.run.log_loss)
+        chosen, best = trials.offered.changes[-1], trials.offered.run
+        config = chosen.apply(config)
+        hopeful = [each.changes[-1] for each in found if each.verdict == "better" or each.changes[-1].lines]
+        changes = [change for change in hopeful if change is not chosen]
+    return trials
+
+
+def _run(config: Config, batches: list[Batch], library: ModelLibrary) -> Run:
+    engine = Engine(replace(config, output=replace(config.output, explain="none")), library=library)
+    parts = [engine.process(batch).labelled_predictions for batch in batches]
+    parts.append(engine.finish().labelled_predictions)
+    whole = LabelledPredictions(*map(np.concatenate, zip(*parts, strict=True)))
+    losses = -np.log(np.maximum(whole.label_probabilities, LEAST_PROBABILITY))
+    return Run(whole.labels, (whole.labels != whole.predictions).astype(float), losses)
+
+
+def _verdict(before: Run, after: Run) -> Verdict:
+    """A change is better if it clearly gains in log-loss or in accuracy, and loses nothing in the other."""
+    if len(before.labels) != len(after.labels):  # some had no other field, or a bad value in this one
+        return "loses_events"
+    measures = [(before.losses, after.losses), (before.mistakes, after.mistakes)]
+    if any(_is_clear_gain(old, new) for old, new in measures):
+        return (
+            "better" if after.log_loss <= before.log_loss and after.accuracy >= before.accuracy else "mixed"
+        )
+    return "worse" if any(_is_clear_gain(new, old) for old, new in measures) else "same"
+
+
+def _is_clear_gain(before: Floats, after: Floats) -> bool:
+    gains = np.nan_to_num(before - after)
+    blocks = np.array([block.mean() for block in np.array_split(gains, _BLOCKS)])
+    error = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (gains, blocks))
+    return bool(gains.mean() > max(CLEAR_ERRORS * error, CLEAR_SHARE * np.nan_to_num(before).mean()))

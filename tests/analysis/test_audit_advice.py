@@ -1,0 +1,71 @@
+"""The audit's verdict on the user's own config."""
+
+import tomllib
+
+import numpy as np
+import pytest
+
+from streamnb.analysis.audit.trials import Run, _verdict
+from tests.analysis.support import command, json_of, normal_pairs, rows_of, write_rows
+from tests.support import shared_path
+
+TEXTBOOK = '{ type = "number", models = ["gaussian"] }'
+
+
+def write_config(path, tables):
+    lines = (
+        f"[{table}]\n" + "".join(f"{k} = {v}\n" for k, v in keys.items()) for table, keys in tables.items()
+    )
+    path.write_text("".join(lines))
+    return path
+
+
+@pytest.mark.parametrize("fusion", ["plain", "tempered"])
+def test_the_offered_lines_give_in_evaluate_what_the_audit_says(tmp_path, fusion):
+    labels, first, second = normal_pairs(3000, 0.3, 0.3, prior=0.3)
+    wavy = np.round(3 * first) * 2 + (second > 0.5)  # one Gaussian cannot read it
+    rows = write_rows(tmp_path / "rows.jsonl", rows_of(labels, a=wavy, copy=wavy, **{"a b": wavy}))
+    tables = {"fields": dict.fromkeys(["a", "copy", '"a b"'], TEXTBOOK), "model": {"fusion": f'"{fusion}"'}}
+    config = write_config(tmp_path / "config.toml", tables)
+    result, before = (json_of(name, rows, "--config", config) for name in ("audit", "evaluate"))
+    assert not result["keep_config"]
+    assert result["current"]["log_loss"] == pytest.approx(before["log_loss"])
+    opening = command("audit", rows, "--config", config).splitlines()[0]
+    for change in result["changes"]:
+        for name in change["remove"]:
+            del tables["fields"][f'"{name}"' if " " in name else name]
+        for line in change["set"]:
+            assert line in opening and tomllib.loads(line)
+            tables[change["table"]].update([line.split(" = ", 1)])
+    after = json_of("evaluate", rows, "--config", write_config(config, tables))
+    assert after["log_loss"] < 0.98 * before["log_loss"] and after["accuracy"] >= before["accuracy"]
+    assert opening.startswith("Change your config: under [") and opening == result["advice"][0]
+    assert f"to {after['accuracy']:.2%}, and log-loss from" in opening
+
+
+def test_an_accurate_model_is_told_to_keep_its_config_and_of_no_cost():
+    said = command("audit", shared_path("mushroom.jsonl.gz"))
+    assert said.startswith("Keep your config. On this file it is right 99.")
+    assert "costs" not in said and "add a field" not in said
+
+
+def test_nothing_is_tried_on_a_file_sorted_by_label(tmp_path):
+    labels, first, second = normal_pairs(400, 0, 0)
+    rows = sorted(rows_of(labels, a=first, b=second), key=lambda row: row["label"])
+    result = json_of("audit", write_rows(tmp_path / "rows.jsonl", rows))
+    assert (result["keep_config"], result["tried"]) == (True, [])
+    assert "sorted by label" in result["advice"][0]
+
+
+def test_a_gain_must_pass_noise_and_cost_nothing_in_the_other_measure():
+    random = np.random.default_rng(0)
+
+    def run(mean_loss, mistakes=0.1, count=2000):
+        wrong = (np.arange(count) % 100 < 100 * mistakes).astype(float)
+        return Run(np.zeros(count), wrong, random.exponential(mean_loss, count))
+
+    assert sum(_verdict(run(0.3), run(0.3)) == "better" for _ in range(100)) == 0
+    assert _verdict(run(0.3), run(0.2)) == "better"
+    assert _verdict(run(0.3), run(0.2, mistakes=0.11)) == "mixed"
+    assert _verdict(run(0.2), run(0.3)) == "worse"
+    assert _verdict(run(0.3), run(0.2, count=1999)) == "loses_events"
