@@ -30,7 +30,7 @@ _NO_LIMIT = 10**6  # a tokenizer without one has a huge number
 _KNOWN_MODULES = ("Transformer", "Pooling", "Normalize")
 
 
-class ModelSettings(NamedTuple):
+class SentenceSettings(NamedTuple):
     """What is done to a text before the network, and to the tokens' vectors after it."""
 
     max_tokens: int
@@ -43,7 +43,7 @@ class ModelSettings(NamedTuple):
         return np.concatenate([POOLINGS[name][1](tokens) for name in self.poolings])
 
 
-def read_settings(folder: Path, tokenizer_max_tokens: int | None) -> ModelSettings:
+def read_settings(folder: Path, tokenizer_max_tokens: int | None) -> SentenceSettings:
     """The settings. A model that states none has the mean of its tokens, as in sentence-transformers."""
     modules = {each["type"].rpartition(".")[2]: each["path"] for each in _read(folder / "modules.json")}
     own = _read(folder / "sentence_bert_config.json")
@@ -53,7 +53,7 @@ def read_settings(folder: Path, tokenizer_max_tokens: int | None) -> ModelSettin
         _read(folder / "config.json").get("max_position_embeddings"),
     )
     most = min((int(each) for each in limits if each and 0 < each < _NO_LIMIT), default=_USUAL_MAX_TOKENS)
-    return ModelSettings(
+    return SentenceSettings(
         own.get("max_seq_length") or tokenizer_max_tokens or most,
         _poolings(_read(folder / modules.get("Pooling", "1_Pooling") / "config.json")),
         bool(own.get("do_lower_case")),

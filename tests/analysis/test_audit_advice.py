@@ -5,7 +5,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from streamnb.analysis.audit.trials import Run, _verdict
+from streamnb.analysis.audit.trials import ConfigRun, _verdict
 from tests.analysis.support import command, json_of, normal_pairs, rows_of, write_rows
 from tests.support import shared_path
 
@@ -62,7 +62,7 @@ def test_a_gain_must_pass_noise_and_cost_nothing_in_the_other_measure():
 
     def run(mean_loss, mistakes=0.1, count=2000):
         wrong = (np.arange(count) % 100 < 100 * mistakes).astype(float)
-        return Run(np.zeros(count), wrong, random.exponential(mean_loss, count))
+        return ConfigRun(np.zeros(count), wrong, random.exponential(mean_loss, count))
 
     assert sum(_verdict(run(0.3), run(0.3)) == "better" for _ in range(100)) == 0
     assert _verdict(run(0.3), run(0.2)) == "better"

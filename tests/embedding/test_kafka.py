@@ -5,7 +5,7 @@ from streamnb.state.snapshot import restore_model
 from tests.analysis.support import without
 from tests.embedding.hub import NAME
 from tests.embedding.tiny import embedding, reviews
-from tests.kafka.clients import in_memory
+from tests.kafka.clients import in_memory, on_a_real_client
 from tests.kafka.cluster import Record
 
 
@@ -42,6 +42,7 @@ def test_a_revision_is_stored_before_anything_is_learned_with_it(make_rig, hub):
     assert rig.run(config).sentence_models["text"].revision == commit
 
 
+@on_a_real_client
 def test_a_slow_model_outlasts_neither_the_session_nor_the_transaction(make_rig, folder, monkeypatch):
     network = SentenceModel._run
     monkeypatch.setattr(SentenceModel, "_run", lambda *given: time.sleep(0.02) or network(*given))

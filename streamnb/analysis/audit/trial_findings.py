@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamnb.analysis.audit.changes import Change, toml_key
-from streamnb.analysis.audit.trials import Run, Trials, Verdict
+from streamnb.analysis.audit.trials import ConfigRun, Trials, Verdict
 from streamnb.analysis.wording import TextTable, count, figure, percent, shorten
 
 _OBSTACLES = {
@@ -59,7 +59,7 @@ def trials_json(trials: Trials) -> dict[str, Any]:
     }
 
 
-def _run_json(run: Run) -> dict[str, Any]:
+def _run_json(run: ConfigRun) -> dict[str, Any]:
     return {"examples": len(run.labels), "accuracy": run.accuracy, "log_loss": run.log_loss}
 
 

@@ -27,7 +27,7 @@ _BLOCKS = 20  # neighbouring events are alike, so the error is also taken over b
 Verdict = Literal["better", "worse", "mixed", "same", "loses_events"]
 
 
-class Run(NamedTuple):
+class ConfigRun(NamedTuple):
     """How one config did on each labelled event."""
 
     labels: Integers
@@ -48,14 +48,14 @@ class Tried(NamedTuple):
     """Some changes together, and how they did against the config without the last of them."""
 
     changes: list[Change]
-    run: Run
+    run: ConfigRun
     verdict: Verdict
 
 
 class Trials(Struct):
     """The config's own run, the changes that were tried, and those that are offered."""
 
-    current: Run
+    current: ConfigRun
     tried: list[Tried]
     offered: Tried | None
     obstacle: Literal["sorted", "few_labels"] | None  # why nothing was tried
@@ -105,16 +105,16 @@ def try_changes(config: Config, changes: list[Change], batches: list[Batch], lib
     return trials
 
 
-def _run(config: Config, batches: list[Batch], library: ModelLibrary) -> Run:
+def _run(config: Config, batches: list[Batch], library: ModelLibrary) -> ConfigRun:
     engine = Engine(replace(config, output=replace(config.output, explain="none")), library=library)
     parts = [engine.process(batch).labelled_predictions for batch in batches]
     parts.append(engine.finish().labelled_predictions)
     whole = LabelledPredictions(*map(np.concatenate, zip(*parts, strict=True)))
     losses = -np.log(np.maximum(whole.label_probabilities, LEAST_PROBABILITY))
-    return Run(whole.labels, (whole.labels != whole.predictions).astype(float), losses)
+    return ConfigRun(whole.labels, (whole.labels != whole.predictions).astype(float), losses)
 
 
-def _verdict(before: Run, after: Run) -> Verdict:
+def _verdict(before: ConfigRun, after: ConfigRun) -> Verdict:
     """A change is better if it clearly gains in log-loss or in accuracy, and loses nothing in the other."""
     if len(before.labels) != len(after.labels):  # some had no other field, or a bad value in this one
         return "loses_events"

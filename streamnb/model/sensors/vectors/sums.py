@@ -15,6 +15,7 @@ from streamnb.model.steps import Floats, Integers
 from streamnb.model.stored import Arrays, stored_array
 
 EXAMPLE = 2.0**16  # what one example adds to a count, so that a decayed count is a whole number too
+_LARGEST_SUM = 2.0**100  # far past any real one, and small enough to be squared
 
 
 class VectorSums:
@@ -85,7 +86,9 @@ class VectorSums:
         sums.lengths = stored_array(arrays, "lengths", (MAX_LENGTH + 1,), np.int64).copy()
         length = sums.totals.shape[1]
         triangle = stored_array(arrays, "products", (length * (length + 1) // 2,))
-        if length > MAX_LENGTH or sums.commonest_length > length or (sums.counts < 0).any():
+        largest = max(np.abs(each).max(initial=0) for each in (sums.counts, sums.totals, triangle))
+        fits = sums.commonest_length <= length <= MAX_LENGTH
+        if not fits or largest > _LARGEST_SUM or (sums.counts < 0).any():
             raise StateError("the stored model's sums of vectors are out of range")
         if length:
             sums.products = lapack.dtpttr(length, triangle)[0]
