@@ -116,8 +116,7 @@ def _on_variants(result: Evaluation) -> Iterator[str]:
     prior = result.baselines["majority"]
     useful = {field_of(name) for name, reference in result.sensors.items() if _beats_prior(reference, prior)}
     idle = [name for name in result.config.fields if name not in useful]
-    reads_several = any(field_of(name) not in result.config.fields for name in result.sensors)
-    if 0 < len(idle) < len(result.config.fields) and not reads_several:  # they may tell only together
+    if 0 < len(idle) < len(result.config.fields):
         yield f"Alone, {some(idle)} did no better than guessing. Try a config that leaves such fields out."
 
 
