@@ -49,6 +49,25 @@ class Bins(Feature, frozen=True):
     deviation: float = 1.0
 
 
+class Vector(Feature, frozen=True):
+    """A vector, as `fields.vector.packed_direction` gives it."""
+
+    length: int | None = None  # if the config declares it
+
+    @property
+    def column(self) -> str:
+        """Its key in the columns that the model is given."""
+        return self.field
+
+
+class Embedding(Vector, frozen=True):
+    """The vector that a sentence model makes of a text. It is a column of its own, beside the text's."""
+
+    @property
+    def column(self) -> str:
+        return f"{self.field}\0embedding"
+
+
 class Combination(Feature, frozen=True):
     """Numbers and categories together. It belongs to no one field, so its `field` is empty."""
 

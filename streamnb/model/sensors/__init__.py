@@ -5,5 +5,6 @@ from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.external import ExternalSensors
 from streamnb.model.sensors.forest.family import Forest
 from streamnb.model.sensors.gaussian.family import GaussianSensors
+from streamnb.model.sensors.vectors.family import VectorSensors
 
-FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors, Forest)
+FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors, Forest, VectorSensors)
