@@ -1,11 +1,14 @@
 """Labels as class names: how one is published, and when two spellings are the same class."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
-from streamnb.unicode import nfkc
+from streamnb.unicode import nfkc, turkish_lower
 
 Label = str | int | bool
+
+_Value = TypeVar("_Value")
 
 _TRUTH_VALUES = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _SHORT_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?")
@@ -26,6 +29,25 @@ def label_text(label: Label) -> str:
 def class_key(label: Label) -> str:
     """The normal form of a label, which is equal for two spellings of one class."""
     return nfkc(label_text(label)).casefold()
+
+
+def turkish_key(label: Label) -> str:
+    """A second normal form, under Turkish case. It decides only where `class_key` matches no class.
+
+    >>> turkish_key("TARAFSIZ") == turkish_key("tarafsız"), turkish_key("sık") == turkish_key("sik")
+    (True, False)
+    """
+    return turkish_lower(label_text(label)).casefold()
+
+
+def by_class(named: Mapping[str, _Value], label: Label) -> _Value | None:
+    """The value under any spelling of a label, in a table of the config."""
+    for key in (class_key, turkish_key):
+        wanted = key(label)
+        for name, value in named.items():
+            if key(name) == wanted:
+                return value
+    return None
 
 
 def lookalikes(names: Iterable[str]) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Unicode's compatibility form, NFKC, in time that is linear in the text's length."""
+"""Unicode's compatibility form, NFKC, in time that is linear in the text's length, and Turkish case."""
 
 import unicodedata
 from itertools import groupby
@@ -19,6 +19,15 @@ def nfkc(text: str) -> str:
     if len(text) > 4 * MAX_UNSORTED_MARKS and not text.isascii():
         text = _MANY_MARKS.sub(_in_canonical_order, text)
     return unicodedata.normalize("NFKC", text)
+
+
+def turkish_lower(text: str) -> str:
+    """Lower case by the rule of Turkish and Azerbaijani.
+
+    >>> turkish_lower("İNDİRİMLİ FIRSAT")
+    'indirimli fırsat'
+    """
+    return nfkc(text).replace("I", "ı").lower().replace("i\u0307", "i")
 
 
 def _in_canonical_order(marks: regex.Match[str]) -> str:

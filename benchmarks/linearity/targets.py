@@ -35,6 +35,39 @@ HTML = [
     "&amp",
     "<![",
     "&#1",
+    *("<div>", "</i>", "<table>", "<p hidden>", "<a href=//", "<p style=", "font:", "color:rgb(", "="),
+]
+CSS = [*"{},;:.#[]>* ap", "{display:none}", "div ", "div>", "[a]", "@media", "/*", "!important", "(", "\\"]
+MAIL_HEADER = [
+    *"\"'();,<>@.=*%-:[ a1é",
+    "\n ",
+    "=?",
+    "?=",
+    "=?utf-8?q?a?=",
+    "; a*0=",
+    "\nTo: ",
+    "\nX-a: ",
+    "[spam",
+]
+MIME = [
+    *(
+        "\n",
+        "\r",
+        "a",
+        " ",
+        "-",
+        "=",
+        ":",
+        "\n--a",
+        "\n--a\n",
+        "\n--a--",
+        "://",
+        "www.",
+        "AAAA",
+        "\nFrom a 0:00\nA:",
+    ),
+    *("Content-Type: multipart/mixed; boundary=a\n\n--a\n", "Content-Type: message/rfc822\n\n"),
+    "Content-Transfer-Encoding: base64\n\n",
 ]
 LETTERS = [*"aeiyusáäëãéßñжљђεάוَـبக்ा", "qu", "ij", "ing", "ene", "lar", "'s"]
 NUMBERS = [*"019.,-+eE _'$(:TZ٣\u0301\u0316", "000", ",000", "2026-01-31", "Wed, ", " Oct "]
@@ -98,6 +131,15 @@ def _under(key: str, text: str) -> dict[str, Any]:
     return {"text": "a", key: text}
 
 
+def _mail(start: str, text: str) -> dict[str, Any]:
+    return {"raw": start + text}
+
+
+def _styled_page(sheet: str) -> dict[str, Any]:
+    """A page that grows with its style sheet."""
+    return {"text": f"<style>{sheet}</style>" + "<div a><p>a</p>" * (len(sheet) // 15)}
+
+
 def targets() -> Iterator[Target]:
     def text_with(name: str, pieces: list[str], explain: str = "none", **options: Any) -> Target:
         config = _config({"text": {"type": "text", **options}}, output={"explain": explain})
@@ -108,6 +150,20 @@ def targets() -> Iterator[Target]:
     yield text_with("text/textbook", UNICODE, models=["multinomial", "bernoulli"])
     yield text_with("text/explained", UNICODE, "tokens", stop_words="english")
     yield text_with("html", HTML, strip_html=True)
+    html = _config({"text": {"type": "text", "strip_html": True}})
+    yield Target("html/sheet", CSS, partial(_message, html, _styled_page))
+    mail = _config({"raw": "email"})
+    for name, pieces, start in (
+        ("mail/mime", MIME, ""),
+        ("mail/parts", MIME, "Content-Type: multipart/mixed; boundary=a\n\n"),
+        ("mail/html", HTML, "Content-Type: text/html\n\n"),
+        *(
+            (f"mail/{name}", MAIL_HEADER, f"{name}: ")
+            for name in ("subject", "from", "received", "content-type")
+        ),
+    ):
+        yield Target(name, pieces, partial(_message, mail, partial(_mail, start)))
+    yield Target("mail/mbox", MIME, partial(_file, mail, "in.mbox", "From a 0:00\nA: b\n"))
     for language in Stemmer.algorithms():
         yield text_with(f"stemming/{language}", LETTERS, stemming=language)
 

@@ -19,7 +19,7 @@ def add_file_argument(parser: argparse.ArgumentParser, more: str = "") -> None:
     parser.add_argument(
         "file",
         metavar="FILE",
-        help=f"JSON Lines, a JSON array, CSV, TSV or Parquet; - is standard input{more}",
+        help=f"JSON Lines, a JSON array, CSV, TSV, Parquet or mail; - is standard input{more}",
     )
     add_file_options(parser)
 

@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_option(parser, "--output", metavar="SINK", required=True, help="a prediction for each event")
     add_option(parser, "--labels", metavar="SOURCE", help="labels; those on the input are then ignored")
     add_option(parser, "--dead-letter", metavar="SINK", help="messages that cannot be used (default: logged)")
-    add_option(parser, "--config", metavar="FILE", help="TOML (default: one text field named text)")
+    add_option(parser, "--config", metavar="FILE", help="TOML (default: one field, text or a mail)")
     add_option(parser, "--group", metavar="NAME", help="the consumer group, which Kafka input needs")
     add_option(parser, "--instance", metavar="NAME", help="this replica's lasting name in its group")
     add_option(
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
     # From before the slow imports, so that an early SIGTERM also exits 0.
     with Watchdog(getattr(args, "owns_process", False)) as watchdog, stopping_on_signals(stop, watchdog):
         flags = {name: getattr(args, name) for name in RunOptions._fields if name != "files"}
-        serve(config_from(args), RunOptions(**flags, files=file_options(args)), stop=stop, watchdog=watchdog)
+        serve(_config(args), RunOptions(**flags, files=file_options(args)), stop=stop, watchdog=watchdog)
 
 
 def serve(
@@ -129,6 +129,22 @@ def serve(
         gc.freeze()
         run_daemon(pipeline, monitor, stop, options.until_idle)
         monitor.close()
+
+
+def _config(args: argparse.Namespace) -> "Config":
+    """The config. With no file, the default field is `raw` for an input of mail."""
+    from msgspec.structs import replace
+
+    from streamnb.fields.email import EmailField
+    from streamnb.transport.addresses import FileAddress, parse_address
+    from streamnb.transport.files import MAIL_KEY, is_mail_source
+
+    config = config_from(args)
+    if args.config or config.fields != type(config)().fields:
+        return config
+    source = parse_address(args.input)
+    reads_mail = isinstance(source, FileAddress) and is_mail_source(source)
+    return replace(config, fields={MAIL_KEY: EmailField()}) if reads_mail else config
 
 
 def _start_http(stack: ExitStack, monitor: "Monitor", config: "Config", asked: tuple[str, int] | None) -> int:

@@ -2,6 +2,7 @@
 
 KEY = "$key"
 HEADER = "$header"
+VALUE = "$"  # a field that is the record's whole value
 WHOLE_EVENT = "*"
 
 _CLOUD_EVENT = ("id", "source", "specversion", "type", "subject", "time", "datacontenttype", "dataschema")

@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr, replace
 
 from streamnb.class_names import Label, class_key, label_text
 from streamnb.config.kafka import KafkaSettings
-from streamnb.config.keys import envelope_keys
+from streamnb.config.keys import VALUE, envelope_keys
 from streamnb.config.registry import RegistrySettings
 from streamnb.fields import FieldType
 from streamnb.fields.text import TextField
@@ -201,6 +201,17 @@ class Config(Section, frozen=True):
         if len(self.model.classes) > self.limits.classes:
             raise ValueError(f"`model.classes` has more than `limits.classes` ({self.limits.classes})")
         self._check_class_names()
+        self._check_mail()
+
+    def _check_mail(self) -> None:
+        if VALUE in self.fields and self.fields[VALUE].type != "email":
+            raise ValueError('`fields."$"` is a record\'s whole value, which only the type email reads')
+        for name, settings in self.fields.items():
+            for part in settings.parts(name):
+                if part != name and part in self.fields:
+                    raise ValueError(
+                        f"`fields.{part}` is a part that `fields.{name}` has by itself: leave it out"
+                    )
 
     def _check_class_names(self) -> None:
         declared, aliases = {class_key(label) for label in self.model.classes}, self.labels.classes_by_alias

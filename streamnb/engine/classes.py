@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamnb.class_names import turkish_key
 from streamnb.config import Config, class_key, label_text
 from streamnb.errors import BadMessageError
 from streamnb.model.model import Model
@@ -24,18 +25,24 @@ class ClassIndex:
         self._declared_keys = set(map(class_key, self._declared))
         self._limit = config.limits.classes
         self._by_key: dict[str, int] = {}
+        self._by_turkish_key: dict[str, str] = {}  # to the `class_key`
         self._found: dict[tuple[str, ...], Integers] = {}
         self.names: list[str] = []
         # Labels that are spelt exactly as a class is, and may be used: the lookup of the hot path.
         self.usable: dict[str, int] = {}
         for name in model.classes:
-            self.index(name)
+            self.index(name, is_distinct=True)
+
+    def key(self, label: str) -> str:
+        """The `class_key` of the class that a label spells, or else its own."""
+        key = class_key(label)
+        return key if key in self._by_key else self._by_turkish_key.get(turkish_key(label), key)
 
     def check(self, label: str) -> None:
         """Raise `BadMessageError` if the label is empty, too long, undeclared, or one class too many."""
         if label in self.usable:
             return
-        key = class_key(label)
+        key = self.key(label)
         if not key:
             raise BadMessageError("bad_value", "the label is empty; send null for no label")
         if key in self._declared_keys:
@@ -57,7 +64,7 @@ class ClassIndex:
         """Whether only `limits.classes` keeps the label from being a new class."""
         if self.room > 0 or self._declared:
             return False
-        key = class_key(label)
+        key = self.key(label)
         return 0 < len(key) <= MAX_LABEL_CHARACTERS and key not in self._by_key
 
     def vacant(self) -> int | None:
@@ -70,6 +77,7 @@ class ClassIndex:
         del self._by_key[class_key(self.names[index])], self.usable[self.names[index]]
         self.names[index] = name = label_text(label)
         self._by_key[class_key(name)] = self.usable[name] = index
+        self._by_turkish_key = {turkish_key(each): class_key(each) for each in reversed(self.names)}
         self._found.clear()
         self.model.reuse_class(index, name)
 
@@ -81,15 +89,19 @@ class ClassIndex:
         if names not in self._found:
             if len(self._found) == _MOST_CACHED:
                 self._found.clear()
-            self._found[names] = np.array([self._by_key.get(class_key(name), -1) for name in names], np.int64)
+            self._found[names] = np.array([self._by_key.get(self.key(name), -1) for name in names], np.int64)
         return self._found[names]
 
-    def index(self, label: str) -> int:
-        """The label's class index, added if new. It never refuses: another replica may have accepted it."""
+    def index(self, label: str, is_distinct: bool = False) -> int:
+        """The label's class index, added if new. It never refuses: another replica may have accepted it.
+
+        `is_distinct` is for a class that was stored or declared, which Turkish case joins to no other.
+        """
         if label in self.usable:
             return self.usable[label]
-        key = class_key(label)
+        key = class_key(label) if is_distinct else self.key(label)
         if key not in self._by_key:
+            self._by_turkish_key.setdefault(turkish_key(label), key)
             self._by_key[key] = len(self.names)
             self.names.append(label_text(label))
             self._found.clear()

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamnb.config import Config
+from streamnb.config.keys import VALUE
 from streamnb.config.settings import Limits
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.codec.copying import EventCopier
@@ -75,7 +76,7 @@ class Engine:
             keeps_all=detail,
         )
         self._renderer = Renderer(config, self.model.sensor_names)
-        self._copier = EventCopier(config.output.copy) if config.output.copy else None
+        self._copier = EventCopier(config.output.copy, VALUE in config.fields) if config.output.copy else None
         self._posteriors = [name for name, field in config.fields.items() if field.type == "posterior"]
         self._updates = ModelUpdates() if track_changes else None
         self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads

@@ -25,7 +25,7 @@ class FaultFinder:
     """Finds failing records by halving a batch. An `attempt` must change nothing that lasts."""
 
     def __init__(self, config: Config) -> None:
-        example = {name: field.EXAMPLE for name, field in config.fields.items()}
+        example = {name: field.sample_value() for name, field in config.fields.items()}
         labels = [*config.model.class_names[:2]] or ["a", "b"]
         values = [msgspec.json.encode({**example, config.input.label: label}) for label in labels]
         rows = len(values)

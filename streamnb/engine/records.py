@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct, field
@@ -30,10 +30,14 @@ class Transcoded(bytes):
 
     original: bytes
 
-    def __new__(cls, as_json: bytes, original: bytes) -> "Transcoded":
+    def __new__(cls, as_json: bytes, original: bytes) -> Self:
         self = super().__new__(cls, as_json)
         self.original = original
         return self
+
+
+class RawMail(Transcoded):
+    """An event that was made of a mail. Its `email` field reads the original, which need not be UTF-8."""
 
 
 class Batch(Struct):

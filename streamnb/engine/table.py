@@ -97,6 +97,7 @@ class FieldColumns:
     def __init__(self, config: Config) -> None:
         self._names = {name: f"{field.type}:{name}" for name, field in config.fields.items()}
         self._written_as = {name: field.WRITTEN_AS for name, field in config.fields.items()}
+        self._with_parts = {name for name, field in config.fields.items() if name not in field.parts(name)}
 
     def to_table(self, rows: int, columns: dict[str, list[Any]]) -> RowTable:
         return RowTable(rows, {self._names[name]: column for name, column in columns.items()})
@@ -110,7 +111,7 @@ class FieldColumns:
         for name, column in columns.items():
             if self._written_as[name] == "number":
                 total += _NUMBER_BYTES
-            elif self._written_as[name] in ("prose", "string"):
+            elif self._written_as[name] in ("prose", "string") and name not in self._with_parts:
                 total += lengths(column)
             else:
                 total += lengths(list(map(msgspec.msgpack.encode, column)))

@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamnb.engine.classes import ClassIndex
-from streamnb.engine.join.record import UNBOUNDED_VERSION
+from streamnb.engine.join.record import LAST_FORMER_TOKENS_VERSION, UNBOUNDED_VERSION
 from streamnb.engine.packing import is_format_1, unpack
 from streamnb.engine.records import Tally
 from streamnb.engine.table import RowTable
 from streamnb.errors import StateError
 from streamnb.model.jit import kernel
-from streamnb.model.steps import LEARN, SCORE, UNBOUNDED, UNLEARN, Integers, Steps
+from streamnb.model.steps import FORMER_TOKENS, LEARN, SCORE, UNBOUNDED, UNLEARN, Integers, Steps
 
 _WHAT = "a journal entry"
 _Format1 = list[tuple[bytes, int, str, int]]  # a message, an action, a class and an epoch
@@ -44,15 +44,18 @@ class ModelUpdates(Struct):
         while start < len(self.labels):
             if classes.lacks_room(self.labels[start]) and (vacant := classes.vacant()) is not None:
                 classes.reuse(vacant, self.labels[start])
-            labels = [classes.index(self.labels[start])]
-            for name in self.labels[start + 1 :]:
+            labels = [self._class_index(start, classes)]
+            for place, name in enumerate(self.labels[start + 1 :], start + 1):
                 if name not in classes.usable and classes.lacks_room(name):
                     break
-                labels.append(classes.index(name))
+                labels.append(self._class_index(place, classes))
             end = start + len(labels)
             columns = (range(start, end), self.actions[start:end], labels, self.epochs[start:end])
             yield Steps(*(np.array(column, np.int64) for column in columns))
             start = end
+
+    def _class_index(self, place: int, classes: ClassIndex) -> int:
+        return classes.index(self.labels[place], is_distinct=bool(self.actions[place] & FORMER_TOKENS))
 
 
 def count_updates(steps: Steps, classes: ClassIndex, tally: Tally) -> None:
@@ -77,8 +80,16 @@ def _count_updates(actions: Integers, labels: Integers, counts: Integers) -> Non
 
 def read_updates(data: bytes, decode_messages: Callable[[Sequence[Any]], RowTable]) -> ModelUpdates:
     """Decode a journal entry. In format 1, it has the messages as they came."""
-    if not is_format_1(data):
-        return unpack(ModelUpdates, data, _WHAT)
+    updates = (
+        _read_format_1(data, decode_messages) if is_format_1(data) else unpack(ModelUpdates, data, _WHAT)
+    )
+    for place, version in enumerate(updates.versions):
+        if version <= LAST_FORMER_TOKENS_VERSION:
+            updates.actions[place] |= FORMER_TOKENS
+    return updates
+
+
+def _read_format_1(data: bytes, decode_messages: Callable[[Sequence[Any]], RowTable]) -> ModelUpdates:
     try:
         updates = msgspec.msgpack.decode(data, type=_Format1)
     except msgspec.DecodeError as error:

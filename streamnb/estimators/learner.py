@@ -9,7 +9,7 @@ import numpy as np
 from streamnb.config import Config, label_text
 from streamnb.engine.classes import ClassIndex
 from streamnb.model.model import Model
-from streamnb.model.steps import LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
+from streamnb.model.steps import FORMER_TOKENS, LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
 
 # An event's checked values, in the order of the config's fields.
 Row = Sequence[Any]
@@ -24,6 +24,9 @@ class Learner:
     `by_name`, labels match as the daemon's do, whatever their case; otherwise as Python's keys do.
     """
 
+    # A pickle that lacks this has no record of what it learned when, so it keeps its tokeniser for good.
+    _tokens = FORMER_TOKENS
+
     def __init__(self, config: Config, declared: Iterable[Hashable] = (), by_name: bool = False) -> None:
         self.config = config
         self.labels = list(declared)  # as first given, in the model's order
@@ -33,6 +36,7 @@ class Learner:
         self._model = Model(config)
         self._rows: list[Row] = []
         self._updates: list[tuple[int, int]] = []  # action and class
+        self._tokens = 0
 
     @property
     def model(self) -> Model:
@@ -67,7 +71,10 @@ class Learner:
         columns = dict(zip(self.config.fields, zip(*self._rows, *rows, strict=True), strict=False))
         self._rows, self._updates = [], []
         epoch = self._model.epoch
-        steps = np.array([(row, *action, epoch) for row, action in enumerate(actions)], np.int64)
+        steps = np.array(
+            [(row, action | self._tokens, label, epoch) for row, (action, label) in enumerate(actions)],
+            np.int64,
+        )
         return self._model.run(columns, Steps(*steps.reshape(-1, 4).T), opinions=explain, tokens=explain)
 
     def _queue(self, row: Row, action: int, index: int) -> None:

@@ -2,6 +2,7 @@
 
 from streamnb.fields.base import FieldType
 from streamnb.fields.category import CategoryField
+from streamnb.fields.email import EmailField
 from streamnb.fields.number import NumberField
 from streamnb.fields.posterior import PosteriorField
 from streamnb.fields.text import TextField
@@ -14,6 +15,7 @@ _REGISTERED: tuple[type[FieldType], ...] = (
     TokensField,
     CategoryField,
     NumberField,
+    EmailField,
     PosteriorField,
 )
 

@@ -40,6 +40,22 @@ class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
         """The sensors of a field of this name."""
         raise NotImplementedError
 
+    def parts(self, name: str) -> dict[str, "FieldType"]:
+        """The fields that the model reads in place of a field of this name. Usually, itself."""
+        return {name: self}
+
+    def split(self, name: str, values: Sequence[Any]) -> dict[str, Sequence[Any]]:
+        """A column of clean values as a column for each of its `parts`."""
+        return {name: values}
+
+    def worth_showing(self, name: str, entries: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
+        """An explanation's entries, heaviest first, less any of this field's that should give way."""
+        return entries
+
+    def sample_value(self) -> Any:
+        """A value as a message would have it."""
+        return self.EXAMPLE
+
     def read(self, value: object) -> Any:
         """A JSON value other than null in the form that the sensors take, or None if it says nothing.
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.fields import FieldType
 from streamnb.model.features.extractor import hash_tokens
 from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.counts.table import COUNTS, DOCUMENTS, first_key, rows_of
 from streamnb.model.steps import Floats
 
 MAX_EXPLAINED_WORDS = 10
+_MOST_OF_A_PART = 200  # from which its field chooses
 MAX_WORD_CHARACTERS = 100  # a longer one is shown cut
 
 
@@ -54,18 +56,26 @@ def _gather(
 
 
 def heaviest_words(
-    sensors: CountSensors, event: Mapping[str, Any], classes: list[str], predicted: int
+    sensors: CountSensors,
+    event: Mapping[str, Any],
+    classes: list[str],
+    predicted: int,
+    fields: Mapping[str, FieldType],
 ) -> list[dict[str, Any]]:
     """The words of an event that speak most for its predicted class (a positive weight) or against it."""
-    found = []
+    found: list[dict[str, Any]] = []
     for field, value in event.items():
+        most = MAX_EXPLAINED_WORDS if field in fields else _MOST_OF_A_PART
         words, amounts, ratios = word_weights(sensors, field, [value])
         weights = ratios[:, predicted] * amounts
-        for index in np.argsort(-np.abs(weights), kind="stable")[:MAX_EXPLAINED_WORDS].tolist():
+        for index in np.argsort(-np.abs(weights), kind="stable")[:most].tolist():
             if weights[index]:
                 favours, weight = classes[int(ratios[index].argmax())], round(float(weights[index]), 4)
                 found.append({"field": field, "token": words[index], "weight": weight, "favours": favours})
-    return sorted(found, key=lambda entry: -abs(entry["weight"]))[:MAX_EXPLAINED_WORDS]
+    found.sort(key=lambda entry: -abs(entry["weight"]))
+    for name, each in fields.items():
+        found = each.worth_showing(name, found, MAX_EXPLAINED_WORDS)
+    return found[:MAX_EXPLAINED_WORDS]
 
 
 def most_telling(words: list[str], weights: Floats, most: int) -> list[tuple[str, float]]:

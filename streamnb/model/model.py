@@ -29,7 +29,17 @@ from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.slicing import Slicer, most_steps
 from streamnb.model.spec import sensor_specs
-from streamnb.model.steps import LEARN, SCORE, Columns, Integers, ModelSizes, Scores, SliceSteps, Steps
+from streamnb.model.steps import (
+    LEARN,
+    SCORE,
+    UNLEARN,
+    Columns,
+    Integers,
+    ModelSizes,
+    Scores,
+    SliceSteps,
+    Steps,
+)
 from streamnb.model.stored import Arrays, rounded_bytes
 
 __all__ = ["Model", "ModelState", "warm_up"]
@@ -138,7 +148,9 @@ class Model:
         actions, labels, epochs = (np.array(each, np.int64) for each in steps[1:])
         if not len(steps.rows) == len(actions) == len(labels) == len(epochs):
             raise ValueError("the arrays of `steps` differ in length")
-        if np.count_nonzero((labels.view(np.uint64) >= len(self.classes)) & (actions > SCORE)):
+        if np.count_nonzero(
+            (labels.view(np.uint64) >= len(self.classes)) & (actions & (LEARN | UNLEARN) > 0)
+        ):
             raise ValueError("a step has a label that is not one of the model's classes")
         if self._first_epoch:
             actions[epochs < self._first_epoch] &= SCORE
@@ -180,7 +192,7 @@ class Model:
             return []
         event = {name: values[name][0] for name in self._slicer.fields_with_words}
         return explain.heaviest_words(
-            self._counts, event, self.classes, int(np.nanargmax(answers.probabilities))
+            self._counts, event, self.classes, int(np.nanargmax(answers.probabilities)), self._config.fields
         )
 
     def telling_words(

@@ -22,7 +22,11 @@ class Slicer:
 
     def __init__(self, config: Config) -> None:
         self._fields = list(config.fields)
-        self.fields_with_words = [name for name, field in config.fields.items() if field.HAS_WORDS]
+        parts = {
+            part: each for name, field in config.fields.items() for part, each in field.parts(name).items()
+        }
+        self.fields_with_words = [name for name, field in parts.items() if field.HAS_WORDS]
+        self._with_parts = {name: field for name, field in config.fields.items() if name not in parts}
 
     def slices(
         self, columns: Columns, rows: Integers, most: int, shorten: Callable[[int, int], int]
@@ -32,6 +36,8 @@ class Slicer:
         while start < len(rows):
             end = shorten(start, min(start + length, len(rows)))
             values = _take(columns, self._fields, rows[start:end])
+            for name, field in self._with_parts.items():
+                values = {**values, **field.split(name, values[name])}
             size = self._characters(values) if end > start + 1 else 0
             length = max(min((end - start) * MAX_CHARACTERS // (2 * size + 1), most), 1)
             if size <= MAX_CHARACTERS:

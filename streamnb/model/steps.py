@@ -20,6 +20,7 @@ PROMPT = 8  # with LEARN: the label came before any later event did
 CHANGED = 16  # with both steps of a changed label: an UNLEARN, and then a LEARN of the same row
 COUNTS_ONLY = 32  # with LEARN or UNLEARN: the label is no test of the model, so fusion learns nothing from it
 UNBOUNDED = 64  # with LEARN or UNLEARN: all its tokens count, as they did before there was a bound
+FORMER_TOKENS = 256  # its texts are tokenised as counting versions 1 and 2 did
 
 STATUSES = ("ok", "warming_up", "no_evidence", "unsure")
 OK, WARMING_UP, NO_EVIDENCE, UNSURE = range(4)

@@ -3,11 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 
-from streamnb.config import Config, class_key
+from streamnb.class_names import by_class
+from streamnb.config import Config
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import Address, parse_address
 
@@ -22,7 +23,6 @@ class _Verdict(msgspec.Struct, frozen=True, gc=False):
 _read_verdict = msgspec.json.Decoder(_Verdict).decode
 _LIKE_A_TOPIC = re.compile(r"\w[\w.-]*", re.ASCII)
 _FILE_SUFFIX = re.compile(r"\.(jsonl?|ndjson|csv|tsv|gz|txt|log|fifo)$", re.IGNORECASE)
-_class_key = lru_cache(maxsize=1024)(class_key)
 
 
 def route_addresses(config: Config) -> dict[str, Address]:
@@ -56,7 +56,8 @@ class Router:
     def __init__(self, config: Config) -> None:
         self._addresses = route_addresses(config)
         routes = config.output.routes
-        self._by_class = {class_key(name): f"class.{name}" for name in routes.get("class", ())}
+        named = {name: f"class.{name}" for name in routes.get("class", ())}
+        self._route_of_class = lru_cache(maxsize=1024)(partial(by_class, named))
         self._by_status = {status: f"status.{status}" for status in routes.get("status", ())}
 
     def split(self, predictions: Sequence[bytes]) -> tuple[dict[Address, list[int]], Counter[str]]:
@@ -64,8 +65,8 @@ class Router:
         indexes: dict[Address, list[int]] = defaultdict(list)
         counts = Counter[str]()
         for index, verdict in enumerate(map(_read_verdict, predictions) if self._addresses else ()):
-            by_class = verdict.status == "ok" and self._by_class.get(_class_key(verdict.prediction or ""))
-            for name in filter(None, (by_class, self._by_status.get(verdict.status))):
+            of_class = verdict.status == "ok" and self._route_of_class(verdict.prediction or "")
+            for name in filter(None, (of_class, self._by_status.get(verdict.status))):
                 assert isinstance(name, str)
                 counts[name] += 1
                 chosen = indexes[self._addresses[name]]

@@ -102,7 +102,7 @@ def _on_variants(result: Evaluation) -> Iterator[str]:
             yield f'{kind.title()} alone does better here: try models = ["{kind}"] on {some(each.fields)}.'
     prior = result.baselines["majority"]
     useful = {field_of(name) for name, reference in result.sensors.items() if _beats_prior(reference, prior)}
-    idle = [name for name in result.config.fields if name not in useful]
+    idle = [name for name, field in result.config.fields.items() if useful.isdisjoint(field.parts(name))]
     if 0 < len(idle) < len(result.config.fields):
         yield f"Alone, {some(idle)} did no better than guessing. Try a config that leaves such fields out."
 

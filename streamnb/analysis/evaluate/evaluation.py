@@ -119,8 +119,9 @@ def _single_model(config: Config, kind: ModelKind) -> Config | None:
 def _telling_words(config: Config, model: Model, messages: list[bytes]) -> Words:
     columns = Decoder(config, config.limits.message_bytes).decode(messages).columns
     found = {
-        name: model.telling_words(name, [value for value in columns[name] if value], WORDS_PER_CLASS)
+        part: model.telling_words(part, [value for value in column if value], WORDS_PER_CLASS)
         for name, field in config.fields.items()
-        if field.HAS_WORDS
+        for part, column in field.split(name, columns[name]).items()
+        if field.parts(name)[part].HAS_WORDS
     }
     return {name: words for name, words in found.items() if any(words.values())}

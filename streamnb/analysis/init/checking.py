@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamnb.analysis.init.sample import MessageSample
 from streamnb.analysis.wording import shorten
 from streamnb.config import parse_config
+from streamnb.config.keys import VALUE
 from streamnb.engine.codec.decoding import Decoded, Decoder
 from streamnb.transport.files import typed_messages
 
@@ -34,7 +35,9 @@ def decode(
     keys: dict[str, Any] = {"id": "\0id", "label": "\0label"}  # no message has these
     keys |= {line.role: line.key for line in lines if line.role != "field"}
     keys["time_unit"] = next((line.setting for line in lines if line.role == "time"), "seconds")
-    fields = {line.key: line.setting for line in lines if line.role == "field"}
+    # A mail is never refused for its content, and is slow to read, so it is tried as text.
+    fields = {line.key: line.setting.replace("email", "text") for line in lines if line.role == "field"}
+    fields |= {VALUE: "email"} if VALUE in fields else {}
     config = parse_config({"input": keys, "fields": fields or {"\0field": "text"}})
     batch, ambiguity = sample.batch.take(rows), None
     if sample.cells is not None:

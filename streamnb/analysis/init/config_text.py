@@ -94,10 +94,11 @@ def _connection_table(name: str, settings: Section) -> list[str]:
 
 
 def _fields_table(proposal: Proposal) -> list[str]:
-    lines = ["[fields]", "# Types: text, tokens, category, number, posterior."]
+    lines = ["[fields]", "# Types: text, tokens, category, number, posterior, email."]
     for name, guess in proposal.fields.items():
         leak = "; WARNING: it gives the label away" if name in proposal.leaks else ""
-        lines.append(_line(name, f'"{guess.type}"', guess.reason + leak))
+        kind = f'{{ type = "{guess.type}", base64 = true }}' if guess.is_base64 else f'"{guess.type}"'
+        lines.append(_line(name, kind, guess.reason + leak))
     left_out = {name: guess for name, guess in proposal.guesses.items() if not guess.type}
     return lines + [
         _comment(f"Left out: {_string(name)}, {guess.reason}") for name, guess in left_out.items()

@@ -1,14 +1,16 @@
 """Inference of the field type of each key in a sample."""
 
 import re
+from base64 import urlsafe_b64decode
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from streamnb.engine.codec.paths import embedded_object
-from streamnb.transport.files import MISSING_NUMBER, read_number
+from streamnb.transport.files import MISSING_NUMBER, is_mail, read_number
 
 MAX_DEPTH = 8
 # A type is chosen when this share of a key's values has it; rows with the others will be rejected.
@@ -22,6 +24,7 @@ _TEXT_WORDS = {"text", "body", "message", "comment", "title", "subject", "descri
 _ID_WORDS = {"id", "uuid", "guid"}
 _DATE_WORDS = {"timestamp", "date", "datetime", "created", "updated"}
 _TIME_WORDS = _DATE_WORDS | {"time", "ts", "at", "epoch"}
+_MAIL_START_CHARACTERS = 8192
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 and 2100, in a cell that has lost its date format
 _ID = re.compile(r"(?=.*\d)[\w:#=+-]+", re.ASCII)
 _DIGEST = re.compile(r"[0-9a-f-]{10,}", re.IGNORECASE)
@@ -40,6 +43,7 @@ class TypeGuess(NamedTuple):
     type: str | None  # None: not a field
     reason: str
     misfits: int = 0  # sampled rows that it rejects
+    is_base64: bool = False
 
 
 ID = TypeGuess(None, "an id")
@@ -122,6 +126,8 @@ def _usually(test: Callable[[Any], object], values: Sequence[Any]) -> bool:
 def _guess_scalars(name: str, values: list[Any]) -> TypeGuess:
     texts = [value.strip() for value in values if isinstance(value, str)]
     mostly_texts = len(texts) >= USUAL_SHARE * len(values)
+    if mostly_texts and (mail := _guess_mail(texts)):
+        return mail
     if mostly_texts and _usually(_TIMESTAMP.fullmatch, texts):
         return TIMESTAMP
     numbers = [number for number in map(as_number, values) if number is not None]
@@ -135,6 +141,21 @@ def _guess_scalars(name: str, values: list[Any]) -> TypeGuess:
     if texts and _are_ids(texts):
         return ID
     return TypeGuess("category", "always the same" if distinct == 1 else f"{distinct:,} values")
+
+
+def _guess_mail(texts: list[str]) -> TypeGuess | None:
+    """Whether most begin with a mail's headers. The field reads the others too, since spam is malformed."""
+    starts = [
+        text[:_MAIL_START_CHARACTERS].encode(errors="replace") for text in texts[:: len(texts) // 50 + 1]
+    ]
+    if 2 * sum(is_mail(start, "") for start in starts) > len(starts):
+        return TypeGuess("email", "whole mails")
+    letters = [b"".join(start.split()) for start in starts]
+    with suppress(ValueError):
+        decoded = [urlsafe_b64decode(each[: len(each) // 4 * 4]) for each in letters]
+        if 2 * sum(is_mail(start, "") for start in decoded) > len(starts):
+            return TypeGuess("email", "whole mails, encoded", is_base64=True)
+    return None
 
 
 def _guess_numbers(name: str, numbers: list[float]) -> TypeGuess:

@@ -7,16 +7,18 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.analysis.wording import shorten
 from streamnb.config.settings import Limits
 from streamnb.engine.codec.lenient import loads
 from streamnb.engine.codec.parsing import Parser, unquoted
+from streamnb.engine.codec.whole_value import as_event
 from streamnb.engine.records import Batch, Origin
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import FileAddress
-from streamnb.transport.files import FORMATS_READ, CellFormat, FileOptions, open_file_source
+from streamnb.transport.files import FORMATS_READ, CellFormat, FileOptions, is_mail, open_file_source
 
 # A file may be sorted by label, so the sample is drawn from far more rows than it keeps.
 MAX_SCANNED_ROWS = 200_000
@@ -67,6 +69,8 @@ def _draw(batches: Iterable[Batch | None]) -> MessageSample:
     seen, unreadable, first_fault = 0, 0, ""
     for batch in filter(None, batches):
         batch = batch.part(slice(MAX_SCANNED_ROWS - seen))
+        if batch.origins and batch.origins[0].partition is not None:
+            batch = replace(batch, values=list(map(_mail_as_event, batch.values)))
         errors = parser.parse(batch).errors
         for row, value in enumerate(batch.values):
             if row not in errors and isinstance(value, bytes):
@@ -83,6 +87,11 @@ def _draw(batches: Iterable[Batch | None]) -> MessageSample:
     values, origins, offsets, keys, all_headers = zip(*records, strict=True) if records else [()] * 5
     kept = Batch(values, origins, offsets, keys=keys, headers=all_headers)
     return MessageSample(kept, list(map(_decode, values)), reservoir.offered, unreadable, first_fault)
+
+
+def _mail_as_event(value: Any) -> Any:
+    """A topic's record as the field `$` if it is a mail, or else as it is."""
+    return as_event(value) if isinstance(value, bytes) and is_mail(value, "") else value
 
 
 def _decode(value: bytes) -> dict[str, Any]:

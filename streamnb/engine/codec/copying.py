@@ -16,6 +16,7 @@ from streamnb.config.keys import WHOLE_EVENT, is_record_path
 from streamnb.engine.codec.lenient import loads
 from streamnb.engine.codec.parsing import unquoted
 from streamnb.engine.codec.paths import embedded_object, item_at, record_value
+from streamnb.engine.codec.whole_value import as_event, is_bare_mail
 from streamnb.engine.records import Batch
 from streamnb.errors import BadMessageError
 
@@ -28,7 +29,8 @@ _LEAST_STRING_BYTES = 64  # shorter ones, such as ids and keys, are of no use wh
 class EventCopier:
     """Adds the copied keys to predictions, nested as the event has them."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], reads_mails: bool = False) -> None:
+        self._reads_mails = reads_mails  # the config has the field `$`
         self._copies_all = WHOLE_EVENT in paths
         self._paths = [
             path
@@ -49,6 +51,8 @@ class EventCopier:
     def _event(self, batch: Batch, row: int, absent: Counter[str]) -> dict[str, Any]:
         value = batch.values[row]
         assert isinstance(value, bytes)
+        if self._reads_mails and is_bare_mail(value):
+            value = as_event(value)
         message: RawObject = loads(unquoted(value), RawObject)
         event: dict[str, Any] = dict(message) if self._copies_all else {}
         for path in self._paths:

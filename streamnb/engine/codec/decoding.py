@@ -1,7 +1,7 @@
 """Decoding of messages into checked columns of ids, labels, times and fields."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import repeat
 from operator import is_not, or_
 from types import NoneType
@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from streamnb.config import Config, class_key, label_text
-from streamnb.config.keys import is_record_path
+from streamnb.class_names import by_class
+from streamnb.config import Config, label_text
+from streamnb.config.keys import VALUE, is_record_path
 from streamnb.engine.codec.deletes import Deletes
 from streamnb.engine.codec.parsing import Errors, Parsed, Parser
-from streamnb.engine.records import Batch
+from streamnb.engine.codec.whole_value import with_mails_wrapped
+from streamnb.engine.records import Batch, RawMail
 from streamnb.errors import BadMessageError
+from streamnb.fields.email import EmailField
 from streamnb.fields.values import finite_numbers, read_distinct, wrong_type
 from streamnb.times import TimeUnit, epoch_seconds, read_time
 
@@ -49,6 +52,7 @@ class Decoder:
     """
 
     def __init__(self, config: Config, max_bytes: int, separate_labels: bool = False) -> None:
+        self._max_mail_bytes = max_bytes if VALUE in config.fields else 0
         self._labels = None
         if config.label_keys != config.input:
             # A label's key that is only named like the events' time may mean something else.
@@ -58,6 +62,8 @@ class Decoder:
     def decode(self, records: Batch | Sequence[Any], unread: Unread = Unread()) -> Decoded:  # noqa: B008
         """Decode a batch, or bare messages. A bad one does not raise: its error is in `Decoded.errors`."""
         batch = records if isinstance(records, Batch) else Batch(records)
+        if self._max_mail_bytes:
+            batch = with_mails_wrapped(batch, self._max_mail_bytes)
         if self._labels is None:
             return self._events.decode(batch, unread)
         is_label = [origin.is_labels for origin in batch.origins] or [False] * len(batch.values)
@@ -87,6 +93,8 @@ class _Shape:
         self._fields = config.fields
         self._classes = config.model.class_names
         self._aliases = config.labels.classes_by_alias
+        aliases = {alias: label_text(name) for alias, name in config.labels.aliases.items()}
+        self._class_of_alias = lru_cache(maxsize=1024)(partial(by_class, aliases))
         self._guesses_time = guesses_time
         self._deletes = Deletes(self._keys, reads_labels)
         # A label has a key and headers too, so those make an event only if no other field could.
@@ -102,7 +110,7 @@ class _Shape:
         given_ids, ids = _read_ids(keys.id, raw_ids, errors)
         labels = _read_labels(keys.label, raw_labels, errors, unread.labels)
         if self._aliases:
-            classes = {name: self._aliases.get(class_key(name), name) for name in set(labels) if name}
+            classes = {name: self._class_of_alias(name) or name for name in set(labels) if name}
             labels = list(map(classes.get, labels, labels))
         times = None
         if keys.time:
@@ -123,6 +131,11 @@ class _Shape:
                 column = [None if value is UNSET else value for value in column]
             else:
                 has_fields = [True] * rows
+            if isinstance(self._fields[name], EmailField):
+                column = [
+                    record.original if isinstance(record, RawMail) and value is not None else value
+                    for record, value in zip(parsed.batch.values, column, strict=True)
+                ]
             columns[name] = self._read_field(name, column, parsed.errors)
         if len(columns) < len(self._fields):
             for name in (name for name in self._fields if name not in self._in_value):

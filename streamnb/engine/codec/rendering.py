@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.json import encode
 
-from streamnb.config import Config, class_key
+from streamnb.class_names import by_class
+from streamnb.config import Config
 from streamnb.engine.codec.template import Part, Template
 from streamnb.model.jit import kernel
 from streamnb.model.steps import OK, STATUSES, UNSURE, Floats, Integers, Opinions, Scores
@@ -63,7 +64,7 @@ class Renderer:
     """Encodes predictions as JSON, with the `unsure` thresholds applied and explanations on request."""
 
     def __init__(self, config: Config, sensor_names: Sequence[str]) -> None:
-        self._thresholds = tuple((class_key(name), least) for name, least in config.output.thresholds.items())
+        self._thresholds = tuple(config.output.thresholds.items())
         self._sensor_names = sensor_names
 
     def render(
@@ -128,8 +129,7 @@ class Renderer:
 
 @lru_cache(maxsize=16)
 def _least_probabilities(names: tuple[str, ...], thresholds: tuple[tuple[str, float], ...]) -> Floats:
-    by_key = dict(thresholds)
-    return np.array([by_key.get(class_key(name), 0.0) for name in names], np.float64)
+    return np.array([by_class(dict(thresholds), name) or 0.0 for name in names], np.float64)
 
 
 @kernel

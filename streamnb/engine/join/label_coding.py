@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
+from streamnb.class_names import turkish_key
 from streamnb.config import class_key
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.join.codes import MAX_PROVISIONAL, PROVISIONAL, UNKNOWN, LabelCodes
@@ -34,6 +35,7 @@ class LabelCoder:
         self._indexes: dict[int, int] = {}
         self._provisional: list[str] = []
         self._provisional_by_key: dict[str, int] = {}
+        self._provisional_by_turkish_key: dict[str, str] = {}
         self.end = sys.maxsize
         self.freed: int | None = None  # the code of the class that has lost its place in this sub-batch
 
@@ -49,6 +51,7 @@ class LabelCoder:
 
     def begin_sub_batch(self) -> None:
         self._provisional, self._provisional_by_key, self.end = [], {}, sys.maxsize
+        self._provisional_by_turkish_key = {}
         self.freed = None
 
     def make_room(self, label: str, position: int, first_change: Callable[[], int]) -> None:
@@ -76,7 +79,7 @@ class LabelCoder:
         """The code of a label that may be applied at this position of the sub-batch."""
         if label in self._usable:
             return self._usable[label]
-        key = class_key(label)
+        key = self._classes.key(label)
         if self._classes.has_key(key):
             return self._codes.code(self._classes.names[self._classes.index(label)])
         count = len(self._provisional)
@@ -84,7 +87,10 @@ class LabelCoder:
         if place == count:
             self._provisional.append(label)
         is_too_many = place >= min(self._classes.room, MAX_PROVISIONAL)
-        if is_too_many or self._provisional[place] != label:  # the first spelling applied names the class
+        is_respelt = self._provisional_by_turkish_key.setdefault(turkish_key(label), label) != label
+        if (
+            is_too_many or is_respelt or self._provisional[place] != label
+        ):  # the first applied names the class
             self.end = min(self.end, max(position, 1))
         if position == 0:
             self._provisional[place] = label

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.join.effects import Effect
 from streamnb.engine.join.label_coding import LabelCoder
-from streamnb.engine.join.record import UNBOUNDED_VERSION
+from streamnb.engine.join.record import LAST_FORMER_TOKENS_VERSION, UNBOUNDED_VERSION
 from streamnb.engine.table import RowTable
 from streamnb.model.jit import inlined, kernel
 from streamnb.model.model import Model
 from streamnb.model.records import RecordArray
-from streamnb.model.steps import LEARN, SCORE, UNBOUNDED, Floats, Integers, Steps
+from streamnb.model.steps import FORMER_TOKENS, LEARN, SCORE, UNBOUNDED, Floats, Integers, Steps
 
 _NO_PLACES = np.empty(0, np.int64)
 
@@ -146,6 +146,7 @@ def _merge(
         follows = count > 0 and steps[0, count - 1] == effect.row and steps[1, count - 1] == SCORE
         merges = int(follows and effect.action & LEARN != 0)
         action = effect.action | SCORE * merges | UNBOUNDED * (effect.version == UNBOUNDED_VERSION)
+        action |= FORMER_TOKENS * (effect.version <= LAST_FORMER_TOKENS_VERSION)
         _put(steps, count - merges, (effect.row, action, label, effect.epoch, effect.version))
         count, has_updates = count + 1 - merges, True
     for row in event_rows[scored:]:

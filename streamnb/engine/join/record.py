@@ -29,7 +29,8 @@ EVALUATED = 1  # a label has come, so later ones do not count towards quality
 STANDS_IN = 2  # a label made the record, and its event will replace it
 
 # Of the code that turns an example into counts. A withdrawal must subtract what that version added.
-COUNTING_VERSION = 2
+COUNTING_VERSION = 3
+LAST_FORMER_TOKENS_VERSION = 2  # up to it, hidden text counted and no spellings were folded
 UNBOUNDED_VERSION = 1  # that of format 1, which counted all the tokens of an example
 
 LEAST_ROW_BYTES = 32  # stands for an event's prediction, or a waiting label's position

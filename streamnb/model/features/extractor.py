@@ -19,10 +19,10 @@ from streamnb.model.features.bags import (
     pack_strings,
 )
 from streamnb.model.features.bins import MAX_BINS, bag_numbers, bin_rules
-from streamnb.model.features.normalise import KINDS, Preprocessor, pack_texts
+from streamnb.model.features.normalise import KINDS, Preprocessor, pack_texts, with_former_texts
 from streamnb.model.features.tokenise import NgramRule, bag_texts, text_buffers
 from streamnb.model.records import RecordArray
-from streamnb.model.steps import Columns, Integers
+from streamnb.model.steps import FORMER_TOKENS, Columns, Integers
 
 _NO_MERGING = np.empty(0, np.int32)
 
@@ -71,12 +71,13 @@ class FeatureExtractor:
             if preprocessor.rewrites:
                 preprocessor.prepare(columns[field])
 
-    def extract(self, columns: Columns, steps: int) -> Bags:
+    def extract(self, columns: Columns, actions: Integers) -> Bags:
         """The bags of each step's event, valid until the next call."""
+        steps, former = len(actions), (actions & FORMER_TOKENS).nonzero()[0].tolist()
         self._bags = Bags(TokenSpan.zeros(steps, len(self.numbers)), *self._bags[1:])
         end = 0
         for field, rules in self._ngram_rules.items():
-            end = self._bag_texts(self._pack(field, columns[field]), rules, end)
+            end = self._bag_texts(self._pack(field, columns[field], former), rules, end)
         for field, features in self._token_features.items():
             end = self._bag_tokens(columns[field], features, end)
         if self._category_fields:
@@ -95,11 +96,18 @@ class FeatureExtractor:
             self._bags.hashes[:end], self._bags.amounts[:end] = hashes[:end], amounts[:end]
         return self._bags
 
-    def _pack(self, field: str, texts: Sequence[str | None]) -> Strings:
+    def _pack(self, field: str, texts: Sequence[str | None], former_steps: list[int]) -> Strings:
         preprocessor = self.preprocessors[field]
-        return pack_texts(
-            [text and preprocessor.rewrite(text) for text in texts] if preprocessor.rewrites else texts
-        )
+        former = {step: text for step in former_steps if (text := texts[step])}
+        if preprocessor.rewrites:
+            texts = [
+                text and ("" if step in former else preprocessor.rewrite(text))
+                for step, text in enumerate(texts)
+            ]
+            if former:
+                rewrite = Preprocessor(preprocessor.options, is_former=True).rewrite
+                former = {step: rewrite(text) for step, text in former.items()}
+        return with_former_texts(pack_texts(texts), former) if former else pack_texts(texts)
 
     def _bag_texts(self, texts: Strings, rules: RecordArray[NgramRule], end: int) -> int:
         characters = len(texts.codes) + 2 * len(texts.lengths)

@@ -1,9 +1,7 @@
 """Preparing text for the tokeniser: Unicode normalisation, HTML, stop words and stemming."""
 
-import html
-import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import regex
@@ -17,12 +15,15 @@ from streamnb.model.features.bags import (
     replace_strings,
     string_ends,
 )
+from streamnb.model.features.folding import fold_spellings
+from streamnb.model.features.former_html import former_strip_html
 from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
-from streamnb.unicode import nfkc
+from streamnb.unicode import nfkc, turkish_lower
 
 # A stemmer moves the rest of a word for each letter that it drops or widens, which is quadratic.
 # A longer word than this is counted as it is written.
 MAX_STEMMED_CHARACTERS = 10_000
+HIDDEN_TEXT_WORD = "htmlhiddentext"
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 # What normalisation may merge with the character before it, or move past that.
@@ -41,15 +42,6 @@ _CHARACTER_KINDS = regex.compile(
 )
 _KIND_OF_GROUP = (UNCLASSIFIED, SPACE, MARK, SINGLE, LETTER)
 
-# Each alternative also ends at the end of the text, so that broken markup is read in linear time.
-_MARKUP = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1\s*>|\Z)|</?([a-z!?][a-z0-9]*)[^>]*(?:>|\Z)|&#\d{9,};?",
-    re.DOTALL | re.IGNORECASE,
-)
-# Digits that inline tags had kept apart, and that are more than Python will convert.
-_ENDLESS_ENTITY = re.compile(r"&#[0-9]{4301,};?")
-_INLINE_TAGS = frozenset({"b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "wbr"})
-
 # Negations are left in: they turn a sentence's meaning round.
 _ENGLISH_STOP_WORDS = """
     a about after again all also am an and any are as at be because been before being between both but by
@@ -65,11 +57,18 @@ _SUBSTITUTES = np.zeros(len(KINDS), np.uint32)
 
 
 def normalise(text: str) -> str:
+    """Text as it is counted."""
+    return fold_spellings(fold_case(text))
+
+
+def fold_case(text: str) -> str:
     """Text in NFKC form and case-folded, without invisible characters or curly quotes.
 
-    >>> normalise("Ｓtra\u200bße")
+    Counting versions 1 and 2 did only this, and what they counted is subtracted with it.
+
+    >>> fold_case("Ｓtra\u200bße")
     'strasse'
-    >>> normalise("Don’t") == "don't"
+    >>> fold_case("Don’t") == "don't"
     True
     """
     visible = nfkc(_INVISIBLE.sub("", text))
@@ -81,17 +80,17 @@ def normalise(text: str) -> str:
 
 
 def strip_html(text: str) -> str:
-    """The text without its markup, and with its entities decoded.
+    """The text that a person would see of some HTML, and a word that says so if more was hidden.
 
-    >>> strip_html("<p>fr<b>e</b>e &amp; easy</p><script>x</script>").strip()
-    'free & easy'
+    >>> strip_html("<p>fr<b>e</b>e &amp; easy</p><script>x</script><p hidden>lunch</p>").split()
+    ['free', '&', 'easy', 'htmlhiddentext']
     """
-    return html.unescape(_ENDLESS_ENTITY.sub(" ", _MARKUP.sub(_replace_markup, text)))
+    if "<" not in text and "&" not in text:
+        return text
+    from streamnb.markup import read_page
 
-
-def _replace_markup(match: re.Match[str]) -> str:
-    """A space, or nothing for inline markup: spammers put that inside words to break them up."""
-    return "" if match[0].startswith("<!--") or (match[2] or "").lower() in _INLINE_TAGS else " "
+    page = read_page(text)
+    return f"{page.text} {HIDDEN_TEXT_WORD}" if page.has_hidden_text else page.text
 
 
 def _substitute(character: str) -> int:
@@ -138,13 +137,20 @@ def pack_texts(texts: Sequence[str | None]) -> Strings:
     return replace_strings(strings, rows, normalised)
 
 
-def split_words(text: str) -> list[str]:
+def with_former_texts(strings: Strings, texts: dict[int, str]) -> Strings:
+    """Packed texts, with these rows as counting versions 1 and 2 had them."""
+    former = pack_strings(list(map(fold_case, texts.values())))
+    _classify(former.codes)
+    return replace_strings(strings, np.array(list(texts)), former)
+
+
+def split_words(text: str, fold: Callable[[str], str] = normalise) -> list[str]:
     """The tokens that the word sensors count.
 
     >>> split_words("Win £5, 好吃!")
     ['win', '£', '5', ',', '好', '吃', '!']
     """
-    folded = text.lower() if text.isascii() else normalise(text)
+    folded = text.lower() if text.isascii() else fold(text)
     codes = code_points(folded)
     _classify(codes)
     bounds = np.empty((len(codes), 2), np.int64)
@@ -153,12 +159,19 @@ def split_words(text: str) -> list[str]:
 
 
 class Preprocessor:
-    """Rewrites a text before it is tokenised, as a field's options ask."""
+    """Rewrites a text before it is tokenised, as a field's options ask.
 
-    def __init__(self, options: Preprocessing) -> None:
-        self._strips_html = options.strip_html
+    With `is_former`, it does so as counting versions 1 and 2 did.
+    """
+
+    def __init__(self, options: Preprocessing, is_former: bool = False) -> None:
+        self.options = options
+        self._is_former = is_former
+        self._fold = fold_case if is_former else normalise
+        # Its stemmer goes by vowel harmony, so it needs the dotless i, which is folded only afterwards.
+        self._is_turkish = options.stemming == "turkish" and not is_former
         listed = _ENGLISH_STOP_WORDS if options.stop_words == "english" else " ".join(options.stop_words)
-        self._stop_words = frozenset(split_words(listed)) if listed else frozenset()
+        self._stop_words = frozenset(split_words(listed, self._fold)) if listed else frozenset()
         self._stemmer = None
         if options.stemming:
             import Stemmer
@@ -182,14 +195,22 @@ class Preprocessor:
     def _rewrite(self, text: str) -> str:
         if self._stop_words or self._stemmer:
             return " ".join(self._stems(self._kept_words(text)))
-        return strip_html(text)
+        return self._visible(text)
 
     def _kept_words(self, text: str) -> list[str]:
-        words = split_words(strip_html(text) if self._strips_html else text)
-        return [word for word in words if word not in self._stop_words]
+        text = self._visible(text) if self.options.strip_html else text
+        if self._is_turkish:
+            words = split_words(turkish_lower(text), fold_case)
+            return [word for word in words if fold_spellings(word) not in self._stop_words]
+        return [word for word in split_words(text, self._fold) if word not in self._stop_words]
+
+    def _visible(self, text: str) -> str:
+        return former_strip_html(text) if self._is_former else strip_html(text)
 
     def _stems(self, words: list[str]) -> list[str]:
         if self._stemmer is None:
             return words
         stem, most = self._stemmer.stemWord, MAX_STEMMED_CHARACTERS
-        return [stem(word) if word[0].isalpha() and len(word) <= most else word for word in words]
+        if self._is_former:  # the first release stemmed a word of any length
+            return [stem(word) if word[0].isalpha() else word for word in words]
+        return [fold_spellings(stem(word) if word[0].isalpha() and len(word) <= most else word) for word in words]

@@ -1,4 +1,4 @@
-"""A folder of Parquet files as one input, as Spark, Hive and pandas write a table."""
+"""A folder as one input: Parquet files, as Spark, Hive and pandas write a table, or else mail."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import InputFile
+from streamnb.transport.files.mail.archive import mail_files
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class InputFolder:
-    """The parts of a table, in the order of their paths, with the attributes of a regular `InputFile`."""
+    """A folder's files, in the order of their paths, with the attributes of a regular `InputFile`."""
 
     is_regular = True
     was_quiet = False
@@ -28,7 +29,9 @@ class InputFolder:
         self.deadline = 0.0
         self.read_bytes = 0
         self.counts = "row"
-        self.parts = _find_parts(Path(name))
+        tables = _find_parts(Path(name))
+        self.is_table = bool(tables)
+        self.parts = tables or list(mail_files(Path(name)))
         self.size_bytes = sum(part.stat().st_size for part in self.parts)
         self._checksum: int | None = None
 
@@ -36,6 +39,9 @@ class InputFolder:
         """The columns that a part's path holds, as in `label=spam/part-0.parquet`."""
         pairs = (folder.split("=", 1) for folder in part.relative_to(self.name).parts[:-1] if "=" in folder)
         return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+    def note_progress(self, share: float) -> None:
+        self.read_bytes = int(share * self.size_bytes)
 
     def checksum(self, size_bytes: int) -> int:
         """A CRC-32 of every part and its path, however much has been read."""
@@ -67,9 +73,7 @@ def _find_parts(folder: Path) -> list[Path]:
         if path.is_file() and not any(map(_is_hidden, path.relative_to(folder).parts))
     )
     parts = [path for path in files if path.suffix.lower() == ".parquet"]
-    if not parts:
-        raise UsageError(f"cannot read {folder}: it is a folder with no .parquet files")
-    if others := [path for path in files if path.suffix.lower() != ".parquet"]:
+    if parts and (others := [path for path in files if path.suffix.lower() != ".parquet"]):
         log.warning(
             "%s: files not named .parquet are left out: %d, such as %s", folder, len(others), others[0]
         )

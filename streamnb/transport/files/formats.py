@@ -3,17 +3,23 @@
 import codecs
 import json
 import logging
+import os
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from importlib.util import find_spec
 
 from streamnb.config import Config
 from streamnb.errors import UsageError
+from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import SAMPLE_BYTES, Blocks, InputFile, peek
-from streamnb.transport.files.folders import InputFolder
+from streamnb.transport.files.folders import InputFolder, open_input
 from streamnb.transport.files.json_array import ArraySplitter, array_records, is_array
 from streamnb.transport.files.json_lines import CHECKED_LINES, check_spelling, json_records
 from streamnb.transport.files.lines import NO_RECORDS, FileRecords, split_lines
+from streamnb.transport.files.mail.archive import MailArchive
+from streamnb.transport.files.mail.events import file_records
+from streamnb.transport.files.mail.mbox import is_mail, is_mbox, may_be_mail
 from streamnb.transport.files.names import config_keys, plain_name
 from streamnb.transport.files.options import FileOptions
 from streamnb.transport.files.other_formats import (
@@ -44,13 +50,21 @@ def read_records(
 ) -> Iterator[FileRecords]:
     """Yield a file's records as JSON messages. Without a config, a table's keys are its own header."""
     if isinstance(file, InputFolder):
-        yield from _read_parquet(file, config, is_labels)
+        if file.is_table:
+            yield from _read_parquet(file, config, is_labels)
+        else:
+            file.counts = "message"
+            yield from MailArchive(file.name, file.parts, config).records(file.note_progress)
         return
     head, blocks = yield from peek(file.blocks(), lambda head: _shows_format(head, file), NO_RECORDS)
     if _PARQUET_MAGIC.match(head):
         yield from _read_parquet(file, config, is_labels)
         return
     refuse_binary_formats(head, file.name)
+    if _holds_mail(head, file):
+        file.counts = "message"
+        yield from file_records(file, blocks, is_mbox(head, file.suffix), config)
+        return
     encoding = codecs.lookup(options.encoding or json.detect_encoding(head)).name
     text = head.decode(encoding, "replace").removeprefix("\ufeff")
     if _is_table(text, file, options, config or Config()):
@@ -64,8 +78,25 @@ def read_records(
     yield from _read_json(file, text, blocks, None if passes_unchanged else encoding, config)
 
 
+def is_mail_source(address: FileAddress) -> bool:
+    """Whether a file or a folder holds mail. A pipe is not looked at, since that would use up its start."""
+    path = address.path
+    if address.is_standard or not (os.path.isdir(path) or os.path.isfile(path)):  # noqa: PTH112, PTH113
+        return False
+    with closing(open_input(address)) as file:
+        if isinstance(file, InputFolder):
+            return not file.is_table
+        return _holds_mail(next(filter(None, file.blocks()), b""), file)
+
+
+def _holds_mail(head: bytes, file: InputFile) -> bool:
+    return file.suffix not in _TABLE_SUFFIXES + _JSON_SUFFIXES and is_mail(head, file.suffix)
+
+
 def _shows_format(head: bytearray, file: InputFile) -> bool:
-    """Whether a pipe has given a whole line, other than the one that opens an indented array."""
+    """Whether a pipe has given a whole line that does not open an indented array, or a mail's headers."""
+    if may_be_mail(head):
+        return False
     return not file.is_regular and bool(_WHOLE_LINE.search(head)) and head.strip() != b"["
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from streamnb.errors import UsageError
 
-FORMATS_READ = "streamnb reads JSON Lines, a JSON array of objects, CSV, TSV and Parquet"
+FORMATS_READ = "streamnb reads JSON Lines, a JSON array of objects, CSV, TSV, Parquet and mail"
 
 _BINARY = {
     b"PK\x03\x04": "an Excel workbook or a zip archive: save it as CSV, or unpack it",

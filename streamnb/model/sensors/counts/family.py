@@ -100,7 +100,7 @@ class CountSensors(SensorFamily):
     def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
         """Kernels cannot allocate, so this one stops where it needs memory, and is called again."""
         end, step, capacity = len(steps.actions), 0, self.state.capacity
-        bags = self.features.extract(columns, end)
+        bags = self.features.extract(columns, steps.actions)
         while True:
             step = run_counts(self.state, bags, steps, likelihoods, step, self._buffers)
             if capacity["needs_eviction"][0]:

@@ -1,0 +1,34 @@
+"""The field `$`: a record whose value is a mail itself, with no JSON round it."""
+
+from contextlib import suppress
+from typing import TypeGuard
+
+import msgspec
+
+from streamnb.config.keys import VALUE
+from streamnb.engine.records import Batch, RawMail
+
+
+def with_mails_wrapped(batch: Batch, max_bytes: int) -> Batch:
+    """The batch with each mail as an event. JSON objects and the records of a source of labels stay so."""
+    is_label = [origin.is_labels for origin in batch.origins] or [False] * len(batch.values)
+    values = [
+        RawMail(b'{"$":""}', value) if not skip and is_bare_mail(value) and len(value) <= max_bytes else value
+        for value, skip in zip(batch.values, is_label, strict=True)
+    ]
+    return msgspec.structs.replace(batch, values=values)
+
+
+def is_bare_mail(value: object) -> TypeGuard[bytes]:
+    if not isinstance(value, bytes):
+        return False
+    if value.lstrip().startswith(b"{"):
+        with suppress(msgspec.DecodeError, RecursionError):
+            msgspec.json.decode(value, type=msgspec.Raw)
+            return False
+    return True
+
+
+def as_event(mail: bytes) -> bytes:
+    """A mail as JSON, for `output.copy`. Bytes that are not UTF-8 are replaced."""
+    return msgspec.json.encode({VALUE: mail.decode(errors="replace")})

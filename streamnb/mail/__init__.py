@@ -1,0 +1,1 @@
+"""Raw e-mail, read into the texts and tokens that an `email` field's sensors count. Nothing is fetched."""

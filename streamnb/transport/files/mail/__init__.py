@@ -1,0 +1,1 @@
+"""Mail as a source of events: a single message, an mbox, a Maildir, and folders of those."""

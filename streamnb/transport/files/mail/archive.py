@@ -1,0 +1,159 @@
+"""A folder of mail, labelled by its subfolders and mailboxes, and mixed."""
+
+import logging
+import os
+import random
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+from streamnb.config import Config
+from streamnb.engine.records import Unreadable
+from streamnb.errors import StreamnbError, UsageError
+from streamnb.fields.values import some_names
+from streamnb.transport.addresses import FileAddress
+from streamnb.transport.files.blocks import BLOCK_BYTES, GZIP_MAGIC, InputFile
+from streamnb.transport.files.lines import NO_RECORDS, FileRecords
+from streamnb.transport.files.mail.events import MailEvents, mail_id
+from streamnb.transport.files.mail.mbox import Message, is_mail, is_mbox, split_messages
+
+_MAILBOX_SUFFIX = re.compile(r"(\.(mbox|mbx|sbd|txt))?(\.gz)?$", re.IGNORECASE)
+_MAILDIR_FLAGS = re.compile(r"[:;!]2,[A-Za-z]*$")
+_MAILDIR = {"cur", "new"}
+
+log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    """Where a message is."""
+
+    id: str
+    label: str | None
+    path: str | None  # None if it was compressed, and so is in the temporary file
+    start: int
+    size_bytes: int
+    is_of_mbox: bool
+
+
+class MailArchive:
+    """The messages under a folder. Only their places are held in memory."""
+
+    def __init__(self, folder: str, files: list[Path], config: Config | None) -> None:
+        self._files = files
+        self._folder = Path(folder)
+        self._config = config
+        self._entries: list[_Entry] = []
+        self._skipped: list[str] = []
+        self._unpacked: IO[bytes] | None = None
+
+    def records(self, on_progress: Callable[[float], None]) -> Iterator[FileRecords]:
+        """The messages, numbered from 1. If they have labels, their order is random, but always the same."""
+        with ExitStack() as stack:
+            for path in self._files:
+                self._index(path, stack)
+                yield NO_RECORDS
+            self._report()
+            events = MailEvents(str(self._folder), self._config)
+            if any(entry.label for entry in self._entries):
+                random.Random(0).shuffle(self._entries)
+            values: list[bytes | Unreadable] = []
+            size_bytes = 0
+            for number, entry in enumerate(self._entries, 1):
+                values.append(self._event(entry, events))
+                size_bytes += entry.size_bytes
+                if size_bytes >= BLOCK_BYTES or number == len(self._entries):
+                    on_progress(number / len(self._entries))
+                    yield FileRecords(values, range(number - len(values) + 1, number + 1))
+                    values, size_bytes = [], 0
+
+    def _index(self, path: Path, stack: ExitStack) -> None:
+        with closing(InputFile(FileAddress(str(path)))) as file:
+            blocks: Iterator[bytes] = filter(None, file.blocks())
+            head = next(blocks, b"")
+            in_maildir = path.parent.name in _MAILDIR and (path.parent.parent / "cur").is_dir()
+            if not (is_mail(head, file.suffix) or (in_maildir and head)):
+                self._skipped += [str(path.relative_to(self._folder))] * bool(head)
+                return
+            source: str | None = str(path)
+            offset, blocks = 0, chain([head], blocks)
+            if _is_compressed(path):
+                self._unpacked = self._unpacked or stack.enter_context(TemporaryFile())  # noqa: SIM115
+                source, offset = None, self._unpacked.tell()
+                blocks = _copied(blocks, self._unpacked)
+            has_envelope = is_mbox(head, file.suffix) and not in_maildir
+            messages = list(filter(None, split_messages(blocks, has_envelope, 0)))
+            is_mailbox = has_envelope and (len(messages) > 1 or file.suffix in (".mbox", ".mbx"))
+        name = str(path.parent.parent / _MAILDIR_FLAGS.sub("", path.name) if in_maildir else path)
+        label = self._label(path, is_mailbox)
+        self._entries += [
+            _Entry(
+                mail_id(name, number if is_mailbox else None),
+                label,
+                source,
+                offset + start,
+                size,
+                has_envelope,
+            )
+            for number, (start, size, _) in enumerate(messages, 1)
+        ]
+
+    def _label(self, path: Path, is_mailbox: bool) -> str | None:
+        """The name of the folder's own subfolder or mbox that the file is or lies in."""
+        first, *rest = path.relative_to(self._folder).parts
+        if not (rest or is_mailbox) or (first in _MAILDIR and (self._folder / "cur").is_dir()):
+            return None
+        return mail_id(_MAILBOX_SUFFIX.sub("", first))
+
+    def _report(self) -> None:
+        if not self._entries:
+            raise UsageError(f"cannot read {self._folder}: it is a folder with no .parquet files and no mail")
+        if self._skipped:
+            what = f"{len(self._skipped):,} files, such as {some_names(self._skipped, 3, 80)}"
+            log.warning("%s: passing over what is not mail: %s", self._folder, what)
+
+    def _event(self, entry: _Entry, events: MailEvents) -> bytes | Unreadable:
+        try:
+            with ExitStack() as stack:
+                file = (
+                    self._unpacked if entry.path is None else stack.enter_context(Path(entry.path).open("rb"))
+                )
+                assert file is not None
+                file.seek(entry.start)
+                content = file.read(min(entry.size_bytes, events.max_bytes))
+        except OSError as error:
+            raise StreamnbError(f"cannot read {entry.id}: {error.strerror}") from None
+        return events.event(entry.id, Message(0, entry.size_bytes, content), entry.is_of_mbox, entry.label)
+
+
+def mail_files(folder: Path) -> Iterator[Path]:
+    """The files under a folder in the order of their names, less hidden ones and a Maildir's own."""
+    seen = set()
+
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}")
+
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        if "cur" in folders:
+            folders[:], files = _MAILDIR & set(folders), []
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+        yield from filter(Path.is_file, paths)
+
+
+def _is_compressed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+
+
+def _copied(blocks: Iterator[bytes], copy: IO[bytes]) -> Iterator[bytes]:
+    for block in blocks:
+        copy.write(block)
+        yield block

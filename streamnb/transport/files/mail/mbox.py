@@ -1,0 +1,77 @@
+"""Recognising a file of mail, and cutting an mbox into its messages."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+SNIFFED_BYTES = 8192
+
+_HEADER = rb"[A-Za-z][\w.-]{0,80}+:"
+# With a time in it and a header after it, since not every writer escapes a body's "From ".
+_ENVELOPE = re.compile(rb"\nFrom (?=[^\n]{0,400}?\d:\d\d)[^\n]{0,500}+\n(?=>?" + _HEADER + rb")")
+_LONGEST_ENVELOPE = 600
+_STARTS_AS_MAIL = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:From [^\n]*+\n>?)?" + _HEADER)
+_USUAL_HEADER = re.compile(
+    rb"[\r\n](from|to|subject|date|received|return-path|delivered-to|message-id|mime-version):", re.IGNORECASE
+)
+_ONLY_HEADERS = re.compile(
+    rb"(?:From |Received:|Return-Path:|Delivered-To:|From:|Date:)(?:[^\n]*+\n(?!\r?\n))*+[^\n]*+",
+    re.IGNORECASE,
+)
+_ESCAPED_FROM = re.compile(rb"\n>(>*+From )")
+
+
+class Message(NamedTuple):
+    """One message of a file, and where it lies there."""
+
+    start: int
+    size_bytes: int
+    content: bytes  # cut short if it is over the limit
+
+
+def is_mail(head: bytes, suffix: str) -> bool:
+    """Whether a file that begins so holds mail."""
+    head = head[:SNIFFED_BYTES]
+    if not _STARTS_AS_MAIL.match(head):
+        return suffix == ".eml" and bool(head.strip())
+    headers = re.split(rb"\n\r?\n", head.lstrip(), maxsplit=1)[0]
+    usual = set(_USUAL_HEADER.findall(b"\n" + headers.lower()))
+    return len(usual) > 1 or suffix in (".eml", ".mbox") or is_mbox(head, suffix)
+
+
+def may_be_mail(head: bytes | bytearray) -> bool:
+    """Whether a pipe's first lines are a mail's, and more of them are needed to be sure."""
+    return bool(_ONLY_HEADERS.fullmatch(head)) and not is_mail(bytes(head), "")
+
+
+def is_mbox(head: bytes, suffix: str) -> bool:
+    return suffix != ".eml" and bool(_ENVELOPE.match(b"\n" + head.removeprefix(b"\xef\xbb\xbf").lstrip()))
+
+
+def split_messages(blocks: Iterable[bytes], is_mbox: bool, max_bytes: int) -> Iterator[Message | None]:
+    """Yield the messages, and None after each block. Little more than `max_bytes` is ever held."""
+    held = bytearray()
+    start = dropped = searched = 0  # `dropped` are bytes from the middle of an overlong message
+    for block in blocks:
+        held += block
+        # From 4 on, since the first message's own envelope may follow a byte-order mark or an empty line.
+        while is_mbox and (found := _ENVELOPE.search(held, max(searched, 4))):
+            end = found.start() + 1
+            yield Message(start, end + dropped, bytes(held[: min(end, max_bytes)]))
+            del held[:end]
+            start, dropped, searched = start + end + dropped, 0, 0
+        if (excess := len(held) - max_bytes - 2 * _LONGEST_ENVELOPE) > 0:
+            del held[max_bytes : max_bytes + excess]
+            dropped += excess
+        searched = max(len(held) - _LONGEST_ENVELOPE, 0)
+        yield None
+    if held.strip():
+        yield Message(start, len(held) + dropped, bytes(held[:max_bytes]))
+
+
+def unescaped(message: bytes) -> bytes:
+    """A message of an mbox as it was sent: with no envelope line, and with no ">" added to a "From "."""
+    message = message.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[2]
+    if message.endswith((b"\n\n", b"\n\r\n")):  # the line that parts it from the next
+        message = message[:-1].removesuffix(b"\r")
+    return _ESCAPED_FROM.sub(rb"\n\1", message)

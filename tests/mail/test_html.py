@@ -1,0 +1,72 @@
+import pytest
+
+from streamnb.markup import read_page
+from streamnb.model.features.normalise import HIDDEN_TEXT_WORD, strip_html
+from tests.engine.harness import Harness
+from tests.mail.made_up import WORDS
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        '<div style="display:none">lunch</div>',
+        '<div style="DISPLAY : None !important; display: block"><p style="display:block">lunch</p></div>',
+        '<div style="display:/* a */none">lunch</div>',
+        '<div style="display&#58;none">lunch</div>',
+        "<div hidden><div>lunch</div>lunch</div>",
+        '<p style="visibility:hidden"><b>lunch</b></p>',
+        '<p style="visibility:collapse">lunch</p>',
+        *(f'<p style="font-size:{size}">lunch</p>' for size in ("0", "0px", "0.0em", "0%", "1px", ".5pt")),
+        '<p style="font-size:0"><b style="font-size:2em">lunch</b></p>',
+        '<p style="font: bold 0/0 serif">lunch</p>',
+        '<p style="opacity:0">lunch</p>',
+        '<p style="max-height:0;overflow:hidden">lunch</p>',
+        '<p style="position:absolute;left:-9999px">lunch</p>',
+        '<p style="color:transparent">lunch</p>',
+        '<font color="#FFFFFF">lunch</font>',
+        '<table bgcolor=black><tr><td style="color:#000">lunch</table>',
+        '<style>p.a, .b { display: none }</style><p class="x a">lunch</p><i class=b>lunch</i>',
+        "<p id=a>lunch</p><style>#a { font-size: 0 } p { font-size: 9pt }</style>",
+        "<style>div > p[title] { display: none }</style><div><p title=x>lunch</p></div>",
+    ],
+)
+def test_hidden_text_is_left_out_and_noted(hidden):
+    assert strip_html(f"<h1>prize</h1>{hidden} now").split() == ["prize", "now", HIDDEN_TEXT_WORD]
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ('<div style="font-size:0"> <p style="font-size:14px">cash prize</p> </div>', "cash prize"),
+        ('<p style="visibility:hidden"><b style="visibility:visible">cash</b></p>', "cash"),
+        ('<p hidden style="display:block">cash</p>', "cash"),
+        ('<p style="display:none;display:block" aria-hidden=true title=hidden>cash</p>', "cash"),
+        ('<p style="font-size:0.9em;opacity:0.5;height:0">cash</p>', "cash"),
+        ("<body bgcolor=navy><font color=white>cash</font>", "cash"),
+        ('<p style="color:white;background:url(a.png)">cash</p>', "cash"),
+        ("<style>.a{display:none} @media print{p{display:none}} [[{display:none}</style><p>cash", "cash"),
+        ("<title>lunch</title><template>lunch</template>c<x>a</x><a href=b>s</a><!-- lunch -->h", "cash"),
+        ('<p title="a > lunch">cash</p><img hidden>prize', "cash prize"),
+        ("hi <friend claim your prize", "hi <friend claim your prize"),
+        ("<p>hi <friend claim your prize</p>now", "hi <friend claim your prize now"),
+        ("hi </friend claim <? your <! prize", "hi </friend claim <? your <! prize"),
+        ("hi <!-- claim <b>your</b> prize", "hi claim your prize"),
+        ('hi <a href="x>claim</a> your prize', "hi claim your prize"),
+        ("hi <a href='x claim your prize", "hi claim your prize"),
+        pytest.param("<div>" * 5000 + "cash", "cash", id="deep"),
+    ],
+)
+def test_what_a_person_would_see_is_kept(html, text):
+    page = read_page(html)
+    assert (" ".join(page.text.split()), page.has_hidden_text) == (text, False)
+
+
+def test_hidden_words_do_not_decide_the_class_and_hiding_is_evidence():
+    harness = Harness({"fields": {"text": {"type": "text", "strip_html": True}}})
+    for number in range(20):
+        harness.send({"text": f"{WORDS['spam']}<p hidden>a{number}</p>", "label": "spam"})
+        harness.send({"text": WORDS["ham"], "label": "ham"})
+    padded = f'<p>cash prize</p><div style="display:none">{WORDS["ham"] * 5}</div>'
+    harness.send({"text": padded}, {"text": "<p>hello</p><p hidden>there</p>"}, {"text": "<p>hello</p>"})
+    padded, hiding, plain = (each["probabilities"]["spam"] for each in harness.predictions[-3:])
+    assert padded > 0.9 and hiding > plain + 0.1

@@ -1,0 +1,94 @@
+import gzip
+import json
+import mailbox
+from contextlib import closing
+
+import pytest
+
+from streamnb.cli import main
+from streamnb.config import parse_config
+from streamnb.engine.records import Unreadable
+from streamnb.errors import UsageError
+from streamnb.transport.addresses import FileAddress
+from streamnb.transport.files import FileOptions, open_file_source
+from streamnb.transport.files.mail.mbox import split_messages
+from tests.mail.made_up import mail, mbox, write_archive
+
+MAILS = [mail("ham", 1) + b"From here on\n", mail("ham", 2) + b"caf\xe9\n", mail("ham", 3)]
+
+
+def records(path, **tables):
+    config = parse_config({"fields": {"raw": "email"}, **tables})
+    with closing(open_file_source(FileAddress(str(path)), config, FileOptions())) as source:
+        return [value for batch in iter(lambda: source.read(1.0), None) for value in batch.values]
+
+
+def labels(path):
+    return [json.loads(record).get("label") for record in records(path)]
+
+
+@pytest.mark.parametrize("saved", [bytes, gzip.compress, lambda data: b"\xef\xbb\xbf\n" + data])
+def test_an_mbox_gives_each_mail_as_it_was_sent(tmp_path, saved):
+    (tmp_path / "Inbox").write_bytes(saved(mbox(MAILS)))
+    found = records(tmp_path / "Inbox")
+    assert [record.original for record in found] == MAILS
+    assert json.loads(found[0]) == {"id": f"{tmp_path}/Inbox#1", "raw": MAILS[0].decode()}
+    assert sorted(record.original for record in records(tmp_path)) == MAILS
+    assert labels(tmp_path) == ["Inbox"] * 3
+
+
+@pytest.mark.parametrize("size", [1, 7, 500])
+def test_blocks_do_not_matter_and_a_long_mail_is_not_held(size):
+    data = mbox([MAILS[0], MAILS[1] + b"long\n" * 1000, MAILS[2]]).replace(b">From", b"From")
+    blocks = [data[start : start + size] for start in range(0, len(data), size)]
+    first, long, last = filter(None, split_messages(blocks, True, 1000))
+    assert (first.content, last.content) == (data[: long.start], data[last.start :])
+    assert (long.size_bytes, len(long.content)) == (last.start - long.start, 1000)
+
+
+def test_a_maildir_has_no_labels_and_flags_do_not_change_an_id(tmp_path):
+    box = mailbox.Maildir(tmp_path / "spam")
+    key = box.add(MAILS[0])
+    (tmp_path / "spam" / "tmp" / "unfinished").write_bytes(MAILS[1])
+    before = records(tmp_path / "spam")
+    (tmp_path / "spam" / "new" / key).rename(tmp_path / "spam" / "cur" / f"{key}:2,S")
+    assert records(tmp_path / "spam") == before
+    assert (labels(tmp_path / "spam"), labels(tmp_path)) == ([None], ["spam"])
+
+
+def test_an_archive_is_labelled_and_mixed_the_same_way_each_time(tmp_path, caplog):
+    write_archive(tmp_path)
+    (tmp_path / "README.txt").write_text("Note: these are mails\n")
+    found = labels(tmp_path)
+    assert sorted(found) == ["ham"] * 30 + ["spam"] * 30 and found == labels(tmp_path)
+    assert 8 < found[:30].count("spam") < 22
+    assert "README.txt" in caplog.text
+
+
+def test_a_mail_over_the_limit_is_refused_alone(tmp_path):
+    (tmp_path / "a.mbox").write_bytes(mbox([MAILS[0] + b"a" * 2000 + b"\n", MAILS[2]]))
+    large, small = records(tmp_path / "a.mbox", limits={"message_bytes": 1000})
+    assert isinstance(large, Unreadable) and "limits.message_bytes" in large.detail
+    assert small.original == MAILS[2]
+
+
+def test_a_config_that_would_not_read_the_mail_is_refused(tmp_path):
+    with pytest.raises(UsageError, match='raw = "email"'):
+        records(write_archive(tmp_path, 1), fields={"text": "text"})
+
+
+def test_the_commands_need_no_config(tmp_path, capfd):
+    archive = str(write_archive(tmp_path / "corpus"))
+    for path in (archive, f"{archive}/spam/1.eml", f"{archive}/ham.mbox"):
+        assert main(["init", path]) == 0
+        assert 'raw = "email"' in capfd.readouterr().out
+    assert main(["evaluate", archive, "--report", str(tmp_path / "report.html")]) == 0
+    assert "60 examples of 2 classes" in capfd.readouterr().out
+    assert "host:prizes.example" in (tmp_path / "report.html").read_text()
+    assert main(["audit", archive]) == 0
+    assert "raw.body" in capfd.readouterr().out
+    state = ["--state", str(tmp_path / "state"), "--output", str(tmp_path / "out.jsonl")]
+    assert main(["run", "--input", archive, *state]) == 0
+    (tmp_path / "new.eml").write_bytes(mail("spam", 99))
+    assert main(["run", "--input", str(tmp_path / "new.eml"), *state]) == 0
+    assert json.loads((tmp_path / "out.jsonl").read_text())["prediction"] == "spam"
