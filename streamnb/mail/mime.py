@@ -67,7 +67,9 @@ class Structure:
             raw = raw.replace(b"\r", b"\n")
         if raw.startswith((b"From ", b">From ")):  # a mailbox wrote this line
             raw = raw.partition(b"\n")[2]
-        self.root = self._part(raw)
+        self.root = root = self._part(raw)
+        if root.media_type.startswith("text/") and not _is_marked_attachment(root):
+            self.root = root._replace(is_attachment=False)  # a name alone does not keep it from being shown
 
     def walk(self, part: Part, depth: int = 0, is_shown: bool = True) -> Iterator[tuple[Part, bool]]:
         """The part and all inside it, each with whether it is text that a mail reader would show."""
@@ -165,6 +167,10 @@ def _content_headers(kind: str, disposition: str, encoding: str) -> tuple[str, s
     is_attachment = bool(filename) or content.get_content_disposition() == "attachment"
     named = _ENCODING.search(encoding.lower())
     return media_type, charset, named[0] if named else "", boundary, filename, is_attachment
+
+
+def _is_marked_attachment(part: Part) -> bool:
+    return any(name == "content-disposition" and "attachment" in value.lower() for name, value in part.headers)
 
 
 def _split(body: bytes, boundary: bytes) -> list[bytes]:

@@ -53,6 +53,7 @@ def test_encoded_headers(header, subject):
         b"Content-Type: text/plain; charset=utf-16\n\n" + "cash prize".encode("utf-16"),
         b"Content-Type: text/plain; charset=punycode\n\ncash prize",
         b"Content-Type: TEXT/HTML charset=x\n\n<p>cash<p>prize<p hidden>lunch",
+        b"Content-Type: text/html; name=a.html\n\ncash prize",
         MIXED + b"cash prize",
         MIXED + b"lunch\n--a\n\ncash\n--a \nContent-Type: text/html\n\n<b>prize",
         MIXED + b"--b\nContent-Type: text/plain\n\ncash prize\n--b--\nlunch",
