@@ -53,7 +53,7 @@ def link_tokens(links: Iterable[tuple[str, str]]) -> list[str]:
             places["image" if tag == "img" else "host", authority[1]] = None
         elif link.startswith("mailto:"):
             places["mailto", link[7:].partition("?")[0].rpartition("@")[2]] = None
-    tokens = []
+    tokens: list[str] = []
     for kind, whole in list(places)[:MAX_LINKS]:
         user, _, place = whole.rpartition("@")
         host = _host(unquote(place).lower())

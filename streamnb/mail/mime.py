@@ -170,7 +170,9 @@ def _content_headers(kind: str, disposition: str, encoding: str) -> tuple[str, s
 
 
 def _is_marked_attachment(part: Part) -> bool:
-    return any(name == "content-disposition" and "attachment" in value.lower() for name, value in part.headers)
+    return any(
+        name == "content-disposition" and "attachment" in value.lower() for name, value in part.headers
+    )
 
 
 def _split(body: bytes, boundary: bytes) -> list[bytes]:

@@ -213,4 +213,6 @@ class Preprocessor:
         stem, most = self._stemmer.stemWord, MAX_STEMMED_CHARACTERS
         if self._is_former:  # the first release stemmed a word of any length
             return [stem(word) if word[0].isalpha() else word for word in words]
-        return [fold_spellings(stem(word) if word[0].isalpha() and len(word) <= most else word) for word in words]
+        return [
+            fold_spellings(stem(word) if word[0].isalpha() and len(word) <= most else word) for word in words
+        ]
