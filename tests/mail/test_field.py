@@ -79,7 +79,7 @@ def test_an_explanation_names_the_senders_domain_the_links_host_and_words():
         harness.send(*({"raw": mail(kind, number).decode(), "label": kind} for kind in ("ham", "spam")))
     harness.send({"raw": (mail("spam", 99) + b"claim your cash prize now at . / : " * 9).decode()})
     found = {(each["field"], each["token"]) for each in harness.predictions[-1]["tokens"]}
-    assert {("raw.sender", "from-domain:prizes.example"), ("raw.links", "host:prizes.example")} < found
+    assert {("raw.sender", "from-domain:prizes.example"), ("raw.links", "host:www.prizes.example")} < found
     assert {("raw.body", "cash"), ("raw.body", "prize")} < found and len(found) == 10
 
 
