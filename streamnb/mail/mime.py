@@ -30,7 +30,7 @@ _ENCODING = re.compile(r"[a-z0-9-]+")
 _CONTENT_HEADERS = ("content-type", "content-disposition", "content-transfer-encoding")
 
 
-class Part(NamedTuple):
+class MimePart(NamedTuple):
     """A message or a part of one. Its body is still encoded."""
 
     headers: list[tuple[str, str]]  # with names in lower case, and values as `header_text` takes them
@@ -71,7 +71,7 @@ class Structure:
         if root.media_type.startswith("text/") and not _is_marked_attachment(root):
             self.root = root._replace(is_attachment=False)  # a name alone does not keep it from being shown
 
-    def walk(self, part: Part, depth: int = 0, is_shown: bool = True) -> Iterator[tuple[Part, bool]]:
+    def walk(self, part: MimePart, depth: int = 0, is_shown: bool = True) -> Iterator[tuple[MimePart, bool]]:
         """The part and all inside it, each with whether it is text that a mail reader would show."""
         is_container = part.media_type.startswith("multipart/") or (
             part.media_type == "message/rfc822" and not part.is_attachment
@@ -90,7 +90,7 @@ class Structure:
                 is_chosen = chosen is None or child is chosen
                 yield from self.walk(child, depth + 1, is_shown and is_chosen and not part.is_attachment)
 
-    def _children(self, part: Part) -> list[Part] | None:
+    def _children(self, part: MimePart) -> list[MimePart] | None:
         if part.media_type == "message/rfc822":
             bodies = [part.body]
         elif not (bodies := _split(part.body, part.boundary.encode(errors="replace"))):
@@ -104,7 +104,7 @@ class Structure:
         self._parts_left -= len(bodies)
         return list(map(self._part, bodies))
 
-    def _part(self, raw: bytes) -> Part:
+    def _part(self, raw: bytes) -> MimePart:
         head, body = b"", raw
         if not raw.startswith((b"\n", b"\r\n")):
             end = _END_OF_HEADERS.search(raw)
@@ -119,7 +119,7 @@ class Structure:
                 body = raw
             elif not (body and "content-transfer-encoding" in first):
                 body = b"\n".join([*strays, body])
-        return Part(headers, *declared, body)
+        return MimePart(headers, *declared, body)
 
 
 def decode_text(data: bytes, charset: str) -> str:
@@ -151,7 +151,7 @@ def header_text(value: str, charset: str = "") -> str:
 
 @lru_cache(maxsize=512)
 def _content_headers(kind: str, disposition: str, encoding: str) -> tuple[str, str, str, str, str, bool]:
-    """What a part declares of itself, in the order of `Part`."""
+    """What a part declares of itself, in the order of `MimePart`."""
     content = Message()
     for name, value in zip(_CONTENT_HEADERS, (kind, disposition), strict=False):
         content[name] = value.strip() if value.isascii() else header_text(value)
@@ -169,7 +169,7 @@ def _content_headers(kind: str, disposition: str, encoding: str) -> tuple[str, s
     return media_type, charset, named[0] if named else "", boundary, filename, is_attachment
 
 
-def _is_marked_attachment(part: Part) -> bool:
+def _is_marked_attachment(part: MimePart) -> bool:
     return any(
         name == "content-disposition" and "attachment" in value.lower() for name, value in part.headers
     )
@@ -190,7 +190,7 @@ def _split(body: bytes, boundary: bytes) -> list[bytes]:
     return list(map(delimiter.join, parts))
 
 
-def _preferred(alternatives: list[Part]) -> Part | None:
+def _preferred(alternatives: list[MimePart]) -> MimePart | None:
     """The last that a mail reader can show. The others may say anything, since nobody sees them."""
     for part in reversed(alternatives):
         can_show = part.media_type in ("text/html", "text/plain") or part.media_type.startswith("multipart/")

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamnb.mail.headers import header_tokens, route_tokens, sender_tokens
 from streamnb.mail.hosts import link_tokens, links_in
-from streamnb.mail.mime import Part, Structure, header_text
+from streamnb.mail.mime import MimePart, Structure, header_text
 from streamnb.mail.verdicts import senders_headers, without_tag
 from streamnb.markup import read_page
 
@@ -48,7 +48,7 @@ def read_mail(raw: bytes, filter_headers: bool = False, ignored: Sequence[str] =
     }
 
 
-def _read_body(parts: Iterable[Part]) -> tuple[str, list[tuple[str, str]], list[str]]:
+def _read_body(parts: Iterable[MimePart]) -> tuple[str, list[tuple[str, str]], list[str]]:
     """The visible text, its links, and tokens of its markup."""
     texts, links, markup = [], [], []
     for part in parts:
@@ -65,14 +65,14 @@ def _read_body(parts: Iterable[Part]) -> tuple[str, list[tuple[str, str]], list[
     return text[:MAX_BODY_CHARACTERS], links + links_in(text), markup
 
 
-def _mime_tokens(part: Part) -> Iterator[str]:
+def _mime_tokens(part: MimePart) -> Iterator[str]:
     yield f"type:{part.media_type}"
     if part.media_type.startswith("text/"):
         yield f"charset:{part.charset}"
         yield f"encoding:{part.media_type} {part.encoding}".strip()
 
 
-def _attachment_tokens(part: Part) -> Iterator[str]:
+def _attachment_tokens(part: MimePart) -> Iterator[str]:
     if part.is_attachment or not part.media_type.startswith(("text/", "multipart/", "message/")):
         yield f"type:{part.media_type}"
     if name := " ".join(part.filename.lower().split()):

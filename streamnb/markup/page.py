@@ -33,7 +33,7 @@ _USUAL = Appearance()
 _LINK_COLOUR = "0000ee"
 
 
-class Page(NamedTuple):
+class VisiblePage(NamedTuple):
     """What is read from HTML."""
 
     text: str
@@ -42,7 +42,7 @@ class Page(NamedTuple):
     tags: list[str]  # each once
 
 
-def read_page(html: str) -> Page:
+def read_page(html: str) -> VisiblePage:
     """Read HTML, or a fragment of it, in time that is linear in its length. Nothing is fetched.
 
     >>> read_page('<p>fr<b>e</b>e <span style="font-size:0">lunch</span>').text.split()
@@ -82,7 +82,7 @@ def read_page(html: str) -> Page:
         else:
             texts.append(ending)
             stack.pop()
-    return Page("".join(texts), has_hidden_text, links, list(tags))
+    return VisiblePage("".join(texts), has_hidden_text, links, list(tags))
 
 
 def _is_apart(tag: str, style: dict[str, str]) -> bool:
