@@ -30,14 +30,15 @@ from streamnb.model.fusion.state import Fusion, as_scores
 from streamnb.model.sensors import FAMILIES
 from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
-from streamnb.model.sensors.vectors.family import VectorSensors
 from streamnb.model.sensors.forest.family import Forest, forest_bytes
+from streamnb.model.sensors.vectors.family import VectorSensors
 from streamnb.model.slicing import Slicer, most_steps
 from streamnb.model.spec import column_names, sensor_specs
 from streamnb.model.steps import (
     LEARN,
     SCORE,
     UNKNOWN_RESIDUAL,
+    UNLEARN,
     Columns,
     Integers,
     ModelSizes,
@@ -163,7 +164,9 @@ class Model:
         rows, actions, labels, epochs = (np.array(each, np.int64) for each in steps)
         if not len(rows) == len(actions) == len(labels) == len(epochs):
             raise ValueError("the arrays of `steps` differ in length")
-        if np.count_nonzero((labels.view(np.uint64) >= len(self.classes)) & (actions > SCORE)):
+        if np.count_nonzero(
+            (labels.view(np.uint64) >= len(self.classes)) & (actions & (LEARN | UNLEARN) > 0)
+        ):
             raise ValueError("a step has a label that is not one of the model's classes")
         if residuals is None:
             residuals = np.full(row_count, UNKNOWN_RESIDUAL)
@@ -209,7 +212,7 @@ class Model:
             return []
         event = {name: values[name][0] for name in self._slicer.fields_with_words}
         return explain.heaviest_words(
-            self._counts, event, self.classes, int(np.nanargmax(answers.probabilities))
+            self._counts, event, self.classes, int(np.nanargmax(answers.probabilities)), self._config.fields
         )
 
     def telling_words(
@@ -229,7 +232,9 @@ class Model:
         return ModelSizes(
             classes=len(self.classes),
             learned=self.learned,
-            table_bytes=counts.used_bytes + self.vectors.reserved_bytes + (self._forest.used_bytes if self._forest else 0),
+            table_bytes=counts.used_bytes
+            + self.vectors.reserved_bytes
+            + (self._forest.used_bytes if self._forest else 0),
             vocabulary=dict(zip(counts.names, counts.state.sensors["vocabulary"].tolist(), strict=True)),
             evicted_tokens=dict(zip(counts.names, counts.evicted.tolist(), strict=True)),
             weights=dict(zip(self.sensor_names, self._fusion.sensor_weights.tolist(), strict=True)),

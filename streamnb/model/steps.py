@@ -21,6 +21,7 @@ CHANGED = 16  # with both steps of a changed label: an UNLEARN, and then a LEARN
 COUNTS_ONLY = 32  # with LEARN or UNLEARN: the label is no test of the model, so fusion learns nothing from it
 UNBOUNDED = 64  # with LEARN or UNLEARN: all its tokens count, as they did before there was a bound
 REPLAYED = 128  # with LEARN: the row's residual is given, since another model has learned it first
+FORMER_TOKENS = 256  # its texts are tokenised as counting versions 1 and 2 did
 
 # An example's residual is its error, from 0 to 1, as a whole number of these parts. It is stored so.
 RESIDUAL_PARTS = 2**16 - 1

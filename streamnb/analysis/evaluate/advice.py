@@ -118,7 +118,7 @@ def _on_variants(result: Evaluation) -> Iterator[str]:
     prior = result.baselines["majority"]
     useful = {field_of(name) for name, reference in result.sensors.items() if _beats_prior(reference, prior)}
     useful |= _combined_fields(result)
-    idle = [name for name in result.config.fields if name not in useful]
+    idle = [name for name, field in result.config.fields.items() if useful.isdisjoint(field.parts(name))]
     if 0 < len(idle) < len(result.config.fields):
         yield f"Alone, {some(idle)} did no better than guessing. Try a config that leaves such fields out."
 

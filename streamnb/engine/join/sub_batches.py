@@ -258,7 +258,9 @@ class SubBatchJoiner:
         if len(event_rows) or len(work.effects):
             steps = order_steps(work.effects, event_rows, self._coder)
             residuals = work.row_residuals()
-            self._execute(Plan(work.table, work.arrivals, start, event_rows, event_numbers, *steps, residuals))
+            self._execute(
+                Plan(work.table, work.arrivals, start, event_rows, event_numbers, *steps, residuals)
+            )
             work.keep_residuals(residuals)
         work.store()
         self._left_bytes -= work.spent_bytes

@@ -7,4 +7,10 @@ from streamnb.model.sensors.forest.family import Forest
 from streamnb.model.sensors.gaussian.family import GaussianSensors
 from streamnb.model.sensors.vectors.family import VectorSensors
 
-FAMILIES: tuple[type[SensorFamily], ...] = (CountSensors, GaussianSensors, ExternalSensors, Forest, VectorSensors)
+FAMILIES: tuple[type[SensorFamily], ...] = (
+    CountSensors,
+    GaussianSensors,
+    ExternalSensors,
+    Forest,
+    VectorSensors,
+)
