@@ -192,7 +192,7 @@ class Forest(SensorFamily):
         if self._numbers:
             values.T[: len(self._numbers)] = np.array([columns[name] for name in self._numbers], np.float64)
         if self._categories.numbers:
-            bags = self._categories.extract(columns, len(values))
+            bags = self._categories.extract(columns, steps.actions)
             starts = bags.spans["start"]
             values[:, len(self._numbers) :] = np.where(starts == MISSING, np.nan, bags.hashes[starts])
         if np.count_nonzero(self._field_since):
