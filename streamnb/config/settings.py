@@ -27,6 +27,7 @@ class InputSettings(Section, frozen=True):
     time: Name | None = None
     time_unit: TimeUnit = "seconds"
     screen: bool = False  # each batch is first tried on a scratch engine
+    tenant: Name | None = None
 
 
 class ModelSettings(Section, frozen=True):
@@ -137,6 +138,7 @@ class Limits(Section, frozen=True):
     remembered_bytes: Count = 256 * 2**20
     model_bytes: Count = 320 * 2**20
     remembered_disk_bytes: Count = 20 * 2**30
+    tenants: Count = 1_000_000
 
 
 class SnapshotSettings(Section, frozen=True):
@@ -194,6 +196,8 @@ class Config(Section, frozen=True):
             raise ValueError(f"`fields.{self.input.id}` is the id, so it cannot be a field too")
         if self.input.id == self.input.label:
             raise ValueError("`input.id` and `input.label` name the same key")
+        if self.input.tenant in (self.input.id, self.input.label):
+            raise ValueError("`input.tenant` names the key of the id or of the label")
         if self.label_keys.id == self.label_keys.label:
             raise ValueError("`labels.id` and `labels.label` name the same key")
         if self.labels.time and not self.input.time:

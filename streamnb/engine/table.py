@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from streamnb.config import Config
 from streamnb.fields import FieldType
+from streamnb.fields.tenant import TENANT_COLUMN
 from streamnb.model.steps import Columns, Integers
 
 # The join's own columns. All the others make up the example, and are carried along even if unknown.
@@ -19,6 +20,8 @@ ID = "id"
 STATUS = "status"
 PUBLISHED = "published:"  # followed by the classes, as JSON
 MESSAGE, POSITION, LABEL = "message", "position", "label"  # of a label that may have to wait
+
+TENANT = "tenant"  # part of the example
 
 PUBLISHED_FLOAT = np.dtype("<f8")
 
@@ -99,6 +102,8 @@ class FieldColumns:
         self._names = {name: field_column(name, field) for name, field in config.fields.items()}
         self._written_as = {name: field.WRITTEN_AS for name, field in config.fields.items()}
         self._with_parts = {name for name, field in config.fields.items() if name not in field.parts(name)}
+        if config.input.tenant:
+            self._names[TENANT_COLUMN], self._written_as[TENANT_COLUMN] = TENANT, "string"
 
     def to_table(self, rows: int, columns: dict[str, list[Any]]) -> RowTable:
         return RowTable(rows, {self._names[name]: column for name, column in columns.items()})

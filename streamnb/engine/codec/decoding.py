@@ -19,6 +19,7 @@ from streamnb.engine.codec.whole_value import with_mails_wrapped
 from streamnb.engine.records import Batch, RawMail
 from streamnb.errors import BadMessageError
 from streamnb.fields.email import EmailField
+from streamnb.fields.tenant import TENANT_COLUMN, read_tenants
 from streamnb.fields.values import finite_numbers, read_distinct, wrong_type
 from streamnb.model.steps import Integers
 from streamnb.times import TimeUnit, epoch_seconds, read_time
@@ -32,7 +33,7 @@ class Decoded(Struct):
     labels: list[str | UnsetType | None]  # UNSET without the key, None where it is null
     times: list[float | None] | None  # None unless a time key is configured
     has_fields: list[bool]
-    columns: dict[str, list[Any]]
+    columns: dict[str, list[Any]]  # by field, and any tenants under TENANT_COLUMN
     errors: Errors
     embedding_bytes: Integers | int = 0  # of the vectors that its texts will get
 
@@ -101,7 +102,9 @@ class _Shape:
         self._deletes = Deletes(self._keys, reads_labels)
         # A label has a key and headers too, so those make an event only if no other field could.
         self._in_value = [name for name in config.fields if not is_record_path(name)] or list(config.fields)
-        reserved = [key for key in (self._keys.id, self._keys.label, self._keys.time) if key]
+        reserved = [
+            key for key in (self._keys.id, self._keys.label, self._keys.time, self._keys.tenant) if key
+        ]
         self._parser = Parser([*reserved, *config.fields, *self._deletes.paths], max_bytes)
 
     def decode(self, batch: Batch, unread: Unread) -> Decoded:
@@ -119,6 +122,10 @@ class _Shape:
             raw_times = parsed.column(keys.time, [self._guesses_time] * len(ids))
             times = _read_times(keys.time, raw_times, {} if self._guesses_time else errors, keys.time_unit)
         has_fields, columns = self._read_fields(parsed, unread.fields)
+        if keys.tenant:  # a label without fields belongs to its event's tenant, whatever it says itself
+            tenants = _read_unless([not has for has in has_fields], parsed, keys.tenant)
+            columns[TENANT_COLUMN], bad = read_tenants(keys.tenant, tenants)
+            errors.update(bad | errors)
         return Decoded(given_ids, ids, labels, times, has_fields, columns, errors)
 
     def _read_fields(self, parsed: Parsed, unread: Sequence[bool]) -> tuple[list[bool], dict[str, list[Any]]]:

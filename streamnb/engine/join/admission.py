@@ -31,6 +31,7 @@ from streamnb.engine.join.stream_time import TOLERANCE_SECONDS
 from streamnb.engine.records import Batch, Origin
 from streamnb.engine.table import ID, FieldColumns, lengths
 from streamnb.errors import BadMessageError
+from streamnb.fields.tenant import TENANT_COLUMN
 from streamnb.model.jit import kernel, subroutine
 from streamnb.model.records import RecordArray
 from streamnb.model.steps import Floats, Integers
@@ -118,7 +119,9 @@ def _has_values(decoded: Decoded) -> bytes:
     """A byte for each message: whether any of its fields is neither null nor empty."""
     rows = len(decoded.has_fields)
     empty: Iterable[int] = compress(range(rows), decoded.has_fields)
-    for column in decoded.columns.values():
+    for name, column in decoded.columns.items():
+        if name == TENANT_COLUMN:
+            continue
         if all(column) or (isinstance(column[0], float) and None not in column):
             return b"\1" * rows
         empty = [row for row in empty if not column[row] and column[row] != 0]

@@ -85,6 +85,8 @@ def _check_found(name: str, header: list[str], keys: set[str], config: Config, i
             )
     elif absent and not is_labels:
         log.warning("%s has no column for %s; %s", name, ", ".join(map(repr, absent)), found)
+    if (tenant := config.input.tenant) and tenant not in keys and not (is_labels or only_labels):
+        log.warning("%s has no column %r, so its events have no tenant; %s", name, tenant, found)
     if label not in keys:
         log.warning(
             "%s has no column %r, so it is unlabelled (--label-field names another); %s", name, label, found

@@ -9,8 +9,8 @@ _GAPS = re.compile(r"[\s_\-\ufeff]+")
 
 
 def config_keys(config: Config) -> list[str]:
-    """Every key that the config reads: the id, the label, the time and the fields."""
-    reserved = (config.input.id, config.input.label, config.input.time)
+    """Every key that the config reads: the id, the label, the time, the tenant and the fields."""
+    reserved = (config.input.id, config.input.label, config.input.time, config.input.tenant)
     return list(dict.fromkeys([*filter(None, reserved), *config.fields]))
 
 

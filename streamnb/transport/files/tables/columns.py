@@ -106,6 +106,8 @@ def _cell_readers(
             _read_label, set(map(class_key, [*config.model.classes, *config.labels.aliases]))
         ),
     }
+    if config.input.tenant and config.input.tenant not in config.fields:
+        readers[config.input.tenant] = _read_name
     kinds = {key: field.WRITTEN_AS for key, field in config.fields.items()}
     if config.input.time:
         kinds.setdefault(config.input.time, "number")

@@ -93,7 +93,7 @@ class Schemas:
 
     def reads_keys(self, is_labels: bool, separate_labels: bool) -> bool:
         """Whether the config names the key of the labels' records, or else of the input's."""
-        config, paths = self._config, [*self._config.fields]
+        config, paths = self._config, [*self._config.fields, self._config.input.tenant or ""]
         shapes = [] if is_labels else [config.input]
         if is_labels or config.labels.inline or not separate_labels:
             shapes.append(config.label_keys)

@@ -28,10 +28,12 @@ _MUST_AGREE = {
     "labels.label": "one of them would not see the labels",
     "input.time": "their windows would run on different clocks",
     "input.time_unit": "one of them would reject the times",
+    "input.tenant": _OTHER_COUNTS,
     "model.classes": "one of them could not restore a class that the other has learned",
     "model.half_life_examples": _OTHER_COUNTS,
     "limits.vocabulary": _OTHER_COUNTS,
     "limits.model_bytes": _OTHER_COUNTS,
+    "limits.tenants": _OTHER_COUNTS,
     "kafka.client": "a group runs on one client",
 }
 _MAX_VALUE_CHARACTERS = 200
