@@ -20,6 +20,14 @@ from streamnb.analysis.wording import TextTable, one_line
 _PIPED_WIDTH = 10_000
 
 
+class Setting(Struct):
+    """A line to paste into a config."""
+
+    instruction: str
+    line: str
+    remarks: list[str]
+
+
 class Findings(Struct):
     """What `evaluate` or `audit` tells the user, in the form that the terminal and the reports share."""
 
@@ -28,6 +36,7 @@ class Findings(Struct):
     warnings: list[str]
     tables: list[TextTable]
     advice: list[str]
+    setting: Setting | None = None
 
 
 def print_findings(findings: Findings) -> None:
@@ -45,6 +54,11 @@ def print_findings(findings: Findings) -> None:
     console.print()
     _print_lines(console, (f"Warning: {warning}" for warning in findings.warnings), "yellow")
     _print_lines(console, (f"- {advice}" for advice in findings.advice), "")
+    if findings.setting:
+        console.print()
+        _print_lines(console, [findings.setting.instruction], "bold")
+        console.print(Text(f"\n{findings.setting.line}\n"), soft_wrap=True)  # TOML allows no break in it
+        _print_lines(console, findings.setting.remarks, "")
 
 
 def print_json(document: dict[str, Any], findings: Findings) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from streamnb.monitor.logs import printable
@@ -37,6 +38,15 @@ def some(names: Sequence[str], most: int = 8) -> str:
 
 def percent(share: float | None, decimals: int = 2) -> str:
     return "-" if share is None or math.isnan(share) else f"{share:.{decimals}%}"
+
+
+def small_percent(share: float) -> str:
+    """A share with three significant digits, however small it is.
+
+    >>> small_percent(0), small_percent(1 / 3_000_000), small_percent(0.12345)
+    ('0%', '0.0000333%', '12.3%')
+    """
+    return "-" if math.isnan(share) else f"{Decimal(f'{100 * share:.3g}'):f}%"
 
 
 def figure(value: float | None, decimals: int = 3) -> str:

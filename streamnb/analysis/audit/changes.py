@@ -1,17 +1,15 @@
 """The changes to a config that an audit tries, each with the lines that make it."""
 
-import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from streamnb.analysis.audit.pairs import Pair
 from streamnb.analysis.wording import field_of
 from streamnb.config import Config
+from streamnb.config.writing import toml_line
 from streamnb.fields import FieldType
 from streamnb.fields.counted import CountedField
 
@@ -44,14 +42,10 @@ def possible_changes(config: Config, pairs: Iterable[Pair]) -> Iterator[Change]:
         if isinstance(field, CountedField) and field.models
     }
     if defaults:
-        lines = [f"{toml_key(name)} = {_toml(_entry(field))}" for name, field in defaults.items()]
+        lines = [toml_line(name, field) for name, field in defaults.items()]
         yield Change("the default sensors", "fields", lines, [], partial(_with_fields, defaults))
     for name in _dependent_fields(pairs)[:MAX_REMOVALS]:
         yield Change(f"without {name}", "fields", [], [name], partial(_without_field, name))
-
-
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
 
 
 def _dependent_fields(pairs: Iterable[Pair]) -> list[str]:
@@ -71,18 +65,3 @@ def _with_fields(fields: dict[str, FieldType], config: Config) -> Config:
 
 def _without_field(removed: str, config: Config) -> Config:
     return replace(config, fields={name: field for name, field in config.fields.items() if name != removed})
-
-
-def _entry(field: FieldType) -> Any:
-    options = msgspec.to_builtins(field)
-    return options if len(options) > 1 else field.type
-
-
-def _toml(value: Any) -> str:
-    """
-    >>> print(_toml({"type": "number", "standardise": {"mean": 1.5}, "models": ("gaussian",)}))
-    { type = "number", standardise = { mean = 1.5 }, models = ["gaussian"] }
-    """
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{toml_key(key)} = {_toml(each)}' for key, each in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamnb.analysis.audit.changes import Change, toml_key
+from streamnb.analysis.audit.changes import Change
 from streamnb.analysis.audit.trials import ConfigRun, Trials, Verdict
 from streamnb.analysis.wording import TextTable, count, figure, percent, shorten
+from streamnb.config.writing import toml_key
 
 _OBSTACLES = {
     "sorted": "the file is sorted by label, so no change can be tried on it. Shuffle it and run again",

@@ -86,7 +86,7 @@ def _on_calibration(scores: QualityScores) -> str:
     gap = f"on average they are {100 * scores.calibration_error:.1f} points from how often it is right"
     if scores.calibration_error <= GOOD_CALIBRATION_ERROR:
         return f"Its probabilities can be taken at face value: {gap}."
-    return f"Take its probabilities with care: {gap}. Set thresholds from the table in --report."
+    return f"Take its probabilities with care: {gap}. Choose a threshold with --false-positive-rate."
 
 
 def _on_embedding(scores: QualityScores, embedding: EmbeddingReport) -> str:

@@ -11,6 +11,7 @@ from streamnb.analysis.data.delay import config_for_delay, delay_labels
 from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.data.row_counts import RowCounts
 from streamnb.analysis.evaluate.embedding_cost import EmbeddingReport, embedding_report
+from streamnb.analysis.evaluate.rate_findings import RateFindings
 from streamnb.analysis.evaluate.scores import QualityScores, ThresholdRow
 from streamnb.analysis.evaluate.trial import ReferenceScores, Trial
 from streamnb.analysis.reservoir import Reservoir
@@ -55,14 +56,20 @@ class Evaluation(Struct):
     curve: tuple[Integers, Floats]
     words: Words
     embedding: EmbeddingReport | None = None
+    at_rate: RateFindings | None = None
 
 
 def evaluate(
-    example_file: ExampleFile, label_delay: int = 0, *, compare: bool = False, words: bool = False
+    example_file: ExampleFile,
+    label_delay: int = 0,
+    *,
+    compare: bool = False,
+    words: bool = False,
+    false_positive_rate: float | None = None,
 ) -> Evaluation:
     """Evaluate the config and its variants, each on its own engine, in one pass: the file may be a pipe."""
     config, batches = _delayed(example_file, label_delay)
-    main = Trial(config, label_delay, with_sensors=True)
+    main = Trial(config, label_delay, with_sensors=True, with_verdicts=false_positive_rate is not None)
     other_fusion = "plain" if config.model.fusion == "tempered" else "tempered"
     other = Trial(replace(config, model=replace(config.model, fusion=other_fusion)), label_delay)
     kinds: tuple[ModelKind, ...] = get_args(ModelKind) if compare else ()
@@ -85,6 +92,10 @@ def evaluate(
     compared = {
         kind: Comparison(list(trial.engine.config.fields), trial.scores()) for kind, trial in singles.items()
     }
+    at_rate = None
+    if main.verdicts and false_positive_rate:
+        rates = main.verdicts.holding(false_positive_rate, main.classes)
+        at_rate = RateFindings(false_positive_rate, rates, example_file.config)
     return Evaluation(
         config=example_file.config,
         label_delay=label_delay,
@@ -104,6 +115,7 @@ def evaluate(
         )
         if unembedded
         else None,
+        at_rate=at_rate,
     )
 
 

@@ -36,6 +36,7 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
         "thresholds": result.thresholds,
         **({"compare": compare} if compare else {}),
         **({"embedding": result.embedding} if result.embedding else {}),
+        **({"false_positive_rate": result.at_rate.json()} if result.at_rate else {}),
     }
 
 
@@ -71,6 +72,8 @@ def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findin
             for kind, each in result.compare.items()
             if each.scores
         ]
+    if result.at_rate:
+        tables.append(result.at_rate.table(MAX_TERMINAL_CLASSES))
     return Findings(
         headline=f"{count(scores.examples, 'example')} of {count(len(scores.classes), 'class', 'classes')}, "
         f"each scored first, {when}.",
@@ -80,9 +83,11 @@ def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findin
             *result.row_counts.warnings(),
             *_assumed_warnings(result.row_counts),
             *misspelt_classes(result),
+            *(result.at_rate.warnings() if result.at_rate else ()),
         ],
         tables=tables,
         advice=list(advise(result)),
+        setting=result.at_rate.setting() if result.at_rate else None,
     )
 
 

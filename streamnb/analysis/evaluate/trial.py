@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamnb.analysis.data.row_counts import AwaitingLabels
+from streamnb.analysis.evaluate.operating_points import VerdictCounts
 from streamnb.analysis.evaluate.scores import LearningCurve, QualityScores, ScoreAccumulator, ratio
 from streamnb.config import Config
 from streamnb.engine import Engine
@@ -30,9 +31,12 @@ class Trial:
     The references predict when the event is scored, and so know no more labels than the model did.
     """
 
-    def __init__(self, config: Config, delay_rows: int, *, with_sensors: bool = False) -> None:
+    def __init__(
+        self, config: Config, delay_rows: int, *, with_sensors: bool = False, with_verdicts: bool = False
+    ) -> None:
         self.engine = Engine(config, detail=True, separate_labels=delay_rows > 0)
         self.accumulator = ScoreAccumulator()
+        self.verdicts = VerdictCounts() if with_verdicts else None
         self.curve = LearningCurve(series=3)  # the model, the majority, the last label
         self.classes: list[str] = []
         self.reference_examples = 0  # those whose reference predictions were kept until the label came
@@ -76,12 +80,12 @@ class Trial:
         )
 
     def _keep_answers(self, all_scores: list[Scores], links: Links, history: Integers) -> None:
-        """Keep, for each event, the last label and the model's, prior's and sensors' probabilities."""
+        """Keep, for each event, the last label, its status, and the model's, prior's and sensors' answers."""
         last_labels = history[np.searchsorted(links.after, np.arange(len(links.scored)), side="right")]
         start = 0
         for scores in all_scores:
             rows = slice(start, start := start + len(scores.probabilities))
-            table = np.column_stack([last_labels[rows], self._answers(scores)]).astype(float)
+            table = np.column_stack([last_labels[rows], scores.statuses, self._answers(scores)]).astype(float)
             for number, row in zip(links.scored[rows].tolist(), table, strict=True):
                 if number >= 0:
                     self._awaiting.put(number, row.tobytes())
@@ -95,13 +99,15 @@ class Trial:
 
     def _score_labelled(self, outcome: Outcome, numbers: Integers) -> None:
         labels = outcome.labelled_predictions.labels
-        width = 1 + len(self.classes) * (2 + len(self._sensors))
+        width = 2 + len(self.classes) * (2 + len(self._sensors))
         kept = (self._awaiting.take(number) or b"" for number in numbers.tolist())
         # Classes that have come since the event was scored had no probability.
         table = np.frombuffer(b"".join(row + _NAN * (width - len(row) // len(_NAN)) for row in kept))
         table = table.reshape(len(labels), width)
-        last_labels, answers = table[:, 0], table[:, 1:].reshape(len(labels), len(self.classes), -1)
+        last_labels, answers = table[:, 0], table[:, 2:].reshape(len(labels), len(self.classes), -1)
         self.accumulator.add(outcome.labelled_predictions, answers[:, :, 0])
+        if self.verdicts:
+            self.verdicts.add(outcome.labelled_predictions, table[:, 1], len(self.classes))
 
         references = answers[:, :, 1:]
         of_label = references[np.arange(len(labels)), labels]

@@ -1,7 +1,5 @@
 """A proposal written as a commented TOML config."""
 
-import re
-
 from msgspec.structs import asdict
 
 from streamnb.analysis.init.feedback import Feedback
@@ -9,6 +7,7 @@ from streamnb.analysis.init.proposal import Proposal
 from streamnb.analysis.wording import one_line, some
 from streamnb.config import Config
 from streamnb.config.settings import Limits
+from streamnb.config.writing import toml_key, toml_value
 from streamnb.section import Section
 
 _COMMENT_COLUMN = 32
@@ -52,30 +51,30 @@ def config_text(proposal: Proposal, connection: Config | None = None) -> str:
 def _input_table(proposal: Proposal) -> list[str]:
     lines = ["[input]"]
     if proposal.id is not None:
-        lines.append(_line("id", _string(proposal.id), "joins a late label to its event"))
+        lines.append(_line("id", toml_value(proposal.id), "joins a late label to its event"))
     elif "id" in proposal.unusable:
         lines.append(_line("id", '"no id"', f"names no key, since {proposal.unusable['id']}"))
     else:
         lines.append(_suggestion("id", '"id"', "needed only for labels that come later than their event"))
     if proposal.label is not None:
-        lines.append(_line("label", _string(proposal.label), "the class to learn"))
+        lines.append(_line("label", toml_value(proposal.label), "the class to learn"))
     elif "label" in proposal.unusable:
         lines.append(_line("label", '"no label"', f"names no key, since {proposal.no_label_message()}"))
     elif proposal.feedback is None:
         lines.append(_suggestion("label", '"label"', proposal.no_label_message()))
     if proposal.time is not None:
         name, unit = proposal.time
-        lines.append(_suggestion("time", _string(name), "run the label window on the events' own times"))
+        lines.append(_suggestion("time", toml_value(name), "run the label window on the events' own times"))
         if unit != "seconds":
-            lines.append(_line("time_unit", _string(unit), f"of {name}, once `time` names it"))
+            lines.append(_line("time_unit", toml_value(unit), f"of {name}, once `time` names it"))
     return lines
 
 
 def _labels_table(feedback: Feedback) -> list[str]:
     return [
         "[labels]",
-        _line("id", _string(feedback.id), f"{feedback.matches:,} sampled events have one of these ids"),
-        _line("label", _string(feedback.label), f"its values are {some(feedback.classes)}"),
+        _line("id", toml_value(feedback.id), f"{feedback.matches:,} sampled events have one of these ids"),
+        _line("label", toml_value(feedback.label), f"its values are {some(feedback.classes)}"),
         _suggestion("aliases", '{ junk = "spam" }', "other names for a class"),
     ]
 
@@ -85,7 +84,7 @@ def _connection_table(name: str, settings: Section) -> list[str]:
     default = type(settings)()
     given = {key: value for key, value in asdict(settings).items() if value != getattr(default, key)}
     lines = [
-        f"{key} = {_string(value) if isinstance(value, str) else str(value).lower()}"
+        f"{key} = {toml_value(value)}"
         if key in _PUBLIC_SETTINGS or key.endswith("file")
         else _comment(f"Not copied, so set it again: {key}")
         for key, value in given.items()
@@ -101,7 +100,7 @@ def _fields_table(proposal: Proposal) -> list[str]:
         lines.append(_line(name, kind, guess.reason + leak))
     left_out = {name: guess for name, guess in proposal.guesses.items() if not guess.type}
     return lines + [
-        _comment(f"Left out: {_string(name)}, {guess.reason}") for name, guess in left_out.items()
+        _comment(f"Left out: {toml_value(name)}, {guess.reason}") for name, guess in left_out.items()
     ]
 
 
@@ -112,7 +111,7 @@ def _model_table(proposal: Proposal) -> list[str]:
         lines.append(
             "# The sample's classes. Declare them only if there are no more: any other is then rejected."
         )
-        lines.append(_comment(f"classes = [{', '.join(map(_string, proposal.classes))}]"))
+        lines.append(_comment(f"classes = [{', '.join(map(toml_value, proposal.classes))}]"))
     lines.append(_suggestion("half_life_examples", "100000", "forget old examples, if the stream drifts"))
     return lines
 
@@ -122,17 +121,8 @@ def _suggestion(key: str, value: str, remark: str) -> str:
 
 
 def _line(key: str, value: str, remark: str) -> str:
-    spelt = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _string(key)
-    return f"{f'{spelt} = {value}':<{_COMMENT_COLUMN}} {_comment(remark)}"
+    return f"{f'{toml_key(key)} = {value}':<{_COMMENT_COLUMN}} {_comment(remark)}"
 
 
 def _comment(text: str) -> str:
     return f"# {one_line(text)}"
-
-
-def _string(text: str) -> str:
-    """A TOML string with nothing in it that could steer a terminal."""
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return (
-        '"' + "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in escaped) + '"'
-    )

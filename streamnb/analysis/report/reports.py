@@ -26,7 +26,7 @@ from streamnb.analysis.report.charts import (
     round_ticks,
     shade,
 )
-from streamnb.analysis.wording import TextTable, figure, one_line, percent, shorten
+from streamnb.analysis.wording import TextTable, figure, one_line, percent, shorten, small_percent
 
 MAX_CLASS_ROWS = 100
 MAX_MATRIX_CLASSES = 12
@@ -67,6 +67,7 @@ def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
     names = list(scores.classes)
     # The rarer of two classes is the one that people act on, so it comes first.
     shown = [names[index] for index in reversed(evaluation_findings.commonest(scores, len(COLOURS)))]
+    by_size = [names[index] for index in evaluation_findings.commonest(scores, MAX_CLASS_ROWS)]
     compared = [_matrix(kind.title(), each.scores) for kind, each in result.compare.items() if each.scores]
     return render(
         "evaluate.html",
@@ -81,7 +82,8 @@ def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
         learning=_learning_curve(result),
         reliability=_reliability_diagram(result),
         false_positives=_false_positive_chart(result, shown),
-        thresholds=_threshold_table(result, shown[0]),
+        at_rate=result.at_rate.table(MAX_CLASS_ROWS) if result.at_rate else None,
+        thresholds=[_threshold_table(result, name) for name in by_size],
         matrices=[_matrix(f"{name.title()} fusion", each) for name, each in result.fusion.items()],
         unpredicted=evaluation_findings.unpredicted_note(scores),
         compared=compared,
@@ -145,12 +147,17 @@ def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
 
 def _threshold_table(result: Evaluation, name: str) -> TextTable:
     rows = [
-        [f"{row.threshold:g}", f"{row.false_positives:,}", percent(row.precision, 1), percent(row.recall, 1)]
+        [
+            f"{row.threshold:g}",
+            f"{row.false_positives:,}",
+            small_percent(row.false_positive_rate),
+            percent(row.precision, 1),
+            percent(row.recall, 1),
+        ]
         for row in result.thresholds[name]
     ]
-    return TextTable(
-        ["threshold", "false positives", "precision", "recall"], rows, f"Acting on “{shorten(name)}”"
-    )
+    headers = ["threshold", "false positives", "their rate", "precision", "recall"]
+    return TextTable(headers, rows, f"Acting on “{shorten(name)}”")
 
 
 def _matrix(title: str, scores: QualityScores) -> _ConfusionMatrix:
