@@ -25,6 +25,8 @@ def dropped(harness, config, name, into):
 
 
 def answers(harness):
+    for sensor in harness.engine.model.vectors._sensors:
+        sensor.solve()  # its answers lag its sums, by an amount that depends on the classes
     harness.send(*PROBES)
     return [each["probabilities"] for each in harness.predictions[-len(PROBES) :]]
 
@@ -41,7 +43,8 @@ def test_merging_is_exact(fields, name, into):
 @pytest.mark.parametrize("fields", ["text", "tokens", "category", "number", "coded number", "all"])
 @pytest.mark.parametrize("name", ["a", "B"])
 def test_so_is_dropping_for_sensors_that_do_not_weigh_by_rarity(fields, name):
-    config = {"fields": FIELD_SETS[fields], "model": {"fusion": "plain"}}
+    exact = {key: field for key, field in FIELD_SETS[fields].items() if key != "vector"}  # see test_vectors
+    config = {"fields": exact, "model": {"fusion": "plain"}}
     without, expected = (
         dropped(trained(config, {}), config, name, None),
         trained(config, {name.lower(): None}),
