@@ -24,6 +24,7 @@ CATEGORICAL_START = (0.8, 4.0)
 LINEAR_START = (0.3, 1.0)
 POSTERIOR_START = (1.0, 0.2)
 RESIDUALS_START = (0.15, 0.15)
+VECTOR_START = (0.6, 0.1)
 META_FEATURE_START = (0.3, 0.1)
 VOTE_START = (2.0, 2.5)
 SHARES_START = (0.0, 0.3)
@@ -32,7 +33,7 @@ FEW_SENSORS = 4
 
 # Stacking
 USUAL_SOFT_CLIP_SCALE = 2.0
-SOFT_CLIP_SCALES = {"posterior": 8.0, "residuals": 4.0, "forest": 1.0}
+SOFT_CLIP_SCALES = {"posterior": 8.0, "residuals": 4.0, "discriminant": 4.0, "forest": 1.0}
 MAX_SOFT_CLIP_SCALES = 100.0
 YOUNG_PULL = 3.0
 CENTRE_CLASSES = 3
@@ -114,7 +115,7 @@ class TemperedFusion:
         self.sensors, self.half_life_examples, self.recent_labels = sensors, half_life_examples, recent_labels
         self.meta_feature_owners = [index for index, each in enumerate(sensors) if each.has_meta_feature]
         by_kind = {"categorical": CATEGORICAL_START, "linear": LINEAR_START, "posterior": POSTERIOR_START}
-        by_kind["residuals"] = RESIDUALS_START
+        by_kind |= {"residuals": RESIDUALS_START, "discriminant": VECTOR_START}
         starts = [by_kind.get(sensor.kind, USUAL_START) for sensor in sensors]
         starts += [
             VOTE_START if sensors[owner].kind == "forest" else META_FEATURE_START
