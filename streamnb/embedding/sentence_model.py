@@ -1,6 +1,7 @@
 """A sentence model that is loaded, and turns texts into vectors."""
 
 import logging
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -36,6 +37,7 @@ class SentenceModel:
         self.files = files
         self.texts = 0  # that went through the network
         self.seconds = self.processor_seconds = 0.0  # that they took
+        self.latest_seconds = math.inf  # of one text
         self.kept: OrderedDict[bytes, bytes] = OrderedDict()  # vectors by their text's hash, oldest first
         self._kept_texts = kept_texts
         self._lock = threading.Lock()
@@ -99,7 +101,8 @@ class SentenceModel:
         with waiting_for("embedding", f"the sentence model {self.files.name}"):
             vector = self._run_or_test(text)
         self.texts += 1
-        self.seconds += time.monotonic() - started
+        self.latest_seconds = time.monotonic() - started
+        self.seconds += self.latest_seconds
         self.processor_seconds += time.thread_time() - processor_started
         return vector
 

@@ -18,7 +18,7 @@ from streamnb.model.model import Model
 from streamnb.model.spec import embedded_fields
 from streamnb.model.steps import Columns, Integers
 
-_TEXTS_BETWEEN_CHECKS = 4  # of the time that a batch has taken
+_TEXTS_BETWEEN_CHECKS = 4  # at most, of the time that a batch has taken
 
 
 class Embeddings:
@@ -78,13 +78,15 @@ class Embeddings:
         """Where a sub-batch must end: after a few texts, or at once if the batch has had its time."""
         if self._until_seconds == math.inf:
             return end
-        if self._spent_seconds() >= self._until_seconds:
+        if (left_seconds := self._until_seconds - self._spent_seconds()) <= 0:
             return start
+        text_seconds = max(each.latest_seconds for each in self.sentence_models.values())
+        most = _TEXTS_BETWEEN_CHECKS if _TEXTS_BETWEEN_CHECKS * text_seconds <= left_seconds else 1
         table, texts = arrivals.table, 0
         columns = [(field_column(name, field), self._column(name)) for name, field in self.fields.items()]
         for row in range(start, end):
             texts += sum(_has(table, text, row) and not _has(table, vector, row) for text, vector in columns)
-            if texts >= _TEXTS_BETWEEN_CHECKS:
+            if texts >= most:
                 return row + 1
         return end
 

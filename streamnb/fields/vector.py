@@ -1,5 +1,6 @@
 """The `vector` field type, and the form in which vectors are counted and stored."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,7 +25,11 @@ MAX_LENGTH = 1536
 UNIT = 2**15 - 1
 COMPONENT = np.dtype("<i2")
 
+SHORTENED = 'shortened with "...", as NumPy prints an array of over 1,000 numbers: save its tolist()'
+
 _WEIGHT = WeightPrior(0.6, 0.1, soft_clip_scale=4.0)
+_ARRAY = re.compile(r"(?:array|tensor)\((\[[^]]*\])[^]]*\)")  # with its dtype, perhaps
+_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 
 
 class VectorField(FieldType, frozen=True, tag="vector"):
@@ -43,8 +48,12 @@ class VectorField(FieldType, frozen=True, tag="vector"):
     def sensors(self, name: str) -> Iterator[SensorSpec]:
         yield vector_sensor("discriminant", Vector(name, self.length))
 
-    def read(self, value: object) -> bytes:
+    def read(self, value: object) -> bytes | None:
         if isinstance(value, str):
+            if not value.strip():
+                return None
+            if is_shortened(value):
+                raise BadMessageError("bad_value", f"is a list that was {SHORTENED}")
             value = spelt_numbers(value) or value
         if not isinstance(value, list | tuple):
             raise wrong_type(value, "a list of numbers")
@@ -52,7 +61,9 @@ class VectorField(FieldType, frozen=True, tag="vector"):
             raise BadMessageError("bad_value", wrong_length(len(value), self.length))
         if not 0 < len(value) <= MAX_LENGTH:
             raise BadMessageError("bad_value", wrong_length(len(value), f"from 1 to {MAX_LENGTH}"))
-        for kind in set(map(type, value)) - {float, int}:
+        if NoneType in (kinds := set(map(type, value))):  # the parser reads NaN and Infinity as null
+            raise BadMessageError("bad_value", "must have finite numbers only, and no null")
+        for kind in kinds - {float, int}:
             if kind is bool or not issubclass(kind, Real):
                 odd = next(item for item in value if type(item) is kind)
                 raise BadMessageError("wrong_type", f"has an item that {wrong_type(odd, 'a number').detail}")
@@ -93,16 +104,25 @@ def _packed_directions(rows: NDArray[np.float64]) -> list[bytes]:
 
 
 def spelt_numbers(text: str) -> list[float] | None:
-    """The numbers of a list that is written as text, as NumPy, Python or PostgreSQL writes one.
+    """The numbers of a list that is written as text, as NumPy, Python or PostgreSQL writes one, or bare.
 
-    >>> spelt_numbers("[ 1.  -2.5e-01]"), spelt_numbers("{1,2}"), spelt_numbers("[1 ... 2]")
-    ([1.0, -0.25], [1.0, 2.0], None)
+    >>> spelt_numbers("[ 1.  -2.5e-01]"), spelt_numbers("{1,2}"), spelt_numbers("[np.float32(0.5)]")
+    ([1.0, -0.25], [1.0, 2.0], [0.5])
+    >>> spelt_numbers("1 2"), spelt_numbers("1"), spelt_numbers("[1 ... 2]")
+    ([1.0, 2.0], None, None)
     """
-    text = text.strip()
-    if text[:1] + text[-1:] in ("[]", "{}", "()"):
-        with suppress(ValueError):
-            return list(map(float, text[1:-1].split("," if "," in text else None)))
+    text = array[1] if (array := _ARRAY.fullmatch(text.strip())) else text.strip()
+    has_brackets = text[:1] + text[-1:] in ("[]", "{}", "()")
+    items = _SCALAR.sub(r"\1", text[1:-1]) if has_brackets else text
+    with suppress(ValueError):
+        numbers = list(map(float, items.split("," if "," in items else None)))
+        return numbers if has_brackets or len(numbers) > 1 else None
     return None
+
+
+def is_shortened(text: str) -> bool:
+    """Whether the text is a list of numbers with a gap, as in "[0.1 0.2 ... 0.9]"."""
+    return "..." in text and "[" in text and spelt_numbers(text.replace("...", "0", 1)) is not None
 
 
 def length_of(packed: bytes | None) -> int:

@@ -60,7 +60,7 @@ def test_a_run_split_in_two_is_one_run_and_embeds_nothing_again(tmp_path, folder
 def test_a_batch_stops_when_its_time_is_spent_and_the_rest_comes_next(tmp_path, folder, monkeypatch):
     config, batch = parse_config({"fields": embedding(folder)}), batch_of(reviews(30, start=100))
     batch.embedding_seconds = 1e-9
-    assert Harness({"fields": embedding(folder)}).process(batch).rows_left == 26
+    assert Harness({"fields": embedding(folder)}).process(batch).rows_left == 29
     monkeypatch.setattr(local, "EMBEDDING_SECONDS", 1e-9)
     in_pieces = run(tmp_path, reviews(30), config, state=None)
     monkeypatch.undo()

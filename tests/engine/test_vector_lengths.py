@@ -35,7 +35,8 @@ def test_a_wrong_length_is_a_dead_letter_that_gives_both_lengths(field):
         ([1] * 1537, "has a length of 1537, and must have a length from 1 to 1536"),
         ([1, "2"], "has an item that must be a number, not a string"),
         ([1, True], "has an item that must be a number, not a boolean"),
-        ([1, None], "has an item that must be a number, not null"),
+        ([1, None], "must have finite numbers only, and no null"),
+        ([1, float("nan")], "must have finite numbers only, and no null"),
         ([[1, 2]], "has an item that must be a number, not a list"),
         ("[1, nan]", "must have finite numbers only"),
         ("one, two", "must be a list of numbers, not a string"),
@@ -46,6 +47,12 @@ def test_a_bad_vector_is_a_dead_letter(value, detail):
     harness = Harness(CONFIG)
     harness.send({"vec": value})
     assert details(harness) == [f"`vec` {detail}"]
+
+
+def test_a_blank_string_is_a_missing_vector():
+    harness = Harness(CONFIG)
+    harness.send(*map(event, range(4)), {"vec": " "}, {"vec": None})
+    assert (details(harness), harness.predictions[-2]) == ([], harness.predictions[-1])
 
 
 def test_a_column_is_read_as_its_values_are_one_by_one():
