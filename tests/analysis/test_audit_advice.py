@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamnb.analysis.audit.trials import ConfigRun, _verdict
-from tests.analysis.support import command, json_of, normal_pairs, rows_of, write_rows
+from tests.analysis.support import command, json_of, messages, normal_pairs, rows_of, write_rows
 from tests.support import shared_path
 
 TEXTBOOK = '{ type = "number", models = ["gaussian"] }'
@@ -69,3 +69,25 @@ def test_a_gain_must_pass_noise_and_cost_nothing_in_the_other_measure():
     assert _verdict(run(0.3), run(0.2, mistakes=0.11)) == "mixed"
     assert _verdict(run(0.2), run(0.3)) == "worse"
     assert _verdict(run(0.3), run(0.2, count=1999)) == "loses_events"
+
+
+def test_options_that_hurt_are_taken_out_together(tmp_path):
+    rows = write_rows(tmp_path / "rows.jsonl", messages(600))
+    field = '{ type = "text", alpha = 1e9, word_ngrams = 1, character_ngrams = 0, strip_html = true }'
+    tables = {"fields": {"text": field}, "model": {"half_life_examples": 16}}
+    result = json_of("audit", rows, "--config", write_config(tmp_path / "config.toml", tables))
+    tried = [trial["changes"][-1] for trial in result["tried"]]
+    assert {"table": "fields", "set": ['text = { type = "text", strip_html = true }'], "remove": []} in tried
+    assert {"table": "model", "set": [], "remove": ["half_life_examples"]} in result["changes"]
+    assert "under [model], remove half_life_examples" in result["advice"][0]
+
+
+def test_a_mail_is_left_out_whole_and_never_by_its_parts(tmp_path):
+    rows = [
+        {"mail": f"Subject: {row['text']}\n\n{row['text']}", "copy": row["text"], "label": row["label"]}
+        for row in messages(300)
+    ]
+    config = write_config(tmp_path / "config.toml", {"fields": {"mail": '"email"', "copy": '"text"'}})
+    result = json_of("audit", write_rows(tmp_path / "rows.jsonl", rows), "--config", config)
+    removed = {name for trial in result["tried"] for change in trial["changes"] for name in change["remove"]}
+    assert removed == {"mail", "copy"}

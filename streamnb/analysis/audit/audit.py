@@ -45,7 +45,7 @@ class Audit(Struct):
     classes: list[str]
     audited_classes: list[str]
     sensors: list[str]  # all of them, audited or not
-    joint_sensors: list[str]  # those that read what others read, and so are in no pair
+    joint_sensors: list[str]  # residual counts and the forest: they read what others read, and are in no pair
     pairs: list[Pair]  # those that matter most first
     trials: Trials
     tried_rows: int | None  # if the trials did not take the whole file

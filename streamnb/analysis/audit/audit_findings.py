@@ -117,7 +117,7 @@ def _notes(result: Audit) -> Iterator[str]:
     if result.tried_rows:
         yield f"Changes were tried on the file's first {result.tried_rows:,} rows."
     if result.joint_sensors:
-        yield f"Sensors that read several fields at once are in no pair: {some(result.joint_sensors)}."
+        yield f"Sensors that read what others read are in no pair: {some(result.joint_sensors, 3)}."
     if len(result.classes) > 2:
         which = (
             "Each class"

@@ -72,7 +72,7 @@ def _changes_json(changes: list[Change]) -> list[dict[str, Any]]:
 
 def _without_removed(changes: list[Change]) -> Iterator[Change]:
     """The changes, less the lines of fields that another of them removes."""
-    gone = tuple(f"{toml_key(name)} = " for change in changes for name in change.removed)
+    gone = tuple(f"{toml_key(name)} = " for change in changes for name in change.removed_fields)
     for change in changes:
         lines = [line for line in change.lines if change.table != "fields" or not line.startswith(gone)]
         if lines or change.removed:

@@ -91,7 +91,7 @@ def try_changes(config: Config, changes: list[Change], batches: list[Batch], lib
     for _ in range(MAX_CHANGES):
         taken, found = trials.offered.changes if trials.offered else [], []
         for change in changes:
-            if len(config.fields) > len(change.removed):
+            if len(config.fields) > len(change.removed_fields):
                 run = _run(change.apply(config), batches, library)
                 found.append(Tried([*taken, change], run, _verdict(best, run)))
         trials.tried += found
@@ -100,7 +100,11 @@ def try_changes(config: Config, changes: list[Change], batches: list[Batch], lib
         trials.offered = min(better, key=lambda each: each.run.log_loss)
         chosen, best = trials.offered.changes[-1], trials.offered.run
         config = chosen.apply(config)
-        hopeful = [each.changes[-1] for each in found if each.verdict == "better" or each.changes[-1].lines]
+        hopeful = [
+            each.changes[-1]
+            for each in found
+            if each.verdict == "better" or not each.changes[-1].removed_fields
+        ]
         changes = [change for change in hopeful if change is not chosen]
     return trials
 
