@@ -6,7 +6,9 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
 
 # The dependencies come first, so that a change to the code does not install them again.
-COPY requirements.lock ./
+# LOCK=requirements-embed.lock adds the extra `embed`.
+ARG LOCK=requirements.lock
+COPY ${LOCK} requirements.lock
 RUN python3 -m venv /opt/streamnb \
     && /opt/streamnb/bin/pip install --require-hashes --only-binary :all: -r requirements.lock
 
@@ -22,9 +24,10 @@ RUN install -d -o 10001 -g 10001 -m 700 /var/cache/streamnb
 COPY --from=build /opt/streamnb /opt/streamnb
 
 # By default only /tmp is written to. It is a volume so that `--read-only` needs no other flag, and so
-# that a restarted container finds its kernels compiled.
+# that a restarted container finds its kernels compiled and its sentence model fetched.
 ENV PATH=/opt/streamnb/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/numba \
+    HF_HOME=/tmp/huggingface \
     STREAMNB_HTTP="*:9464"
 VOLUME /tmp
 

@@ -26,6 +26,8 @@ COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-h
 lock: install
 	$(COMPILE) pyproject.toml --extra confluent --extra registry --generate-hashes -o requirements.lock
 	$(COMPILE) pyproject.toml --group dev --group benchmarks -c requirements.lock -o requirements-dev.lock
+	$(COMPILE) pyproject.toml --extra confluent --extra registry --extra embed -c requirements-dev.lock \
+		--generate-hashes -o requirements-embed.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

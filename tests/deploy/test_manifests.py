@@ -106,6 +106,15 @@ def test_a_pod_runs_as_the_images_user_and_may_write_only_its_caches(pod):
     assert container["securityContext"]["readOnlyRootFilesystem"]
 
 
+def test_the_images_lock_with_embed_has_all_of_the_plain_one():
+    plain, embed = (
+        set(re.findall(r"^[\w.-]+==\S+", (ROOT / name).read_text(), re.MULTILINE))
+        for name in ("requirements.lock", "requirements-embed.lock")
+    )
+    assert plain < embed, "run `make lock`"
+    assert {"onnxruntime", "tokenizers", "huggingface-hub"} <= {pin.split("==")[0] for pin in embed - plain}
+
+
 def test_a_pods_cache_is_a_claim_with_room_for_the_limit(objects, pod):
     (claim,) = objects["StatefulSet", "streamnb"]["spec"]["volumeClaimTemplates"]
     (container,) = pod["containers"]
