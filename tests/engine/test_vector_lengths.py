@@ -51,8 +51,8 @@ def test_a_bad_vector_is_a_dead_letter(value, detail):
 
 def test_a_blank_string_is_a_missing_vector():
     harness = Harness(CONFIG)
-    harness.send(*map(event, range(4)), {"vec": " "}, {"vec": None})
-    assert (details(harness), harness.predictions[-2]) == ([], harness.predictions[-1])
+    harness.send(*map(event, range(4)), {"id": "x", "vec": " "}, {"id": "y", "vec": None})
+    assert (details(harness), harness.predictions[-2] | {"id": "y"}) == ([], harness.predictions[-1])
 
 
 def test_a_column_is_read_as_its_values_are_one_by_one():
