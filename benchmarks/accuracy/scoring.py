@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.accuracy.streams import Stream
-from streamnb.config import parse_config
+from streamnb.config import Config, parse_config
 from streamnb.fields import FIELD_TYPES
 from streamnb.fields.counted import BagOfWordsField
 from streamnb.model import spec
@@ -35,8 +35,12 @@ def figures(probabilities: Floats, labels: list[int]) -> Figures:
     return Figures(float(right.mean()), float(-np.log(given).mean()), float(gaps.sum() / len(labels)))
 
 
+def config_for(stream: Stream, **settings: Any) -> Config:
+    return parse_config({"fields": stream.fields, "model": {"classes": stream.classes, **settings}})
+
+
 def model_for(stream: Stream, **settings: Any) -> Model:
-    return Model(parse_config({"fields": stream.fields, "model": {"classes": stream.classes, **settings}}))
+    return Model(config_for(stream, **settings))
 
 
 @contextmanager

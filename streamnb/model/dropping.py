@@ -7,6 +7,7 @@ from streamnb.class_names import class_key
 from streamnb.errors import UsageError
 from streamnb.fields.values import some_names
 from streamnb.model.description import DroppedClass, ModelState, read_description
+from streamnb.model.fusion.baseline import PREFIX
 from streamnb.model.fusion.resuming import rearranged
 from streamnb.model.sensors.gaussian.moments import TierSums, add_sums
 from streamnb.model.sensors.vectors.family import VectorSensors, drop_vector_class
@@ -33,6 +34,7 @@ _SUMS = (
     "counters.residual_totals",
     "forest.counts",
 )
+_BASELINE = f"fusion.{PREFIX}"
 _SIZEABLE_SHARE = 0.2  # of two merged classes
 
 
@@ -56,20 +58,29 @@ def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> Mo
         description.classes[label] = into
     else:
         del description.classes[label]
-        if into is None:
-            _discount_tokens(arrays, label - len(keys))
-        else:
-            _merge(arrays, label - len(keys), keys.index(class_key(into)) - len(keys))
-        _delete(arrays, label - len(keys))
         heir = None if into is None else keys.index(class_key(into))
+        _remove(arrays, label - len(keys), None if heir is None else heir - len(keys))
         drop_vector_class(arrays, len(description.families.get(VectorSensors.NAME, ())), label, heir)
     description.epoch = epoch
     description.dropped.append(DroppedClass(name, into, epoch))
     return ModelState(msgspec.to_builtins(description), arrays)
 
 
+def _remove(arrays: Arrays, label: int, into: int | None) -> None:
+    """Remove a class from the arrays, and from a baseline among them. Classes are numbered from the end."""
+    if into is None:
+        _discount_tokens(arrays, label)
+    else:
+        _merge(arrays, label, into)
+    _delete(arrays, label)
+    names = {name: name.replace(_BASELINE, "fusion.") for name in arrays if name.startswith(_BASELINE)}
+    if baseline := {own: arrays[name] for name, own in names.items()}:
+        _remove(baseline, label, into)
+        arrays |= {name: baseline[own] for name, own in names.items()}
+
+
 def _merge(arrays: Arrays, label: int, into: int) -> None:
-    """Add one class's counts to another's. Both are numbered from the end."""
+    """Add one class's counts to another's."""
     _merge_biases(arrays, label, into)
     arrays["fusion.classes"][into] += arrays["fusion.classes"][label]
     for name in arrays.keys() & _SUMS:

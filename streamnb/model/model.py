@@ -25,6 +25,7 @@ from streamnb.model.description import (
     warn_of_removed,
     warn_of_untrained,
 )
+from streamnb.model.fusion.baseline import FusionWithBaseline, needs_baseline
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion, as_scores
 from streamnb.model.sensors import FAMILIES
@@ -200,7 +201,7 @@ class Model:
     def _decay(self) -> None:
         factor = 0.5 ** (self._since_decay / (self._config.model.half_life_examples or 1))
         self._since_decay = 0
-        self._fusion.classes["mass"] *= factor
+        self._fusion.decay(factor)
         for family in self._families.values():
             family.decay(factor)
 
@@ -257,7 +258,7 @@ class Model:
         masses = self._fusion.classes["mass"]
         keys = sorted((class_key(name), label) for label, name in enumerate(self.classes) if masses[label])
         order = np.array([label for _, label in keys], np.int64)
-        names = [name for family in self._families.values() if family.is_order_free for name in family.names]
+        names = [name for family in self._families.values() if family.IS_ORDER_FREE for name in family.names]
         digests = {name: hashlib.sha256(name.encode()) for name in sorted(names)}
         for family in self._families.values():
             for name, counts in family.counts(order):
@@ -298,6 +299,8 @@ class Model:
         model = cls.__new__(cls)
         model._build(config)
         warn_of_removed(check_fit(description, config, model._sensors, state.arrays))
+        if needs_baseline(model._sensors, _part(state.arrays, "fusion"), description.weights):
+            model._fusion = FusionWithBaseline(model._sensors, config.model)
         for name in description.classes:
             model.add_class(name)
         model._restore(description, state.arrays)

@@ -46,8 +46,17 @@ def sensor_specs(config: Config) -> list[SensorSpec]:
         sensors = [
             replace(sensor, meta_feature=None, holds_outliers=False)
             for sensor in sensors
-            if sensor.model not in ("residuals", "forest")
+            if not is_rereading(sensor.name)
         ]
+    return with_columns(sensors)
+
+
+def is_rereading(name: str) -> bool:
+    """Whether a sensor, or a weight of fusion, is one of those that read what others read too."""
+    return name.endswith(".residuals") or name in ("forest", "forest:vote")
+
+
+def with_columns(sensors: list[SensorSpec]) -> list[SensorSpec]:
     meta_columns = count(len(sensors))
     return [
         replace(sensor, column=column, meta_column=next(meta_columns))

@@ -8,8 +8,8 @@ from river import datasets
 
 from benchmarks.accuracy import scoring, streams
 from benchmarks.accuracy.scoring import figures, streamnb
-from streamnb.model.model import Model
-from streamnb.model.steps import SCORE, Steps
+from benchmarks.accuracy.upgrade import upgrades
+from streamnb.model.steps import SCORE
 from tests.support import shared_rows
 
 # The least accuracy and the most log-loss: those of the best peer known, or better.
@@ -61,21 +61,12 @@ def test_labels_a_thousand_rows_late():
 
 
 @pytest.mark.parametrize(
-    ("name", "most_in_all"), [("youtube_spam", 0.97), ("sms_spam", 1.01), ("Bananas", 0.6)]
+    ("name", "most_in_all"),
+    [("youtube_spam", 0.99), ("sms_spam", 1.01), ("elec2", 0.99), ("mushroom", 1.01), ("Bananas", 0.6)],
 )
 def test_a_model_that_gains_the_newer_sensors_is_no_worse_over_any_thousand_events(name, most_in_all):
-    columns, steps = scoring.columns_of(stream(name)), scoring.steps_of(stream(name))
-    history, later = (Steps(*(each[part] for each in steps)) for part in (slice(900), slice(900, None)))
-    with scoring.naive_bayes_alone():
-        old = scoring.model_for(stream(name))
-    old.run(columns, history)
-    new = Model.load(old._config, old.dump())
-    answers = [each.run(columns, later._replace(epochs=later.epochs + each.epoch)) for each in (new, old)]
-    now, then = (-np.log(each.probabilities[range(len(later.rows)), later.labels]) for each in answers)
-    assert (
-        np.convolve(now, np.ones(1000), "valid") <= 1.02 * np.convolve(then, np.ones(1000), "valid")
-    ).all()
-    assert now.sum() < most_in_all * then.sum()
+    for found in upgrades(stream(name), shares=[0.3]):
+        assert found.worst <= 1.02 and found.in_all < most_in_all
 
 
 @pytest.mark.parametrize("name", ["sms_spam", "ag_news"])

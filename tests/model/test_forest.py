@@ -36,6 +36,11 @@ def sample(rig):
     return rig.model.dump().arrays["forest.counts"]
 
 
+def assert_same_sample(one, other):
+    for name in ("forest.counts", "forest.values"):
+        np.testing.assert_array_equal(*(each.model.dump().arrays[name] for each in (one, other)))
+
+
 @pytest.mark.parametrize("absent", ["", "x", "yz"])
 def test_it_equals_its_twin(absent):
     stream = crossed(110)
@@ -70,15 +75,22 @@ def test_it_reads_only_fields_with_their_default_sensors():
     assert "forest" not in Rig(FIELDS, fusion="plain").model.sensor_names
 
 
-def test_the_digest_has_the_combinations_in_any_order_and_after_withdrawals():
+def test_the_sample_is_the_same_in_any_order_and_after_withdrawals():
     kept, withdrawn = crossed(50), crossed(30, seed=1)
     rig = rig_of().learn(random.Random(0).sample(kept + withdrawn, 80)).unlearn(withdrawn)
-    assert rig.digest == rig_of(dict(reversed(FIELDS.items())), classes=("b", "a")).learn(kept).digest
-    straight, swapped = ([({"x": 1, "y": y}, "a"), ({"x": 2, "y": 3 - y}, "a")] for y in (1, 2))
-    assert rig_of().learn(straight).digest != rig_of().learn(swapped).digest
+    assert_same_sample(rig, rig_of(dict(reversed(FIELDS.items()))).learn(kept))
 
 
-def test_a_full_sample_keeps_the_rare_class_and_leaves_the_digest():
+def test_the_digest_is_the_same_with_no_forest_a_late_one_or_a_thinned_one():
+    stream = crossed(1000)
+    plain = Rig(FIELDS, classes=("a", "b")).learn(stream)
+    late = rig_of(state=Rig(FIELDS, classes=("a", "b")).learn(stream[:500]).model.dump()).learn(stream[500:])
+    thinned = rig_of().learn(stream)
+    thinned.model._forest.decay(0.5)
+    assert plain.digest == late.digest == thinned.digest == rig_of().learn(stream).digest
+
+
+def test_a_full_sample_keeps_the_rare_class():
     limits = {"model_bytes": 400_000}
     stream = [(event, "ab"[number % 100 == 0]) for number, (event, _) in enumerate(crossed(2000))]
     rig = rig_of(limits=limits).learn(stream)
@@ -86,7 +98,6 @@ def test_a_full_sample_keeps_the_rare_class_and_leaves_the_digest():
     assert common < 600 and rare == 20
     forest = rig.model._forest
     assert forest.used_bytes <= 80_000 and rig.model.sizes().table_bytes <= 400_000
-    assert not forest.is_order_free and not list(forest.counts(np.arange(2)))
     assert_normalised(rig.unlearn(stream[:1000]).score([stream[0][0]]).probabilities)
 
 
@@ -101,7 +112,7 @@ def test_a_removed_field_leaves_what_the_others_had_taught():
     two, stream = {"x": "number", "y": "number"}, crossed(600)
     rig = rig_of(two, rig_of().learn(stream).model.dump())
     assert accuracy(rig, crossed(300, seed=1)) > 0.9
-    assert rig.unlearn(stream[:100]).digest == rig_of(two).learn(stream[100:]).digest
+    assert_same_sample(rig.unlearn(stream[:100]), rig_of(two).learn(stream[100:]))
 
 
 def test_an_added_field_is_combined_and_is_not_taken_from_earlier_labels():

@@ -66,8 +66,7 @@ def test_options_that_act_only_when_scoring_may_change(options):
 @pytest.mark.parametrize(("then", "now"), [("tempered", "plain"), ("plain", "tempered")])
 def test_the_fusion_may_change(then, now):
     loaded = Rig(EVERY_FIELD, stored(fusion=then), fusion=now)
-    # Only tempered fusion has a forest, which starts empty if it is new.
-    assert Rig(EVERY_FIELD, loaded.model.dump()).digest == Rig(EVERY_FIELD).learn(examples(100)).digest
+    assert loaded.digest == Rig(EVERY_FIELD, fusion=now).learn(examples(100)).digest
     assert_normalised(loaded.stream(examples(20, seed=1)).probabilities)
 
 

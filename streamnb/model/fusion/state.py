@@ -19,6 +19,7 @@ from streamnb.model.fusion.step_size import StepSizeControl
 from streamnb.model.fusion.upstream import FIRST_LEAD, LOST_LEAD, MAX_LEAD, new_upstream
 from streamnb.model.records import RecordArray, extended
 from streamnb.model.sensors.base import LogLikelihoods
+from streamnb.model.spec import is_rereading
 from streamnb.model.steps import Floats, Integers, Opinions, Scores, SliceSteps
 from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
@@ -47,7 +48,7 @@ class Fusion:
         self._sensors["includes_prior"] = [sensor.includes_prior for sensor in sensors]
         self._imputation = new_imputation(len(self.weight_names) - 1)
         self._posteriors = [sensor for sensor in sensors if sensor.model == "posterior" and self._is_stacked]
-        rereading = [sensor for sensor in sensors if sensor.model in ("residuals", "forest")]
+        rereading = [sensor for sensor in sensors if is_rereading(sensor.name)]
         self._rereading = [column for each in rereading for column in (each.column, each.meta_column)]
         self._upstream_lead = np.array([FIRST_LEAD if self._posteriors else LOST_LEAD])
         self._class_keys: list[str] = []
@@ -104,6 +105,9 @@ class Fusion:
         self._filter.weights[len(self.weight_names) + label] = _BIAS_PRIOR.mean
         self._assemble(self._filter, self._state.recency.traces)
 
+    def decay(self, factor: float) -> None:
+        self.classes["mass"] *= factor
+
     def blank_likelihoods(self, steps: int) -> LogLikelihoods:
         """Memory for the sensors to write to."""
         columns = len(self.weight_names) - 1
@@ -157,6 +161,12 @@ class Fusion:
             ages = [0, resuming.YOUNG_EXAMPLES]
             self._upstream_lead[:] = np.interp(self._trained_on, ages, [FIRST_LEAD, LOST_LEAD])
         self._load_recency(arrays)
+
+    @staticmethod
+    def has_learned_weights(arrays: Arrays) -> bool:
+        """Whether stacking had seen a label when these arrays were stored."""
+        control = _stored_records(arrays, "course", StepSizeControl.zeros(1), least=-1)
+        return bool(control["last_label"][0] >= 0)
 
     @property
     def _trained_on(self) -> int:

@@ -30,6 +30,9 @@ class SensorFamily(ABC):
 
     NAME: ClassVar[str]  # under which its arrays are stored
     MODELS: ClassVar[tuple[str, ...]]
+    IS_ORDER_FREE: ClassVar[bool] = (
+        True  # the counts of those in `names` are the same in any order of learning
+    )
 
     def __init__(self, sensors: list[SensorSpec], limits: Limits) -> None:
         self.names = [sensor.name for sensor in sensors]
@@ -59,11 +62,6 @@ class SensorFamily(ABC):
 
         A sensor must ignore steps from before its `since` epoch, which it never counted.
         """
-
-    @property
-    def is_order_free(self) -> bool:
-        """Whether the counts of the sensors in `names` are the same for any order of learning."""
-        return True
 
     @abstractmethod
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:

@@ -57,6 +57,7 @@ class Forest(SensorFamily):
 
     NAME = "forest"
     MODELS = ("forest",)
+    IS_ORDER_FREE = False  # its scale, and what thinning keeps, depend on what had come by then
 
     def __init__(self, sensors: list[SensorSpec], limits: Limits) -> None:
         super().__init__(sensors, limits)
@@ -148,13 +149,8 @@ class Forest(SensorFamily):
         self._trees = None
         self._load_sample(values, counts)
 
-    @property
-    def is_order_free(self) -> bool:
-        return not self._sweeps
-
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
-        if self.is_order_free:
-            yield self.names[0], self._rows()[:, [KEY, *(COUNTS + class_order)]].tobytes()
+        return iter(())
 
     @property
     def used_bytes(self) -> int:
