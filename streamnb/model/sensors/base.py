@@ -30,9 +30,7 @@ class SensorFamily(ABC):
 
     NAME: ClassVar[str]  # under which its arrays are stored
     MODELS: ClassVar[tuple[str, ...]]
-    IS_ORDER_FREE: ClassVar[bool] = (
-        True  # the counts of those in `names` are the same in any order of learning
-    )
+    IS_ORDER_FREE: ClassVar[bool] = True  # any order of learning gives those in `names` the same counts
 
     def __init__(self, sensors: list[SensorSpec], limits: Limits) -> None:
         self.names = [sensor.name for sensor in sensors]
