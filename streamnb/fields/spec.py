@@ -1,8 +1,10 @@
 """What a field asks of the model: the features to extract from it, and the sensors that read them."""
 
+from itertools import count
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 # The meta-features: how well a text's length fits each class, its strongest token for each class, and the
 # mean of the probabilities that the forest's trees give.
@@ -117,3 +119,19 @@ class SensorSpec(Struct, frozen=True):
     @property
     def name(self) -> str:
         return f"{self.feature.field}.{self.kind}" if self.feature.field else self.kind
+
+
+def is_rereading(name: str) -> bool:
+    """Whether a sensor, or a weight of fusion, is one of those that read what others read too."""
+    return name.endswith(".residuals") or name in ("forest", "forest:vote")
+
+
+def with_columns(sensors: list[SensorSpec]) -> list[SensorSpec]:
+    """The sensors with a column each, in order, and then one for each meta-feature."""
+    meta_columns = count(len(sensors))
+    return [
+        replace(sensor, column=column, meta_column=next(meta_columns))
+        if sensor.meta_feature
+        else replace(sensor, column=column)
+        for column, sensor in enumerate(sensors)
+    ]

@@ -1,14 +1,12 @@
 """The sensors that a config asks for, in the order in which fusion weighs them."""
 
-from itertools import count
-
 from msgspec.structs import replace
 
 from streamnb.config import Config
 from streamnb.errors import UsageError
 from streamnb.fields.category import CategoryField
 from streamnb.fields.number import NumberField
-from streamnb.fields.spec import Combination, Embedding, SensorSpec, WeightPrior
+from streamnb.fields.spec import Combination, Embedding, SensorSpec, WeightPrior, is_rereading, with_columns
 from streamnb.fields.text import TextField
 
 MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
@@ -49,21 +47,6 @@ def sensor_specs(config: Config) -> list[SensorSpec]:
             if not is_rereading(sensor.name)
         ]
     return with_columns(sensors)
-
-
-def is_rereading(name: str) -> bool:
-    """Whether a sensor, or a weight of fusion, is one of those that read what others read too."""
-    return name.endswith(".residuals") or name in ("forest", "forest:vote")
-
-
-def with_columns(sensors: list[SensorSpec]) -> list[SensorSpec]:
-    meta_columns = count(len(sensors))
-    return [
-        replace(sensor, column=column, meta_column=next(meta_columns))
-        if sensor.meta_feature
-        else replace(sensor, column=column)
-        for column, sensor in enumerate(sensors)
-    ]
 
 
 def embedded_fields(config: Config) -> dict[str, TextField]:

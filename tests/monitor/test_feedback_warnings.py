@@ -55,7 +55,7 @@ def test_a_class_that_stops_arriving_is_no_fault(restarts):
         engine, rig = rig.engine, Rig(BLOCKING)
         rig.engine = engine
         rig.monitor.engine_changed(engine)
-    texts = ["win today call" if number % 30 == 0 else "lunch home later" for number in range(9000)]
+    texts = ["win cash later" if number % 30 == 0 else "lunch home later" for number in range(9000)]
     assert not play(rig, [{"text": text} for text in texts])
     assert rig.scrape()("threshold_reached_ratio", prediction="spam") == 0
 

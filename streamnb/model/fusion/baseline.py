@@ -13,14 +13,13 @@ import numpy as np
 
 from streamnb.config.settings import ModelSettings
 from streamnb.errors import StateError
-from streamnb.fields.spec import SensorSpec
+from streamnb.fields.spec import SensorSpec, is_rereading, with_columns
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion
 from streamnb.model.jit import kernel
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.sensors.base import LogLikelihoods
-from streamnb.model.spec import is_rereading, with_columns
 from streamnb.model.steps import COUNTS_ONLY, LEARN, SCORE, Floats, SliceSteps
 from streamnb.model.stored import Arrays, records_to_floats, stored_array
 

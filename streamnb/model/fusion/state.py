@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamnb.config.settings import ModelSettings
 from streamnb.errors import StateError
-from streamnb.fields.spec import SensorSpec, WeightPrior
+from streamnb.fields.spec import SensorSpec, WeightPrior, is_rereading
 from streamnb.model.fusion import kalman, resuming
 from streamnb.model.fusion.buffers import ClassCounts, step_buffers
 from streamnb.model.fusion.kalman import KalmanFilter, new_filter
@@ -19,7 +19,6 @@ from streamnb.model.fusion.step_size import StepSizeControl
 from streamnb.model.fusion.upstream import FIRST_LEAD, LOST_LEAD, MAX_LEAD, new_upstream
 from streamnb.model.records import RecordArray, extended
 from streamnb.model.sensors.base import LogLikelihoods
-from streamnb.model.spec import is_rereading
 from streamnb.model.steps import Floats, Integers, Opinions, Scores, SliceSteps
 from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
