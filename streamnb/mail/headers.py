@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from streamnb.mail.hosts import domain_tokens
-from streamnb.mail.mime import header_text
+from streamnb.mail.decoding import header_text
 
 MAX_HEADERS = 200
 MAX_HOPS = 30

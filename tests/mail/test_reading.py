@@ -4,7 +4,7 @@ import random
 import msgspec
 import pytest
 
-from streamnb.mail.mime import MAX_PARTS
+from streamnb.mail.parsing import MAX_PARTS
 from streamnb.mail.reading import MAX_BODY_CHARACTERS, read_mail
 from tests.mail.made_up import mail, with_attachment
 
