@@ -17,19 +17,19 @@ from streamnb.mail.decoding import header_text
 
 MAX_DEPTH = 20
 MAX_PARTS = 200
-MAX_LINES = 50_000  # of the headers, and of a body that has parts
+MAX_LINES = 50_000  # of a body that has parts
+MAX_HEAD_CHARACTERS = 2**18  # of all the mail's own headers
 MAX_HEADER_CHARACTERS = 2000  # of one value; the library's decoding of it is quadratic
 
 _EMPTY_LINE = re.compile(r"\n\r?\n")
-_HEADER = re.compile(r"^[!-9;-~]++:", re.MULTILINE)
-_STRAY_LINE = re.compile(r"\n(?![!-9;-~]++:|[ \t]).+")
-_SPACED_NAME = re.compile(r"^([!-9;-~]++)[ \t]++:", re.MULTILINE)
-_LONE_CR = re.compile(r"\r(?!\n)")
+_HEADER = re.compile(r"^([!-9;-~]{1,80}+)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
+_STRAY_LINE = re.compile(r"\n(?![!-9;-~]{1,80}+[ \t]*+:|[ \t]).+")
 # Between two lines of base64, or before two empty lines.
 _NEEDLESS_BREAK = re.compile(r"\n(?:(?<=[A-Za-z0-9+/]{60}\n)(?=[A-Za-z0-9+/]{60})|(?=\n\n))")
 _LIKELY_BOUNDARY = re.compile(r"^--(\S{1,200}+)[ \t\r]*+\ncontent-", re.MULTILINE | re.IGNORECASE)
 _MEDIA_TYPE = re.compile(r"\s*([\w.+-]+/[\w.+-]+)", re.ASCII)
 _ENCODING = re.compile(r"[a-z0-9-]+")
+_CONTENT_HEADERS = ("content-type", "content-disposition", "content-transfer-encoding")
 _OPAQUE = "application/octet-stream"
 
 
@@ -44,15 +44,20 @@ class Content(NamedTuple):
     encoding: str
 
 
+class ParsedMail(NamedTuple):
+    """A mail's own headers, its tree of parts, and the defects of the whole."""
+
+    headers: list[tuple[str, str]]  # with names in lower case, and values as `header_text` takes them
+    root: "Part"
+    defects: list[str]
+
+
 class _Policy(Compat32):
     """Headers as they came, but with names in lower case and values cut short."""
 
     def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
         name, _, value = "".join(sourcelines).partition(":")
-        name, value = name.lower(), value.strip()[:MAX_HEADER_CHARACTERS]
-        if name == "content-transfer-encoding":  # the library takes no comment or quotes round it
-            value = named[0] if (named := _ENCODING.search(value.lower())) else ""
-        return name, value
+        return name.lower(), _usable(name.lower(), value[:MAX_HEADER_CHARACTERS])
 
     def header_fetch_parse(self, name: str, value: str) -> str:
         return value
@@ -111,58 +116,65 @@ class Part(Message):
         super().attach(payload)
 
 
-def parse_mail(raw: bytes) -> tuple[Part, list[str]]:
-    """A mail's tree of parts, and the defects of the whole. It refuses nothing."""
+def parse_mail(raw: bytes) -> ParsedMail:
+    """Parse a mail. It refuses nothing."""
     defects: list[str] = []
     text = raw.removeprefix(b"\xef\xbb\xbf").lstrip().decode("ascii", "surrogateescape")
     if "\n" not in text:
         text = text.replace("\r", "\n")
     if text.startswith(("From ", ">From ")):  # a mailbox wrote this line
         text = text.partition("\n")[2]
-    head, body = _head_and_body(text, defects)
-    root = _parse(head, body, defects)
-    is_unsplit = root.get_content_maintype() == "multipart" and not root.children
+    headers, body = _headers_and_body(text, defects)
+    first = dict(reversed(headers))
+    declared = {name: _usable(name, first[name]) for name in _CONTENT_HEADERS if name in first}
+    root = _parse_body(declared, body, defects)
+    is_unsplit = root.get_content_type().startswith("multipart/") and not root.children
     if is_unsplit and (likely := _LIKELY_BOUNDARY.search(body)):
         defects.append("wrong-boundary")
-        root = _parse(head, body, defects, likely[1])
-    return root, defects
+        root = _parse_body(declared, body, defects, likely[1])
+    return ParsedMail(headers, root, defects)
 
 
-def _parse(head: str, body: str, defects: list[str], boundary: str = "") -> Part:
+def _parse_body(declared: dict[str, str], body: str, defects: list[str], boundary: str = "") -> Part:
     numbers = count()
     root = Part(numbers, boundary)
+    for name, value in declared.items():
+        root.set_raw(name, value)
+    if not root.get_content_type().startswith(("multipart/", "message/")):
+        root.set_payload(body)
+        return root
     given: list[Part] = []
     parser = FeedParser(lambda policy: given.pop() if given else Part(numbers), policy=_POLICY)
     given.append(root)  # only now, since the parser has made a part to try the function
-    parser.feed(_within_lines(head, defects) + "\n\n" if head else "\n")
-    # The parser is slow for each line, so a body goes through it only if it has parts.
-    if root.get_content_maintype() not in ("multipart", "message"):
-        root.set_payload(body)
-        return root
     try:
-        parser.feed(_within_lines(body, defects))
+        parser.feed("\n" + _within_lines(body, defects))
         parser.close()
     except _TooManyPartsError:
         defects.append("too-many-parts")
     return root
 
 
-def _head_and_body(text: str, defects: list[str]) -> tuple[str, str]:
-    """A stray line among the headers goes to the body. The library would put the later headers there too."""
+def _headers_and_body(text: str, defects: list[str]) -> tuple[list[tuple[str, str]], str]:
+    """The library would end the headers at a stray line, and so count a filter's later ones as words."""
     end = _EMPTY_LINE.search(text)
     head, body = (text[: end.start()], text[end.end() :]) if end else (text, "")
-    head = "\n" + head.rstrip("\r\n")
-    if "\r" in head:
-        head = _LONE_CR.sub(" ", head)
-    if not (first := _STRAY_LINE.search(head)):
-        return head[1:], body
-    defects.append("bad-header")
-    repaired = _SPACED_NAME.sub(r"\1:", head)
-    strays = _STRAY_LINE.findall(repaired)
-    if not end or len(strays) >= len(_HEADER.findall(repaired)):  # only the empty line is missing
-        return head[1 : first.start()], text[first.start() :]
-    is_encoded = "\ncontent-transfer-encoding:" in repaired.lower()
-    return _STRAY_LINE.sub("", repaired)[1:], body if is_encoded and body else "".join(strays) + "\n" + body
+    head = "\n" + head[:MAX_HEAD_CHARACTERS]
+    headers = _HEADER.findall(head)
+    if stray := _STRAY_LINE.search(head):
+        strays = _STRAY_LINE.findall(head)
+        defects.append("bad-header")
+        if not end or len(strays) >= len(headers):  # it is the empty line that is missing
+            headers, body = _HEADER.findall(head, 0, stray.start()), text[stray.start() :]
+        elif not (body and "\ncontent-transfer-encoding:" in head.lower()):
+            body = "".join(strays) + "\n" + body
+    return [(name.lower(), value[:MAX_HEADER_CHARACTERS]) for name, value in headers], body
+
+
+def _usable(name: str, value: str) -> str:
+    """A header's value for the library, which takes no comment or quotes round a transfer encoding."""
+    if name == "content-transfer-encoding":
+        return named[0] if (named := _ENCODING.search(value.lower())) else ""
+    return value.strip()
 
 
 def _within_lines(text: str, defects: list[str]) -> str:

@@ -27,11 +27,11 @@ def read_mail(raw: bytes, filter_headers: bool = False, ignored: Sequence[str] =
 
     `filter_headers` keeps what other filters wrote. `ignored` has patterns of header names, in lower case.
     """
-    root, defects = parse_mail(raw)
+    given, root, defects = parse_mail(raw)
     parts = list(walk(root))
     charset = next(filter(None, (each.part.content.charset for each in parts)), "")
     headers: dict[str, list[str]] = {}
-    for name, value in root.raw_items() if filter_headers else senders_headers(root.raw_items()):
+    for name, value in given if filter_headers else senders_headers(given):
         if not (ignored and any(fnmatchcase(name, pattern) for pattern in ignored)):
             headers.setdefault(name, []).append(value)
     subject = " ".join(header_text(headers.get("subject", [""])[0], charset).split())

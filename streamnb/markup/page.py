@@ -30,7 +30,8 @@ _STYLING_ATTRIBUTES = {
     **dict.fromkeys(("table", "tbody", "tr", "td", "th", "marquee"), _BACKGROUND),
 }
 _USUAL = Appearance()
-_LINK_COLOUR = "0000ee"
+_LINK_COLOUR = "#0000ee"
+_CLOSED = frozenset({"dialog", "audio", "video", "rp"})  # a browser does not show the text in them
 
 
 class VisiblePage(NamedTuple):
@@ -92,13 +93,13 @@ def _is_apart(tag: str, style: dict[str, str]) -> bool:
 def _style(element: Element, tag: str, cascade: Cascade) -> dict[str, str]:
     """The element's style: what its tag and attributes imply, and over that what is declared."""
     attributes = element.attrs
+    style = {"display": "none"} if tag in _CLOSED and "open" not in attributes else {}
     if not attributes and cascade.is_empty:
-        return {}
-    style = {}
+        return style
     if tag in _STYLING_ATTRIBUTES:
         for attribute, name in _STYLING_ATTRIBUTES[tag].items():
             if value := element.attr(attribute):
-                style[name] = value.strip().lower()
+                style[name] = "url()" if attribute == "background" else value.strip().lower()
         if tag == "font" and element.attr("size"):
             style["font-size"] = "medium"
     elif tag == "a" and element.attr("href"):

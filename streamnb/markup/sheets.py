@@ -10,6 +10,7 @@ from turbohtml import Document, Element
 from turbohtml.cssom import StyleDeclaration, StyleSheet
 
 from streamnb.markup.appearance import PROPERTIES
+from streamnb.markup.css import is_for_screen, plain_declarations, plain_sheet
 
 # Each such selector costs a pass over the page. Those of one tag, class or id are looked up, and all count.
 MAX_SEARCHED_SELECTORS = 32
@@ -20,14 +21,15 @@ Declarations = dict[str, tuple[bool, int, int, str]]
 
 _INLINE_SPECIFICITY = 10**9
 _LOOKED_UP = re.compile(r"\*|[\w-]+|[\w-]*[.#][\w-]+")
-# With no pseudo-class or sibling, and few steps, a search is linear in the page.
-_COMPOUND = r"(?:[\w.#*-]|\[[^\[\]]*+\]){1,100}+"
-_SEARCHED = re.compile(rf"{_COMPOUND}(?:[\s>]++{_COMPOUND}){{0,2}}")
+# With few steps, and none that counts or searches siblings, a search is linear in the page.
+_PSEUDO_CLASS = r":(?:root|(?:first|last|only)-child|(?:not|is|where)\([\w.#-]++\))"
+_COMPOUND = rf"(?:[\w.#*-]|\[[^\[\]]*+\]|{_PSEUDO_CLASS}){{1,100}}+"
+_SEARCHED = re.compile(rf"{_COMPOUND}(?:[\s>+]++{_COMPOUND}){{0,2}}")
 _COLOURS = {"color", "background", "background-color", "background-image"}
 
 
 class Cascade:
-    """The declarations that bear on whether text can be seen. Rules under `@media` are left out."""
+    """The declarations that bear on whether text can be seen."""
 
     def __init__(self, document: Document) -> None:
         self._by_selector: dict[str, Declarations] = defaultdict(dict)
@@ -35,7 +37,8 @@ class Cascade:
         searched: dict[str, Declarations] = defaultdict(dict)
         places = count(0, len(PROPERTIES))
         for sheet in document.iter_elements("style"):
-            for rule in StyleSheet(sheet.text).rules:
+            is_used = is_for_screen(sheet.attr("media") or "")
+            for rule in StyleSheet(plain_sheet(sheet.text) if is_used else "").rules:
                 style, place = _relevant(rule.style), next(places)
                 for selector in map(str.strip, rule.selector_text.split(",")) if style else ():
                     declarations = _ranked(style, _specificity(selector), place)
@@ -77,15 +80,15 @@ def _ranked(style: list[tuple[str, bool, str]], specificity: int, first_place: i
 
 
 def _inline(text: str) -> Declarations:
-    return _ranked(_relevant(StyleDeclaration.parse(text)), _INLINE_SPECIFICITY, 0)
+    return _ranked(_relevant(StyleDeclaration.parse(plain_declarations(text))), _INLINE_SPECIFICITY, 0)
 
 
 _cached_inline = lru_cache(maxsize=1024)(_inline)
 
 
 def _specificity(selector: str) -> int:
-    tags = len(re.findall(r"(?:^|[\s>])[a-zA-Z]", selector))
-    return 10_000 * selector.count("#") + 100 * (selector.count(".") + selector.count("[")) + tags
+    tags = len(re.findall(r"(?:^|[\s>+])[a-zA-Z]", selector))
+    return 10_000 * selector.count("#") + 100 * sum(map(selector.count, ".[:")) + tags
 
 
 def _overlay(target: Declarations, more: Declarations) -> None:

@@ -28,6 +28,32 @@ from tests.mail.made_up import WORDS
         '<style>p.a, .b { display: none }</style><p class="x a">lunch</p><i class=b>lunch</i>',
         "<p id=a>lunch</p><style>#a { font-size: 0 } p { font-size: 9pt }</style>",
         "<style>div > p[title] { display: none }</style><div><p title=x>lunch</p></div>",
+        "<style><!-- .a { display: none } --></style><p class=a>lunch</p>",
+        "<p>lunch</p><style>h1 + p:not(.b) { display: none }</style>",
+        *(
+            f"<style>@{rule} {{ i {{ top: 0 }} p {{ display: none }} }}</style><p>lunch</p>"
+            for rule in ("media screen", "media all and (min-width: 1px)", "supports (top: 0)")
+        ),
+        *(
+            f'<p style="{style}">lunch</p>'
+            for style in (
+                r"displa\79:n\6f ne",
+                "display:none;display:nonsense",
+                "font-size:calc(0px)",
+                "height:0;overflow-y:hidden",
+                "position:absolute;clip:rect(0,0,0,0)",
+                "position:absolute;right:9999px",
+                "clip-path:inset(100%)",
+                "transform:scale(0)",
+                "content-visibility:hidden",
+                "color:#fefefd",
+                "color:snow",
+                "color:#0000",
+                "color:hsl(0,100%,50%);background:red none",
+            )
+        ),
+        "<dialog>lunch</dialog>",
+        "<video>lunch</video>",
     ],
 )
 def test_hidden_text_is_left_out_and_noted(hidden):
@@ -42,6 +68,12 @@ def test_hidden_text_is_left_out_and_noted(hidden):
         ('<p hidden style="display:block">cash</p>', "cash"),
         ('<p style="display:none;display:block" aria-hidden=true title=hidden>cash</p>', "cash"),
         ('<p style="font-size:0.9em;opacity:0.5;height:0">cash</p>', "cash"),
+        ('<p style="left:-9999px;color:#ccc;transform:scale(0.9)">cash</p>', "cash"),
+        ('<p style="color:lab(9 9 9);background:lab(99 0 0)">cash</p>', "cash"),
+        ("<table background=a.png><td><font color=white>cash", "cash"),
+        ("<style media=print>p{display:none}</style><p>cash", "cash"),
+        ("<style>@media (max-width:600px){p{display:none}}</style><p>cash", "cash"),
+        ("<style>p{display:none}@media screen{p{display:block}}</style><p>cash", "cash"),
         ("<body bgcolor=navy><font color=white>cash</font>", "cash"),
         ('<p style="color:white;background:url(a.png)">cash</p>', "cash"),
         ("<style>.a{display:none} @media print{p{display:none}} [[{display:none}</style><p>cash", "cash"),

@@ -4,8 +4,8 @@ import random
 import msgspec
 import pytest
 
-from streamnb.mail.parsing import MAX_PARTS
-from streamnb.mail.reading import MAX_BODY_CHARACTERS, read_mail
+from streamnb.mail.parsing import MAX_LINES, MAX_PARTS
+from streamnb.mail.reading import MAX_BODY_CHARACTERS, MAX_TAGS, read_mail
 from tests.mail.made_up import mail, with_attachment
 
 MIXED = b"Content-Type: multipart/mixed; boundary=a\n\n"
@@ -61,6 +61,15 @@ def test_encoded_headers(header, subject):
         + b"--a\nContent-Type: multipart/mixed; boundary=aa\n\n--aa\n\ncash\n--aa--\n--a\n\nprize\n--a--",
         MIXED + b"--a\nContent-Type: message/rfc822\n\nSubject: lunch\n\ncash prize\n--a--",
         MIXED.replace(b"mixed", b"alternative") + b"--a\n\nlunch\n--a\nContent-Type: text/html\n\ncash prize",
+        b"Subject : a\nstray\nX-Spam-Flag: YES\nContent-Transfer-Encoding: 7bit\n\ncash prize",
+        MIXED.replace(b"mixed", b"alternative")
+        + b"--a\n\nlunch\n--a\nContent-Type: text/html; name=a.html\n\ncash prize",
+        MIXED.replace(b"mixed", b"related") + b"--a\n\ncash prize\n--a\n\nlunch\n--a--",
+        pytest.param(MIXED + b"--a\n\ncash" + b"\r\n" * MAX_LINES + b"--a\n\nprize", id="empty lines"),
+        pytest.param(
+            MIXED + b"--a\nContent-Type: a/b\n\n" + (b"A" * 76 + b"\n") * MAX_LINES + b"--a\n\ncash prize",
+            id="after a large attachment",
+        ),
         pytest.param(b"\n\ncash" + b" " * MAX_BODY_CHARACTERS + b"prize", id="spaces"),
     ],
 )
@@ -129,11 +138,18 @@ def test_nesting_and_parts_are_bounded():
     assert parts["subject"] == "deep" and "defect:too-deep" in parts["structure"]
     parts = read_mail(MIXED + b"--a\n\ncash\n" * 5000)
     assert parts["body"].count("cash") == MAX_PARTS and "defect:too-many-parts" in parts["structure"]
+    parts = read_mail(MIXED + b"--a\n\n" + b"a\r" * MAX_LINES + b"http://late.example")
+    assert not parts["links"] and "defect:too-many-lines" in parts["structure"]
+    parts = read_mail(b"Content-Type: text/html\n\ncash" + b"<!>" * MAX_TAGS + b"<p>late")
+    assert parts["body"] == "cash" and "defect:too-many-tags" in parts["structure"]
 
 
 def test_no_damage_makes_a_mail_fail_or_its_parts_unfit_to_store():
     draw = random.Random(0)
-    whole = with_attachment("<p style='color:red'>a</p>", subtype="html", disposition="inline")
+    page = "<style>@media all{p{color:rgb(1 2 3)}}</style><p style='color:red'>a</p>"
+    wholes = [
+        with_attachment(page, subtype="html", disposition="inline", cte=cte) for cte in ("7bit", "base64")
+    ]
     pieces = [
         b"\xff",
         b"\0",
@@ -154,7 +170,7 @@ def test_no_damage_makes_a_mail_fail_or_its_parts_unfit_to_store():
         b"; a*=b; a*0=c",
     ]
     for _ in range(1500):
-        raw = bytearray(mail("spam").partition(b"\n\n")[0] + b"\n" + whole)
+        raw = bytearray(mail("spam").partition(b"\n\n")[0] + b"\n" + draw.choice(wholes))
         for _ in range(6):
             place = draw.randrange(len(raw))
             raw[place : place + draw.randrange(3)] = draw.choice(pieces)
