@@ -1,7 +1,7 @@
 """Labels as class names: how one is published, and when two spellings are the same class."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from streamnb.unicode import nfkc, turkish_lower
@@ -40,14 +40,37 @@ def turkish_key(label: Label) -> str:
     return turkish_lower(label_text(label)).casefold()
 
 
-def by_class(named: Mapping[str, _Value], label: Label) -> _Value | None:
-    """The value under any spelling of a label, in a table of the config."""
-    for key in (class_key, turkish_key):
-        wanted = key(label)
-        for name, value in named.items():
-            if key(name) == wanted:
-                return value
-    return None
+def key_among(label: Label, classes: Collection[str]) -> str:
+    """The `class_key` of the one of these classes that a label spells, or else its own."""
+    key = class_key(label)
+    if key in map(class_key, classes):
+        return key
+    return next((class_key(name) for name in classes if turkish_key(name) == turkish_key(label)), key)
+
+
+def by_class(named: Mapping[str, _Value], classes: Collection[str], label: Label) -> _Value | None:
+    """The value under any spelling of a label, in a table of the config. `classes` are kept distinct."""
+    spelt = key_among(label, [*classes, *named])
+    keys = {key_among(name, classes): value for name, value in named.items()}
+    return (keys | {class_key(name): value for name, value in named.items()}).get(spelt)
+
+
+def rekeyed(shares: Mapping[str, float], keys: Collection[str]) -> Mapping[str, float]:
+    """Shares by `class_key`, with one that is no class's moved to the class that differs only in Turkish case.
+
+    >>> rekeyed({class_key("TARAFSIZ"): 0.6, "iyi": 0.4}, ["tarafsız", class_key("İYİ")]) == {
+    ...     "tarafsız": 0.6, class_key("İYİ"): 0.4}
+    True
+    """
+    if all(key in keys for key in shares):
+        return shares
+    free = {_undotted(key): key for key in keys if key not in shares}
+    return {key if key in keys else free.pop(_undotted(key), key): share for key, share in shares.items()}
+
+
+def _undotted(key: str) -> str:
+    """A `class_key` no longer shows whether its i was a capital, so every kind of i is one here."""
+    return key.replace("ı", "i").replace("i\u0307", "i")
 
 
 def lookalikes(names: Iterable[str]) -> list[tuple[str, str]]:

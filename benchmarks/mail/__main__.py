@@ -15,6 +15,8 @@ from streamnb.model.steps import Floats
 
 FALSE_POSITIVE_RATE = 0.001
 
+Filters = dict[str, Streamnb | Bogofilter]
+
 
 def measures(probabilities: Floats, mails: list[Mail]) -> list[float]:
     """The area above the ROC curve and the spam caught, both in percent, the errors at 0.5, and the ECE."""
@@ -29,10 +31,37 @@ def measures(probabilities: Floats, mails: list[Mail]) -> list[float]:
     return [100 * (1 - area), 100 * caught, errors, calibration_error]
 
 
+def print_accuracy(filters: Filters, mails: list[Mail], shuffles: int) -> None:
+    orders = {
+        f"{shuffles} shuffles": [shuffled(mails, seed) for seed in range(shuffles)],
+        "By date": [by_date(mails)],
+    }
+    print(
+        "| Order | Filter | Area above the ROC curve | Spam caught at 0.1% false positives | Errors | ECE |"
+    )
+    print("|---|---|---|---|---|---|")
+    for order, plays in orders.items():
+        for name, each in filters.items():
+            area, caught, errors, ece = np.mean([measures(each.play(play), play) for play in plays], axis=0)
+            print(
+                f"| {order} | {name} | {area:.3f}% | {caught:.1f}% | {errors:.0f} | {ece:.3f} |", flush=True
+            )
+    print()
+
+
+def print_speed(filters: Filters, mails: list[Mail]) -> None:
+    """Each learns all the mails and then scores them, at its best of three tries."""
+    for name, each in filters.items():
+        each.train(mails)
+        seconds = min(each.scoring_seconds(mails) for _ in range(3))
+        print(f"{name} scores {len(mails) / seconds:,.0f} mails a second of processor time", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mail", description=__doc__)
     parser.add_argument("corpus", type=Path, help="with a folder of messages for each of spam* and the rest")
     parser.add_argument("--shuffles", type=int, default=10)
+    parser.add_argument("--only", choices=["accuracy", "speed"], help="speed takes under a minute")
     parser.add_argument("--bogofilter", default=shutil.which("bogofilter"), help="the program")
     parser.add_argument("--no-peer", action="store_true", help="leave bogofilter out")
     args = parser.parse_args()
@@ -40,32 +69,15 @@ def main() -> None:
         parser.error("bogofilter is not installed: apt-get install bogofilter, or give --no-peer")
     if not (mails := read_corpus(args.corpus)):
         parser.error(f"there is no mail in the folders of {args.corpus}")
-    orders = {
-        f"{args.shuffles} shuffles": [shuffled(mails, seed) for seed in range(args.shuffles)],
-        "By date": [by_date(mails)],
-    }
     print(f"{len(mails):,} mails, {sum(mail.is_spam for mail in mails):,} of them spam\n")
-    print(
-        "| Order | Filter | Area above the ROC curve | Spam caught at 0.1% false positives | Errors | ECE |"
-    )
-    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        filters: dict[str, Streamnb | Bogofilter] = {"streamnb": Streamnb(mails)}
+        filters: Filters = {"streamnb": Streamnb(mails)}
         if not args.no_peer:
             filters["bogofilter"] = Bogofilter(args.bogofilter, Path(scratch))
-        for order, plays in orders.items():
-            for name, each in filters.items():
-                area, caught, errors, ece = np.mean(
-                    [measures(each.play(play), play) for play in plays], axis=0
-                )
-                print(
-                    f"| {order} | {name} | {area:.3f}% | {caught:.1f}% | {errors:.0f} | {ece:.3f} |",
-                    flush=True,
-                )
-        print()
-        for name, each in filters.items():
-            seconds = min(each.scoring_seconds(shuffled(mails, 0)) for _ in range(3))
-            print(f"{name} scores {len(mails) / seconds:,.0f} mails a second of processor time")
+        if args.only != "speed":
+            print_accuracy(filters, mails, args.shuffles)
+        if args.only != "accuracy":
+            print_speed(filters, shuffled(mails, 0))
 
 
 if __name__ == "__main__":

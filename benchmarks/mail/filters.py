@@ -35,6 +35,9 @@ class Streamnb:
         steps = Steps(rows, np.full(len(rows), SCORE | LEARN | PROMPT), labels, np.zeros_like(rows))
         return self._model.run({"$": [self._parsed[mail.path] for mail in mails]}, steps).probabilities
 
+    def train(self, mails: list[Mail]) -> None:
+        self.play(mails)
+
     def scoring_seconds(self, mails: list[Mail]) -> float:
         """Processor time from raw bytes to JSON predictions, with the latest model."""
         engine, origin = Engine(_CONFIG, self._model, learn=False), Origin("mail")
@@ -56,24 +59,41 @@ class Bogofilter:
         self._wordlist = ""
 
     def play(self, mails: list[Mail]) -> Floats:
-        self._wordlist = tempfile.mkdtemp(dir=self._scratch)
-        self._run("-n", b"")  # it cannot score without a word list
+        """It cannot be told a label in bulk mode, so this takes a process for each ham and two for a spam."""
+        self._start()
         scores = []
         for mail in mails:
-            scores.append(float(self._run("-TT", mail.raw) or 0.5))
-            self._run("-s" if mail.is_spam else "-n", mail.raw)
+            # Under a cutoff that nothing reaches, its own updating learns the mail as ham.
+            scores.append(
+                float(self._run(mail.raw, "-TT", *(() if mail.is_spam else ("-u", "-o2,2"))) or 0.5)
+            )
+            if mail.is_spam:
+                self._run(mail.raw, "-s")
         return np.column_stack([1 - np.array(scores), scores])
+
+    def train(self, mails: list[Mail]) -> None:
+        self._start()
+        for flag, is_spam in (("-s", True), ("-n", False)):
+            self._run(_paths([mail for mail in mails if mail.is_spam == is_spam]), flag, "-b")
 
     def scoring_seconds(self, mails: list[Mail]) -> float:
         """Processor time of its bulk mode, with the latest word list."""
         began = _childrens_seconds()
-        output = self._run("-TTb", b"".join(bytes(mail.path) + b"\n" for mail in mails))
+        output = self._run(_paths(mails), "-TT", "-b")
         assert len(output.splitlines()) >= len(mails)
         return _childrens_seconds() - began
 
-    def _run(self, flags: str, given: bytes) -> bytes:
-        command = [self._program, "-C", "--db-transaction=no", "-d", self._wordlist, "-e", flags]
-        return subprocess.run(command, input=given, stdout=subprocess.PIPE, check=True).stdout
+    def _start(self) -> None:
+        self._wordlist = tempfile.mkdtemp(dir=self._scratch)
+        self._run(b"", "-n")  # it cannot score without a word list
+
+    def _run(self, given: bytes, *flags: str) -> bytes:
+        command = [self._program, "-C", "--db-transaction=no", "-d", self._wordlist, "-e", *flags]
+        return subprocess.run(command, input=given, capture_output=True, check=True).stdout
+
+
+def _paths(mails: list[Mail]) -> bytes:
+    return b"".join(bytes(mail.path) + b"\n" for mail in mails)
 
 
 def _childrens_seconds() -> float:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import field
 from msgspec.structs import force_setattr, replace
 
-from streamnb.class_names import Label, class_key, label_text
+from streamnb.class_names import Label, class_key, key_among, label_text
 from streamnb.config.kafka import KafkaSettings
 from streamnb.config.keys import VALUE, envelope_keys
 from streamnb.config.registry import RegistrySettings
@@ -230,5 +230,5 @@ class Config(Section, frozen=True):
         for key, label in mentions:
             if class_key(meant := aliases.get(class_key(label), label)) != class_key(label):
                 raise ValueError(f"`{key}` names the alias {label!r}; its class is {meant!r}")
-            if declared and class_key(label) not in declared:
+            if declared and key_among(label, self.model.class_names) not in declared:
                 raise ValueError(f"`{key}` names {label!r}, not one of the classes {self.model.class_names}")

@@ -20,7 +20,7 @@ class ClassIndex:
 
     def __init__(self, config: Config, model: Model) -> None:
         self.model = model
-        self._assumed_key = None if config.labels.assume is None else class_key(config.labels.assume)
+        self._assumed = None if config.labels.assume is None else label_text(config.labels.assume)
         self._declared = config.model.class_names
         self._declared_keys = set(map(class_key, self._declared))
         self._limit = config.limits.classes
@@ -70,7 +70,8 @@ class ClassIndex:
     def vacant(self) -> int | None:
         """The first class that has no examples, and so need not keep its place."""
         empty = self.model.empty_classes()
-        return next((index for index in empty if class_key(self.names[index]) != self._assumed_key), None)
+        assumed = self._assumed and self.key(self._assumed)
+        return next((index for index in empty if class_key(self.names[index]) != assumed), None)
 
     def reuse(self, index: int, label: str) -> None:
         """Give a vacant class's place to a new one, here and in the model."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from streamnb.class_names import class_key
+from streamnb.class_names import class_key, rekeyed
 from streamnb.errors import BadMessageError
 from streamnb.fields.base import FieldType
 from streamnb.fields.spec import Feature, SensorSpec, WeightPrior
@@ -61,6 +61,7 @@ class PosteriorField(FieldType, frozen=True, tag="posterior"):
         shares = self.read(value)
         if shares is None:
             return None
+        shares = dict(rekeyed(shares, classes))
         if shares.keys().isdisjoint(classes):
             theirs, ours = (
                 some_names([str(name) for name, _ in _scores(value)]),
@@ -100,7 +101,12 @@ def _renamed(value: object, aliases: Mapping[str, str]) -> object:
     """The value as a list, in which two aliases may name one class. A bad one is left for `read`."""
     try:
         return [
-            {"label": aliases.get(class_key(name), name), "score": score} for name, score in _scores(value)
+            {"label": aliases.get(_alias_key(name, aliases), name), "score": score}
+            for name, score in _scores(value)
         ]
     except BadMessageError:
         return value
+
+
+def _alias_key(name: Any, aliases: Mapping[str, str]) -> str:
+    return next(iter(rekeyed({class_key(name): 0.0}, aliases)))

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from streamnb.mail.hosts import domain_tokens
 from streamnb.mail.decoding import header_text
+from streamnb.mail.hosts import domain_tokens
 
 MAX_HEADERS = 200
 MAX_HOPS = 30

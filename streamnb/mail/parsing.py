@@ -158,6 +158,7 @@ def _headers_and_body(text: str, defects: list[str]) -> tuple[list[tuple[str, st
     """The library would end the headers at a stray line, and so count a filter's later ones as words."""
     end = _EMPTY_LINE.search(text)
     head, body = (text[: end.start()], text[end.end() :]) if end else (text, "")
+    defects += ["too-many-headers"] * (len(head) > MAX_HEAD_CHARACTERS)
     head = "\n" + head[:MAX_HEAD_CHARACTERS]
     headers = _HEADER.findall(head)
     if stray := _STRAY_LINE.search(head):

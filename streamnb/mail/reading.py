@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from streamnb.mail.decoding import body_text, header_text
 from streamnb.mail.headers import header_tokens, route_tokens, sender_tokens
 from streamnb.mail.hosts import link_tokens, links_in
-from streamnb.mail.decoding import body_text, header_text
 from streamnb.mail.mime import Placed, walk
 from streamnb.mail.parsing import Part, parse_mail
 from streamnb.mail.verdicts import senders_headers, without_tag

@@ -4,33 +4,28 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from streamnb.mail.parsing import parse_mail
+
 # By a word anywhere in the name, since each filter names its headers in its own way.
-_OF_FILTERS = (
-    *("spam", "junk", "virus", "phish", "malware", "scan", "filter", "quarantine", "verdict", "score"),
-    *("classif", "bayes", "bogosity", "crm114", "razor", "pyzor", "dcc", "rbl", "dnsbl", "amavis", "sophos"),
-    *("greylist", "blacklist", "whitelist", "blocklist", "allowlist", "barracuda", "proofpoint", "mimecast"),
-    *("ironport", "forefront", "brightmail", "mimedefang", "sanitizer", "policyd", "status", "label", "flag"),
+_WORDS = """
+    spam junk virus phish malware scan filter milter quarantine verdict score classif categor status label flag
+    bayes bogosity crm114 razor pyzor dcc rbl dnsbl amavis sophos clamav kaspersky cloudmark chkmail purgate
+    greylist blacklist whitelist blocklist allowlist barracuda proofpoint mimecast ironport forefront
+    brightmail mimedefang sanitizer policyd procmail threat reputation
+"""
+# By the start of a name, after its "x-": mailboxes and mail readers, then providers, then filters.
+_STARTS = """
+    keywords uid imap mozilla- evolution kmail- tuid folder filename mailbox account-key sieve apple-mail-
+    claws- sylpheed- gnus- vm- from-line delivered-to original-to envelope-to apparently-to resolved-to
+    gm- gmail- ms-exchange- microsoft- ms-office365- message-delivery message-info sid- ymail me- ui- pm-
+    cmae- cnfs- tm-as- tmase- sa- vr- pmx- asg- ham- assp- canit declude ctch- klms- kse- eset feas- fe-
+    mdav- smartermail- drweb scl bcl cm- nai- ppe- learn train
+"""
+_WHOLE_NAMES = "delivered-to delivery-date envelope-to content-length lines xref x-origin replied forwarded"
+_ADDED_LATER = re.compile(
+    f"{'|'.join(_WORDS.split())}|^x-(?:{'|'.join(_STARTS.split())})|^(?:{'|'.join(_WHOLE_NAMES.split())})$"
 )
-# By the start of the name.
-_OF_MAILBOXES = (
-    *(
-        "x-keywords",
-        "x-uid",
-        "x-imap",
-        "x-mozilla-",
-        "x-evolution",
-        "x-kmail-",
-        "x-gm-",
-        "x-gmail-",
-        "x-tuid",
-    ),
-    *("x-folder", "x-mailbox", "x-account-key", "x-sieve", "x-apple-mail-", "x-claws-", "x-sylpheed-"),
-    *("x-ms-exchange-", "x-microsoft-", "x-ms-office365-", "x-message-delivery", "x-message-info", "x-ymail"),
-    *("x-cmae-", "x-cnfs-", "x-tm-as-", "x-sa-", "x-vr-", "x-ui-", "x-pmx-", "x-asg-", "x-ham-", "x-me-"),
-    *("delivered-to", "delivery-date", "x-delivered-to", "x-original-to", "envelope-to", "x-envelope-to"),
-    *("x-apparently-to", "content-length", "lines"),
-)
-_ADDED_LATER = re.compile("|".join([*_OF_FILTERS, *(f"^{start}" for start in _OF_MAILBOXES)]))
+_WRAPPED = "x-spam-type=original"
 _VERDICT = r"(?:(?:possible|probable|suspected|likely|maybe) )?(?:spam|junk|phishing|virus|bulk)\b"
 _SUBJECT_TAG = re.compile(
     rf"[\[{{(]\W{{0,5}}{_VERDICT}[^\]}})]{{0,20}}[\]}})]:?|[*+]{{2,9}} ?{_VERDICT}[^*+]{{0,20}}[*+]{{2,9}}"
@@ -58,6 +53,20 @@ def without_tag(subject: str) -> str:
     ['Hi', 'Re:  Hi', 'Spam and eggs']
     """
     return _SUBJECT_TAG.sub("", subject)
+
+
+def without_report(raw: bytes) -> bytes:
+    """The mail as it was sent, if SpamAssassin has attached it to a report, as it does to spam by default.
+
+    This is only for an archive: a sender could attach a harmless mail to spam in the same way.
+    """
+    if _WRAPPED.encode() in raw:
+        # The parser leaves a part of another type whole.
+        headers, root, _ = parse_mail(raw.replace(b"message/rfc822; x-spam-", b"message/whole; x-spam-", 1))
+        for part in root.children if "x-spam-flag" in dict(headers) else ():
+            if _WRAPPED in part.get("content-type", "") and not part.children:
+                return part.encoded_body.encode("ascii", "surrogateescape")
+    return raw
 
 
 @lru_cache(maxsize=4096)

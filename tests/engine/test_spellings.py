@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from streamnb.class_names import by_class
 from streamnb.engine import Engine
 from streamnb.engine.packing import pack
 from streamnb.engine.updates import read_updates
@@ -54,6 +55,30 @@ def test_they_match_the_config_too():
     harness = Harness(config)
     harness.send(event(1, label="TARAFSIZ"), event(2, label="KARARSIZ"), event(3), label(3, "İYİ"))
     assert harness.counts == {"tarafsız": 2, "iyi": 1}
+
+
+@pytest.mark.parametrize("model", [{}, {"classes": ["tarafsız", "iyi"]}])
+def test_they_match_a_posteriors_names_and_a_threshold(model):
+    def predictions(neutral, good):
+        field = {"type": "posterior", "prior": {neutral: 0.3, good: 0.7}}
+        output = {"thresholds": {neutral: 1.0}}
+        harness = Harness({"model": model, "fields": {"theirs": field}, "output": output})
+        for _ in range(20):
+            harness.send({"theirs": {neutral: 0.8, good: 0.2}, "label": "tarafsız"})
+            harness.send({"theirs": {neutral: 0.2, good: 0.8}, "label": "iyi"})
+        return harness.predictions
+
+    found = predictions("TARAFSIZ", "İYİ")
+    assert found == predictions("tarafsız", "iyi")
+    assert [(each["prediction"], each["status"]) for each in found[-2:]] == [
+        ("tarafsız", "unsure"),
+        ("iyi", "ok"),
+    ]
+
+
+def test_a_setting_of_one_class_does_not_reach_a_distinct_one():
+    names = ["TARAFSIZ", "tarafsız"]
+    assert [by_class({"TARAFSIZ": 1}, names, name) for name in names] == [1, None]
 
 
 def test_declared_and_stored_classes_that_were_distinct_stay_so():

@@ -73,6 +73,17 @@ def test_an_attachment_is_neither_remembered_nor_journalled_and_a_withdrawal_is_
     assert harness.digest == before
 
 
+def test_nor_is_one_that_a_waiting_label_carries():
+    harness = Harness(RAW | {"labels": {"window_seconds": 10}})
+    reported = with_attachment("secret " * 99, filename="a.txt").decode()
+    harness.send(
+        {"id": "a", "label": "spam", "reported": reported}, {"id": "b", "label": None, "raw": reported}
+    )
+    letters = harness.engine.finish().dead_letters
+    assert json.loads(letters[0].value) == {"id": "a", "label": "spam", "reported": ""}
+    assert "secret" not in str(letters)
+
+
 def test_an_explanation_names_the_senders_domain_the_links_host_and_words():
     harness = Harness(RAW | {"output": {"explain": "tokens"}})
     for number in range(8):

@@ -110,6 +110,7 @@ def test_an_attachment_gives_only_its_name_and_type(content, options):
         ),
         *("X-Bogosity: Spam", "X-Gmail-Labels: Spam", "X-Mozilla-Status: 0001", "X-Rspamd-Action: reject"),
         *("X-MS-Exchange-Organization-SCL: 9", "X-DSPAM-Result: Spam", "Delivered-To: trap@home.example"),
+        *("X-Miltered: at mx", "X-KLMS-Rule-ID: 1", "X-Origin: Ann", "X-FileName: ann.pst", "Lines: 9"),
     ],
 )
 def test_other_filters_headers_are_left_out_unless_asked_for(header):

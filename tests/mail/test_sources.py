@@ -27,7 +27,10 @@ def labels(path):
     return [json.loads(record).get("label") for record in records(path)]
 
 
-@pytest.mark.parametrize("saved", [bytes, gzip.compress, lambda data: b"\xef\xbb\xbf\n" + data])
+@pytest.mark.parametrize(
+    "saved",
+    [bytes, gzip.compress, lambda data: b"\xef\xbb\xbf\n" + data, lambda data: data.replace(b"\n", b"\r")],
+)
 def test_an_mbox_gives_each_mail_as_it_was_sent(tmp_path, saved):
     (tmp_path / "Inbox").write_bytes(saved(mbox(MAILS)))
     found = records(tmp_path / "Inbox")
@@ -54,6 +57,39 @@ def test_a_maildir_has_no_labels_and_flags_do_not_change_an_id(tmp_path):
     (tmp_path / "spam" / "new" / key).rename(tmp_path / "spam" / "cur" / f"{key}:2,S")
     assert records(tmp_path / "spam") == before
     assert (labels(tmp_path / "spam"), labels(tmp_path)) == ([None], ["spam"])
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        {"cur/1:2,S": "Inbox", "new/2": "Inbox", ".Junk/cur/3": "Junk", ".git/4": ""},
+        {"cur/1": "Inbox", "Junk/cur/3": "Junk"},
+        {"new/1": None},
+        {"new/1": "new", "old/2": "old"},
+        {"spam/2030/1": "spam", "ham/2030/2": "ham", "ham/ann/spam filters/3": "ham"},
+        {"ann/spam/1": "spam", "ann/ham/2": "ham", "bob/spam/new/3": "spam", "bob/ham/4": "ham"},
+    ],
+)
+def test_the_label_that_a_place_gives(tmp_path, places):
+    for place in places:
+        (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / place).write_text(f"Subject: {place}\nonly a subject and a body")
+    found = {
+        event["raw"][9:].split("\n")[0]: event.get("label") for event in map(json.loads, records(tmp_path))
+    }
+    assert found == {place: label for place, label in places.items() if label != ""}
+
+
+def test_an_archived_spam_is_taken_out_of_the_report_that_spamassassin_put_round_it(tmp_path):
+    (tmp_path / "spam").mkdir()
+    (tmp_path / "spam" / "1.eml").write_bytes(
+        b"X-Spam-Flag: YES\nContent-Type: multipart/mixed; boundary=a\n\n--a\n\nThis is spam\n--a\n"
+        b"Content-Type: message/rfc822; x-spam-type=original\nContent-Disposition: inline\n\n"
+        + MAILS[1]
+        + b"\n--a--\n"
+    )
+    assert records(tmp_path)[0].original == MAILS[1]
+    assert b"This is spam" in records(tmp_path / "spam" / "1.eml")[0].original
 
 
 def test_an_archive_is_labelled_and_mixed_the_same_way_each_time(tmp_path, caplog):

@@ -19,6 +19,7 @@ from streamnb.analysis.init.inference import (
 )
 from streamnb.analysis.init.sample import MessageSample
 from streamnb.analysis.wording import some
+from streamnb.class_names import turkish_key
 from streamnb.config import class_key, label_text
 from streamnb.config.keys import HEADER, KEY
 from streamnb.config.settings import Limits
@@ -131,11 +132,16 @@ def spell_labels(column: Column) -> dict[int, str]:
         row: int(value) if isinstance(value, float) and value.is_integer() else value
         for row, value in column.items()
     }
-    return {
-        row: spellings.setdefault(class_key(value), label_text(value))
+    names = {
+        row: label_text(value)
         for row, value in whole.items()
         if isinstance(value, str | int) and label_text(value)
     }
+    by_turkish_key: dict[str, str] = {}
+    for name in dict.fromkeys(names.values()):
+        if class_key(name) not in spellings:
+            spellings[class_key(name)] = by_turkish_key.setdefault(turkish_key(name), name)
+    return {row: spellings[class_key(name)] for row, name in names.items()}
 
 
 def _keys_and_headers(sample: MessageSample) -> Iterator[dict[str, Any]]:

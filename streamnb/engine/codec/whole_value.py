@@ -1,5 +1,6 @@
-"""The field `$`: a record whose value is a mail itself, with no JSON round it."""
+"""Mails in records: the field `$`, whose value is a mail with no JSON round it, and mails in labels."""
 
+import re
 from contextlib import suppress
 from typing import TypeGuard
 
@@ -7,6 +8,9 @@ import msgspec
 
 from streamnb.config.keys import VALUE
 from streamnb.engine.records import Batch, RawMail
+
+_MAX_KEPT_STRING_BYTES = 256
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def with_mails_wrapped(batch: Batch, max_bytes: int) -> Batch:
@@ -32,3 +36,13 @@ def is_bare_mail(value: object) -> TypeGuard[bytes]:
 def as_event(mail: bytes) -> bytes:
     """A mail as JSON, for `output.copy`. Bytes that are not UTF-8 are replaced."""
     return msgspec.json.encode({VALUE: mail.decode(errors="replace")})
+
+
+def without_mail(batch: Batch, row: int) -> bytes:
+    """A label as it is kept while it waits. Any long string may be a mail with attachments, so it is emptied."""
+    value = batch.values[row]
+    assert isinstance(value, bytes)
+    short = _JSON_STRING.sub(
+        lambda found: found[0] if len(found[0]) <= _MAX_KEPT_STRING_BYTES else b'""', value
+    )
+    return short if isinstance(value, RawMail) or len(short) < len(value) else batch.original(row)

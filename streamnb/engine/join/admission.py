@@ -61,6 +61,7 @@ class Admission:
         self._config = config
         self._coder = coder
         self._fields = FieldColumns(config)
+        self._reads_mail = any(field.type == "email" for field in config.fields.values())
         self._ignores_inline = separate_labels and not config.labels.inline
 
     def unread(self, origins: Sequence[Origin]) -> Unread:
@@ -97,6 +98,7 @@ class Admission:
         table = self._fields.to_table(rows, decoded.columns)
         table.columns[ID] = ids
         arrivals = Arrivals(records, shards, table, decoded.labels, batch, errors)
+        arrivals.may_hold_mail = self._reads_mail
         if _admit(records, shards, messages, self._ignores_inline, batch.now + TOLERANCE_SECONDS, reader):
             self._add_faults(arrivals, batch, messages.faults)
         own_times = timestamps if decoded.times is None else np.array(decoded.times, np.float64)

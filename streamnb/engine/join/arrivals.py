@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
+from streamnb.engine.codec.whole_value import without_mail
 from streamnb.engine.join.codes import UNKNOWN, copied
 from streamnb.engine.join.formats import Transfer
 from streamnb.engine.join.record import JoinRecord
@@ -26,11 +27,13 @@ class Arrivals(Struct):
     batch: Batch | None = None  # None if another replica read them, and has scored and checked them
     errors: dict[int, BadMessageError] = field(default_factory=dict)
     ignored: list[int] = field(default_factory=list)  # the rows whose label is counted as ignored
+    may_hold_mail: bool = False
 
     def keep_messages(self, table: RowTable, start: int, rows: list[int]) -> None:
         """Add what labels need to wait, to these rows of a table that begins at the arrival `start`."""
         if rows and self.batch is not None:
-            table.put(MESSAGE, rows, [self.batch.original(start + row) for row in rows])
+            keep = without_mail if self.may_hold_mail else Batch.original
+            table.put(MESSAGE, rows, [keep(self.batch, start + row) for row in rows])
             table.put(POSITION, rows, [self.batch.position(start + row) for row in rows])
             table.put(LABEL, rows, [self.labels[start + row] for row in rows])
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.class_names import class_key
+from streamnb.class_names import class_key, rekeyed
 from streamnb.fields.spec import SensorSpec
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers
 from streamnb.model.fusion.logits import log_total, softmax
@@ -46,7 +46,9 @@ class Upstream(NamedTuple):
 def new_upstream(lead: Floats, sensors: list[SensorSpec], class_keys: list[str]) -> Upstream:
     """Trust in these sensors. Its class shares are those of the first that has a `prior`, or else equal."""
     named = next((sensor.training_prior for sensor in sensors if sensor.training_prior), {})
-    shares = {class_key(name): share / sum(named.values()) for name, share in named.items()}
+    shares = rekeyed(
+        {class_key(name): share / sum(named.values()) for name, share in named.items()}, class_keys
+    )
     return Upstream(
         lead,
         UpstreamSensor.array(*({"column": s.column, "includes_prior": s.includes_prior} for s in sensors)),

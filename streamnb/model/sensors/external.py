@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from streamnb.class_names import class_key
+from streamnb.class_names import class_key, rekeyed
 from streamnb.config.settings import Limits
 from streamnb.fields.spec import SensorSpec
 from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods, SensorFamily
@@ -32,9 +32,12 @@ class ExternalSensors(SensorFamily):
 
     def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
         for sensor in self._sensors:
-            prior = sensor.training_prior
-            classes = set(map(class_key, prior) if prior else self._keys)
-            values = [_completed(value or {}, classes) for value in columns[sensor.feature.field]]
+            named = sensor.training_prior or {}
+            prior = rekeyed({class_key(label): share for label, share in named.items()}, self._keys)
+            classes, keys = set(prior or self._keys), {*prior, *self._keys}
+            values = [
+                _completed(rekeyed(each or {}, keys), classes) for each in columns[sensor.feature.field]
+            ]
             shares = np.array([[value.get(key, 0.0) for key in self._keys] for value in values], np.float64)
             silence = [ABSENT if value is None else SILENT for value in columns[sensor.feature.field]]
             likelihoods.evidence_scales[:, sensor.column] = np.where(shares.any(axis=1), 1.0, silence)
@@ -43,7 +46,7 @@ class ExternalSensors(SensorFamily):
 
     def _over_prior(self, logs: Floats, prior: Mapping[str, float]) -> Floats:
         """Log-posteriors less the log-prior, and 0 for a class that the classifier was not trained on."""
-        shares = {class_key(label): share / sum(prior.values()) for label, share in prior.items()}
+        shares = {key: share / sum(prior.values()) for key, share in prior.items()}
         own = np.array([shares.get(key, 1.0) for key in self._keys])
         return np.where([key in shares for key in self._keys], logs - np.log(own), 0.0)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from streamnb.class_names import key_among, rekeyed
 from streamnb.config import Config, class_key
 from streamnb.engine.records import Tally
 from streamnb.fields.values import some_names
@@ -26,7 +27,7 @@ class ConfigFit:
 
     def add_posteriors(self, names_by_field: Mapping[str, Sequence[str]]) -> None:
         for field, names in names_by_field.items():
-            if not self._keys.isdisjoint(names):
+            if not self._keys.isdisjoint(rekeyed(dict.fromkeys(names, 0.0), self._keys)):
                 self._fitting.add(field)
                 self._foreign.pop(field, None)
             elif field not in self._fitting and len(self._keys) > 1:
@@ -50,7 +51,7 @@ class ConfigFit:
         classes = f"the classes are {some_names(self._classes)}"
         routed = self._config.output.routes.get("class", ())
         if len(self._keys) > 1 and (
-            unknown := [name for name in routed if class_key(name) not in self._keys]
+            unknown := [name for name in routed if key_among(name, self._classes) not in self._keys]
         ):
             yield f"output.routes names {some_names(unknown)}, but {classes}"
         if absent := [path for path, count in totals.not_copied.items() if count >= events]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from streamnb.class_names import key_among
 from streamnb.config import Config, class_key
 from streamnb.engine.records import LabelledPredictions
 from streamnb.monitor.catalog import Metric
@@ -65,12 +66,15 @@ class VerdictChecks:
             class_key(name): _Threshold(name, least) for name, least in config.output.thresholds.items()
         }
         self._keys: list[str] = []
+        self._assumed_key = ""
         self._overturned = self._warming_up = 0
         self._recent_overturned: Booleans = np.zeros(0, np.bool_)
         self._recent_hits: Booleans = np.zeros(0, np.bool_)
 
     def use_classes(self, names: Sequence[str]) -> None:
         self._keys = list(map(class_key, names))
+        self._thresholds = {key_among(each.name, names): each for each in self._thresholds.values()}
+        self._assumed_key = key_among("" if self._labels.assume is None else self._labels.assume, names)
         for key, name in zip(self._keys, names, strict=True):
             if key in self._thresholds:
                 self._thresholds[key].name = name
@@ -84,7 +88,7 @@ class VerdictChecks:
         if not self._labels.assumes:
             self._check_mistakes(hits[~np.isnan(labelled.label_probabilities)])
         elif self._labels.assume is not None and not (self._labels.assume_predicted or is_frozen):
-            is_other = labelled.predictions != self._index(class_key(self._labels.assume))
+            is_other = labelled.predictions != self._index(self._assumed_key)
             is_confident = labelled.top_probabilities >= CONFIDENT_PROBABILITY
             self._check_overturned(labelled.is_assumed[is_other & is_confident])
 

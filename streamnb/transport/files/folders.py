@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from streamnb.errors import UsageError
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import InputFile
-from streamnb.transport.files.mail.archive import mail_files
+from streamnb.transport.files.mail.layout import mail_files
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 

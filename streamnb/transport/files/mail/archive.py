@@ -1,9 +1,7 @@
 """A folder of mail, labelled by its subfolders and mailboxes, and mixed."""
 
 import logging
-import os
 import random
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
@@ -19,11 +17,8 @@ from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import BLOCK_BYTES, GZIP_MAGIC, InputFile
 from streamnb.transport.files.lines import NO_RECORDS, FileRecords
 from streamnb.transport.files.mail.events import MailEvents, mail_id
+from streamnb.transport.files.mail.layout import ArchiveLayout
 from streamnb.transport.files.mail.mbox import Message, is_mail, is_mbox, split_messages
-
-_MAILBOX_SUFFIX = re.compile(r"(\.(mbox|mbx|sbd|txt))?(\.gz)?$", re.IGNORECASE)
-_MAILDIR_FLAGS = re.compile(r"[:;!]2,[A-Za-z]*$")
-_MAILDIR = {"cur", "new"}
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +40,7 @@ class MailArchive:
     def __init__(self, folder: str, files: list[Path], config: Config | None) -> None:
         self._files = files
         self._folder = Path(folder)
+        self._layout = ArchiveLayout(self._folder, files)
         self._config = config
         self._entries: list[_Entry] = []
         self._skipped: list[str] = []
@@ -74,8 +70,8 @@ class MailArchive:
         with closing(InputFile(FileAddress(str(path)))) as file:
             blocks: Iterator[bytes] = filter(None, file.blocks())
             head = next(blocks, b"")
-            in_maildir = path.parent.name in _MAILDIR and (path.parent.parent / "cur").is_dir()
-            if not (is_mail(head, file.suffix) or (in_maildir and head)):
+            in_maildir = self._layout.is_in_maildir(path)
+            if not (is_mail(head, file.suffix, in_archive=True) or (in_maildir and head)):
                 self._skipped += [str(path.relative_to(self._folder))] * bool(head)
                 return
             source: str | None = str(path)
@@ -87,12 +83,11 @@ class MailArchive:
             has_envelope = is_mbox(head, file.suffix) and not in_maildir
             messages = list(filter(None, split_messages(blocks, has_envelope, 0)))
             is_mailbox = has_envelope and (len(messages) > 1 or file.suffix in (".mbox", ".mbx"))
-        name = str(path.parent.parent / _MAILDIR_FLAGS.sub("", path.name) if in_maildir else path)
-        label = self._label(path, is_mailbox)
+        name, label = self._layout.name(path), self._layout.label(path, is_mailbox)
         self._entries += [
             _Entry(
                 mail_id(name, number if is_mailbox else None),
-                label,
+                label and mail_id(label),
                 source,
                 offset + start,
                 size,
@@ -100,13 +95,6 @@ class MailArchive:
             )
             for number, (start, size, _) in enumerate(messages, 1)
         ]
-
-    def _label(self, path: Path, is_mailbox: bool) -> str | None:
-        """The name of the folder's own subfolder or mbox that the file is or lies in."""
-        first, *rest = path.relative_to(self._folder).parts
-        if not (rest or is_mailbox) or (first in _MAILDIR and (self._folder / "cur").is_dir()):
-            return None
-        return mail_id(_MAILBOX_SUFFIX.sub("", first))
 
     def _report(self) -> None:
         if not self._entries:
@@ -127,25 +115,6 @@ class MailArchive:
         except OSError as error:
             raise StreamnbError(f"cannot read {entry.id}: {error.strerror}") from None
         return events.event(entry.id, Message(0, entry.size_bytes, content), entry.is_of_mbox, entry.label)
-
-
-def mail_files(folder: Path) -> Iterator[Path]:
-    """The files under a folder in the order of their names, less hidden ones and a Maildir's own."""
-    seen = set()
-
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}")
-
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        if "cur" in folders:
-            folders[:], files = _MAILDIR & set(folders), []
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-        yield from filter(Path.is_file, paths)
 
 
 def _is_compressed(path: Path) -> bool:

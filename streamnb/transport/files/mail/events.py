@@ -26,6 +26,7 @@ class MailEvents:
             raise UsageError(f'{name} is mail, which no field reads: set {MAIL_KEY} = "email" under [fields]')
         self._key = next(iter(mails), MAIL_KEY)
         self._is_base64 = bool(mails) and mails[self._key].base64
+        self._reads_verdicts = bool(mails) and mails[self._key].filter_headers
         self._keys = settings.input
         self.max_bytes = settings.limits.message_bytes
 
@@ -34,6 +35,10 @@ class MailEvents:
             detail = f"{id} has {message.size_bytes} bytes, over limits.message_bytes ({self.max_bytes})"
             return Unreadable(message.content, "too_large", detail)
         raw = unescaped(message.content) if is_of_mbox else message.content
+        if label is not None and not self._reads_verdicts:
+            from streamnb.mail.verdicts import without_report
+
+            raw = without_report(raw)
         event = {self._keys.id: id} | ({} if label is None else {self._keys.label: label})
         event[self._key] = (base64.b64encode(raw) if self._is_base64 else raw).decode(errors="replace")
         as_json = msgspec.json.encode(event)

@@ -29,14 +29,14 @@ class Message(NamedTuple):
     content: bytes  # cut short if it is over the limit
 
 
-def is_mail(head: bytes, suffix: str) -> bool:
-    """Whether a file that begins so holds mail."""
-    head = head[:SNIFFED_BYTES]
+def is_mail(head: bytes, suffix: str, in_archive: bool = False) -> bool:
+    """Whether a file that begins so holds mail. In an archive, a mail may have no header but its subject."""
+    head = _with_line_feeds(head[:SNIFFED_BYTES])
     if not _STARTS_AS_MAIL.match(head):
         return suffix == ".eml" and bool(head.strip())
     headers = re.split(rb"\n\r?\n", head.lstrip(), maxsplit=1)[0]
     usual = set(_USUAL_HEADER.findall(b"\n" + headers.lower()))
-    return len(usual) > 1 or suffix in (".eml", ".mbox") or is_mbox(head, suffix)
+    return len(usual) > (0 if in_archive else 1) or suffix in (".eml", ".mbox") or is_mbox(head, suffix)
 
 
 def may_be_mail(head: bytes | bytearray) -> bool:
@@ -45,6 +45,7 @@ def may_be_mail(head: bytes | bytearray) -> bool:
 
 
 def is_mbox(head: bytes, suffix: str) -> bool:
+    head = _with_line_feeds(head[:SNIFFED_BYTES])
     return suffix != ".eml" and bool(_ENVELOPE.match(b"\n" + head.removeprefix(b"\xef\xbb\xbf").lstrip()))
 
 
@@ -52,8 +53,13 @@ def split_messages(blocks: Iterable[bytes], is_mbox: bool, max_bytes: int) -> It
     """Yield the messages, and None after each block. Little more than `max_bytes` is ever held."""
     held = bytearray()
     start = dropped = searched = 0  # `dropped` are bytes from the middle of an overlong message
+    has_line_feeds = False
     for block in blocks:
+        has_line_feeds |= b"\n" in block
         held += block
+        if is_mbox and not has_line_feeds:  # all but the last, which may be the start of CR LF
+            new = slice(max(len(held) - len(block) - 1, 0), -1)
+            held[new] = held[new].replace(b"\r", b"\n")
         # From 4 on, since the first message's own envelope may follow a byte-order mark or an empty line.
         while is_mbox and (found := _ENVELOPE.search(held, max(searched, 4))):
             end = found.start() + 1
@@ -71,7 +77,14 @@ def split_messages(blocks: Iterable[bytes], is_mbox: bool, max_bytes: int) -> It
 
 def unescaped(message: bytes) -> bytes:
     """A message of an mbox as it was sent: with no envelope line, and with no ">" added to a "From "."""
-    message = message.removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[2]
+    message = _with_line_feeds(message).removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[2]
+    if message.endswith(b"\n\r"):  # the last of a file whose lines end in CR
+        message = message[:-1] + b"\n"
     if message.endswith((b"\n\n", b"\n\r\n")):  # the line that parts it from the next
         message = message[:-1].removesuffix(b"\r")
     return _ESCAPED_FROM.sub(rb"\n\1", message)
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    """Old Macs end a line with CR alone."""
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
