@@ -56,7 +56,7 @@ def by_class(named: Mapping[str, _Value], classes: Collection[str], label: Label
 
 
 def rekeyed(shares: Mapping[str, float], keys: Collection[str]) -> Mapping[str, float]:
-    """Shares by `class_key`, with one that is no class's moved to the class that differs only in Turkish case.
+    """Shares by `class_key`, with an unknown key's moved to the class that differs only in Turkish case.
 
     >>> rekeyed({class_key("TARAFSIZ"): 0.6, "iyi": 0.4}, ["tarafsız", class_key("İYİ")]) == {
     ...     "tarafsız": 0.6, class_key("İYİ"): 0.4}

@@ -8,10 +8,10 @@ from streamnb.mail.parsing import parse_mail
 
 # By a word anywhere in the name, since each filter names its headers in its own way.
 _WORDS = """
-    spam junk virus phish malware scan filter milter quarantine verdict score classif categor status label flag
+    spam junk virus phish malware scan filter milter quarantine verdict score classif categor status label
     bayes bogosity crm114 razor pyzor dcc rbl dnsbl amavis sophos clamav kaspersky cloudmark chkmail purgate
     greylist blacklist whitelist blocklist allowlist barracuda proofpoint mimecast ironport forefront
-    brightmail mimedefang sanitizer policyd procmail threat reputation
+    brightmail mimedefang sanitizer policyd procmail flag threat reputation
 """
 # By the start of a name, after its "x-": mailboxes and mail readers, then providers, then filters.
 _STARTS = """

@@ -74,13 +74,13 @@ def test_an_attachment_is_neither_remembered_nor_journalled_and_a_withdrawal_is_
 
 
 def test_nor_is_one_that_a_waiting_label_carries():
-    harness = Harness(RAW | {"labels": {"window_seconds": 10}})
+    harness = Harness(RAW)
     reported = with_attachment("secret " * 99, filename="a.txt").decode()
     harness.send(
         {"id": "a", "label": "spam", "reported": reported}, {"id": "b", "label": None, "raw": reported}
     )
     letters = harness.engine.finish().dead_letters
-    assert json.loads(letters[0].value) == {"id": "a", "label": "spam", "reported": ""}
+    assert json.loads(letters[0].original) == {"id": "a", "label": "spam", "reported": ""}
     assert "secret" not in str(letters)
 
 

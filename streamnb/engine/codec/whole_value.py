@@ -39,7 +39,7 @@ def as_event(mail: bytes) -> bytes:
 
 
 def without_mail(batch: Batch, row: int) -> bytes:
-    """A label as it is kept while it waits. Any long string may be a mail with attachments, so it is emptied."""
+    """A label as it is kept while it waits: without its long strings, since any may hold attachments."""
     value = batch.values[row]
     assert isinstance(value, bytes)
     short = _JSON_STRING.sub(

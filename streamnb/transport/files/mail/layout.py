@@ -24,8 +24,8 @@ class ArchiveLayout:
         self._maildirs = {
             parent for parent in {path.parent for path in files} if _is_part_of_a_maildir(parent)
         }
-        places = {self._folders(path, path.suffix.lower() in (".mbox", ".mbx", ".gz")) for path in files}
-        levels = [level for names in places for level, name in enumerate(names) if _names_a_class(name)]
+        places = {self._folders(path, _is_named_as_a_mailbox(path)) for path in files}
+        levels = [level for names in places for level, name in enumerate(names) if _is_class(name, level)]
         self._level = min(levels, default=0)
         self._has_subfolders = any(places)
 
@@ -85,5 +85,10 @@ def _is_part_of_a_maildir(folder: Path) -> bool:
     return folder.name in _DELIVERED and _is_maildir(folder.parent)
 
 
-def _names_a_class(name: str) -> bool:
-    return not _CLASS_NAMES.isdisjoint(re.findall(r"[a-z]+", name.lower()))
+def _is_named_as_a_mailbox(path: Path) -> bool:
+    return path.suffix.lower() in (".mbox", ".mbx") or path.name.lower().partition(".")[0] in _CLASS_NAMES
+
+
+def _is_class(name: str, level: int) -> bool:
+    """At the top, a name such as `easy_ham` is enough."""
+    return not _CLASS_NAMES.isdisjoint([name.lower()] if level else re.findall(r"[a-z]+", name.lower()))
