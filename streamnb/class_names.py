@@ -48,7 +48,7 @@ def key_among(label: Label, classes: Collection[str]) -> str:
     return next((class_key(name) for name in classes if turkish_key(name) == turkish_key(label)), key)
 
 
-def by_class(named: Mapping[str, _Value], classes: Collection[str], label: Label) -> _Value | None:
+def by_class(named: Mapping[str, _Value], label: Label, classes: Collection[str] = ()) -> _Value | None:
     """The value under any spelling of a label, in a table of the config. `classes` are kept distinct."""
     spelt = key_among(label, [*classes, *named])
     keys = {key_among(name, classes): value for name, value in named.items()}

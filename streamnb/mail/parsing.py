@@ -10,7 +10,7 @@ from email.feedparser import FeedParser
 from email.message import Message
 from email.policy import Compat32
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from streamnb.mail.decoding import header_text
@@ -143,9 +143,8 @@ def _parse_body(declared: dict[str, str], body: str, defects: list[str], boundar
     if not root.get_content_type().startswith(("multipart/", "message/")):
         root.set_payload(body)
         return root
-    given: list[Part] = []
-    parser = FeedParser(lambda policy: given.pop() if given else Part(numbers), policy=_POLICY)
-    given.append(root)  # only now, since the parser has made a part to try the function
+    parts = chain([root], map(Part, repeat(numbers)))
+    parser = FeedParser(lambda: next(parts), policy=_POLICY)
     try:
         parser.feed("\n" + _within_lines(body, defects))
         parser.close()

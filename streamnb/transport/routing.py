@@ -57,7 +57,9 @@ class Router:
         self._addresses = route_addresses(config)
         routes = config.output.routes
         named = {name: f"class.{name}" for name in routes.get("class", ())}
-        self._route_of_class = lru_cache(maxsize=1024)(partial(by_class, named, config.model.class_names))
+        self._route_of_class = lru_cache(maxsize=1024)(
+            partial(by_class, named, classes=config.model.class_names)
+        )
         self._by_status = {status: f"status.{status}" for status in routes.get("status", ())}
 
     def split(self, predictions: Sequence[bytes]) -> tuple[dict[Address, list[int]], Counter[str]]:

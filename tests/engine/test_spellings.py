@@ -78,7 +78,7 @@ def test_they_match_a_posteriors_names_and_a_threshold(model):
 
 def test_a_setting_of_one_class_does_not_reach_a_distinct_one():
     names = ["TARAFSIZ", "tarafsız"]
-    assert [by_class({"TARAFSIZ": 1}, names, name) for name in names] == [1, None]
+    assert [by_class({"TARAFSIZ": 1}, name, names) for name in names] == [1, None]
 
 
 def test_declared_and_stored_classes_that_were_distinct_stay_so():

@@ -97,7 +97,7 @@ class _Shape:
         self._classes = config.model.class_names
         self._aliases = config.labels.classes_by_alias
         aliases = {alias: label_text(name) for alias, name in config.labels.aliases.items()}
-        self._class_of_alias = lru_cache(maxsize=1024)(partial(by_class, aliases, self._classes))
+        self._class_of_alias = lru_cache(maxsize=1024)(partial(by_class, aliases, classes=self._classes))
         self._guesses_time = guesses_time
         self._deletes = Deletes(self._keys, reads_labels)
         # A label has a key and headers too, so those make an event only if no other field could.

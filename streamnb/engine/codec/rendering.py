@@ -129,7 +129,7 @@ class Renderer:
 
 @lru_cache(maxsize=16)
 def _least_probabilities(names: tuple[str, ...], thresholds: tuple[tuple[str, float], ...]) -> Floats:
-    return np.array([by_class(dict(thresholds), names, name) or 0.0 for name in names], np.float64)
+    return np.array([by_class(dict(thresholds), name, names) or 0.0 for name in names], np.float64)
 
 
 @kernel
