@@ -22,6 +22,8 @@ def __getattr__(name: str) -> Any:
     """Imported on first use, since the command line must not wait for river and numba."""
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name == "sklearn":
+        return import_module("streamnb.sklearn")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(

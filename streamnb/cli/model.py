@@ -91,8 +91,7 @@ def _show(args: argparse.Namespace) -> None:
 
 
 def _export(args: argparse.Namespace) -> None:
-    from streamnb.state.atomic import write_atomically
-    from streamnb.state.snapshot import encode_snapshot
+    from streamnb.state.snapshot import encode_snapshot, write_snapshot_file
 
     if args.file == "-" and sys.stdout.isatty():
         raise UsageError("a model is binary: name a file, or redirect standard output")
@@ -103,12 +102,8 @@ def _export(args: argparse.Namespace) -> None:
     data = encode_snapshot(snapshot)
     if args.file == "-":
         sys.stdout.buffer.write(data)
-    elif path.is_dir():
-        raise UsageError(f"{path} is a folder: name the file to write")
-    elif path.is_symlink() or (path.exists() and not path.is_file()):  # a rename would replace /dev/stdout
-        path.write_bytes(data)
     else:
-        write_atomically(path, [data])
+        write_snapshot_file(path, data)
     log.info("exported a model of %d examples (%d bytes)", snapshot.learned, len(data))
 
 

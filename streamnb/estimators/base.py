@@ -1,9 +1,7 @@
 """River's interface, for every classifier. A subclass says how an example becomes the model's fields."""
 
 import abc
-import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,17 +10,19 @@ from river.utils import dataframe
 
 from streamnb.estimators.learner import Learner, Row
 from streamnb.fields import FieldType
+from streamnb.model.steps import Floats
 
 Example = Mapping[Any, Any]
 
 
-def plain(value: Any) -> Any:
-    """Convert a value to Python's own types. NaN, a table's missing value, becomes None."""
-    if isinstance(value, (np.generic, np.ndarray)):
-        value = value.tolist()
-    elif type(value) is Decimal:
-        value = float(value)
-    return None if isinstance(value, float) and math.isnan(value) else value
+def frame_examples(X: Any) -> list[Example]:
+    """The rows of a data frame, with None for each missing value."""
+    frame = dataframe.into_frame(X)
+    examples: list[dict[Any, Any]] = [{} for _ in range(len(frame))]
+    for name, column in zip(frame.columns, frame.iter_columns(), strict=True):
+        for example, value, is_null in zip(examples, column.to_list(), column.is_null(), strict=True):
+            example[name] = None if is_null else value
+    return list(examples)
 
 
 def checked(name: object, field: FieldType, value: Any, classes: Sequence[str] = ()) -> Any:
@@ -43,12 +43,7 @@ class Classifier(MiniBatchClassifier):
         """Convert examples to the model's rows. Raises, having changed nothing, if any is bad."""
 
     def _examples(self, X: Any) -> list[Example]:
-        frame = dataframe.into_frame(X)
-        examples: list[dict[Any, Any]] = [{} for _ in range(len(frame))]
-        for name, column in zip(frame.columns, frame.iter_columns(), strict=True):
-            for example, value, is_null in zip(examples, column.to_list(), column.is_null(), strict=True):
-                example[name] = None if is_null else value
-        return list(examples)
+        return frame_examples(X)
 
     @property
     def _multiclass(self) -> bool:
@@ -66,7 +61,7 @@ class Classifier(MiniBatchClassifier):
         return list(self.predict_proba_one({}))
 
     def learn_one(self, x: Example, y: Hashable) -> None:
-        self._learn([x], [y])
+        self.learn_examples([x], [y])
 
     def learn_many(self, X: Any, y: Any) -> None:
         """As `learn_one` on each row in turn, except that one bad row refuses them all."""
@@ -75,7 +70,7 @@ class Classifier(MiniBatchClassifier):
             raise ValueError(f"X has {len(examples)} rows, and y has {len(series)}")
         if series.null_count():
             raise ValueError("y has a missing label: leave an unlabelled example out")
-        self._learn(examples, series.to_list())
+        self.learn_examples(examples, series.to_list())
 
     def unlearn_one(self, x: Example, y: Hashable) -> None:
         """Take back an example, given exactly as it was learned."""
@@ -87,29 +82,31 @@ class Classifier(MiniBatchClassifier):
             return self._by_label(self._learner.score(self._checked_rows([x])).probabilities[0].tolist())
 
     def predict_proba_many(self, X: Any) -> Any:
-        labels, probabilities = self._score_frame(X)
+        labels, probabilities = self.score_examples(self._examples(X))
         return dataframe.to_native_frame(probabilities, columns=labels, like=dataframe.into_frame(X))
 
     def predict_many(self, X: Any) -> Any:
-        labels, probabilities = self._score_frame(X)
+        labels, probabilities = self.score_examples(self._examples(X))
         best = [labels[row.argmax()] if labels else None for row in probabilities]
         return dataframe.to_native_series(best, name=None, like=dataframe.into_frame(X))
 
-    def _learn(self, examples: Sequence[Example], labels: Sequence[Hashable]) -> None:
+    def learn_examples(self, examples: Sequence[Example], labels: Sequence[Hashable]) -> None:
+        """As `learn_many`, on a list of dictionaries."""
         with self._learner.lock:
             self._learner.learn(self._checked_rows(examples, to_learn=True), labels)
+
+    def score_examples(self, examples: Sequence[Example]) -> tuple[list[Hashable], Floats]:
+        """The labels that have a probability, and those probabilities, as examples × labels."""
+        with self._learner.lock:
+            probabilities = self._learner.score(self._checked_rows(examples)).probabilities
+            active = np.flatnonzero(~np.isnan(probabilities).any(axis=0))
+            return [self._learner.labels[index] for index in active], probabilities[:, active]
 
     def _checked_rows(self, examples: Sequence[Example], to_learn: bool = False) -> list[Row]:
         for example in examples:
             if not isinstance(example, Mapping):
                 raise TypeError(f"{self} takes a dictionary of features, not {type(example).__name__}")
         return self._rows(examples, to_learn)
-
-    def _score_frame(self, X: Any) -> tuple[list[Hashable], Any]:
-        with self._learner.lock:
-            probabilities = self._learner.score(self._checked_rows(self._examples(X))).probabilities
-            active = np.flatnonzero(~np.isnan(probabilities).any(axis=0))
-            return [self._learner.labels[index] for index in active], probabilities[:, active]
 
     def _by_label(self, shares: Iterable[float]) -> dict[Any, float]:
         """Key the shares by label. A class whose examples have all been unlearned is NaN, and is left out."""

@@ -2,14 +2,20 @@
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
 
 from msgspec import UNSET
 
-from streamnb.config import label_text, parse_config
+from streamnb.config import Config, parse_config
+from streamnb.config.writing import changed_settings, document_text
 from streamnb.engine.codec.paths import descend
-from streamnb.estimators.base import Classifier, Example, checked, plain
+from streamnb.estimators.base import Classifier, Example, checked
 from streamnb.estimators.learner import Learner, Row
+from streamnb.estimators.saving import load_learner, save_learner
+from streamnb.estimators.values import json_label, plain
+from streamnb.fields import FieldType
 from streamnb.model.steps import STATUSES
 
 
@@ -57,13 +63,44 @@ class FusedClassifier(Classifier):
         self.fields, self.classes, self.limits = fields, None if classes is None else list(classes), limits
         self.fusion, self.half_life_examples, self.recent_labels = fusion, half_life_examples, recent_labels
         model = {
-            "classes": [label_text(plain(label)) for label in self.classes or ()],
+            "classes": [json_label(label) for label in self.classes or ()],
             "fusion": fusion,
             "half_life_examples": plain(half_life_examples),
             "recent_labels": recent_labels,
         }
         document = {"model": model, "limits": limits or {}} | ({} if fields is None else {"fields": fields})
         self._learner = Learner(parse_config(document), self.classes or (), by_name=True)
+
+    @property
+    def config(self) -> Config:
+        return self._learner.config
+
+    def config_text(self) -> str:
+        """The config, as TOML, under which a daemon gives this model's probabilities."""
+        return document_text(changed_settings(self.config))
+
+    def save(self, path: str | PathLike[str], config: str | PathLike[str] | None = None) -> None:
+        """Write the file that `streamnb model import` reads, and `config_text()` to the path `config`."""
+        if config is not None and Path(config).resolve() == Path(path).resolve():
+            raise ValueError("the model and its config need a file each")
+        save_learner(self._learner, Path(path))
+        if config is not None:
+            Path(config).write_text(self.config_text(), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], labels: Iterable[Hashable] = ()) -> Self:
+        """Read the file of `save` or of `streamnb model export`, which holds its config too.
+
+        A daemon knows its classes as strings. `labels`, such as `[0, 1]`, are used for those that they spell.
+        """
+        loaded = cls.__new__(cls)
+        loaded._learner = learner = load_learner(Path(path), labels)
+        settings, model = changed_settings(learner.config), learner.config.model
+        loaded.fields, loaded.limits = settings["fields"], settings.get("limits")
+        loaded.classes = list(model.classes) or None
+        loaded.fusion, loaded.half_life_examples = model.fusion, model.half_life_examples
+        loaded.recent_labels = model.recent_labels
+        return loaded
 
     def explain_one(self, x: Example) -> dict[str, Any]:
         """As `explain = "tokens"` publishes it: Γ_opt of `sensors` and `prior` is `probabilities`."""
@@ -90,10 +127,27 @@ class FusedClassifier(Classifier):
         fields, classes = self._learner.config.fields, self._learner.config.model.class_names
         if event and not any(path in event or path.partition(".")[0] in event for path in fields):
             warnings.warn(f"an event has none of the fields {list(fields)}", stacklevel=2)
-        return [checked(path, field, _reach(event, path), classes) for path, field in fields.items()]
+        aliases = self.config.labels.classes_by_alias  # only a daemon's model has any
+        return [
+            checked(path, field, _as_sent(field, _reach(event, path), aliases), classes)
+            for path, field in fields.items()
+        ]
 
 
 def _reach(event: Example, path: str) -> Any:
     """The value at a dotted path. A key spelt with the dots counts too, and comes first."""
-    value = event[path] if path in event else descend(event, path.split("."), path)
-    return None if value is UNSET else plain(value)
+    if path in event:
+        return plain(event[path])
+    value: Any = event
+    for key in path.split("."):
+        value = plain(descend(value, [key], path))
+    return None if value is UNSET else value
+
+
+def _as_sent(field: FieldType, value: Any, aliases: Mapping[str, str]) -> Any:
+    """A value less any missing counts, scores or tokens in it, and with its classes' aliases resolved."""
+    if type(value) is dict:
+        value = {key: kept for key, each in value.items() if (kept := plain(each)) is not None}
+    elif type(value) is list and field.type == "tokens":
+        value = [kept for each in value if (kept := plain(each)) is not None]
+    return field.with_aliases([value], aliases)[0] if aliases else value

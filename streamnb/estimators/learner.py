@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.config import Config, label_text
+from streamnb.config import Config, class_key, label_text
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.embeddings import Embeddings
 from streamnb.engine.vector_lengths import VectorLengths
+from streamnb.estimators.values import json_label, require_label
 from streamnb.model.model import Model
 from streamnb.model.spec import column_names
 from streamnb.model.steps import FORMER_TOKENS, LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
@@ -30,13 +31,20 @@ class Learner:
     # A pickle that lacks this has no record of what it learned when, so it keeps its tokeniser for good.
     _tokens = FORMER_TOKENS
 
-    def __init__(self, config: Config, declared: Iterable[Hashable] = (), by_name: bool = False) -> None:
+    def __init__(
+        self,
+        config: Config,
+        declared: Iterable[Hashable] = (),
+        by_name: bool = False,
+        model: Model | None = None,
+    ) -> None:
+        """`declared` has a label for each class that the config, or a given model, begins with."""
         self.config = config
         self.labels = list(declared)  # as first given, in the model's order
         self.lock = threading.RLock()  # for callers to hold: even scoring writes to the kernels' scratch
         self._indexes = {label: index for index, label in enumerate(self.labels)}
         self._by_name = by_name
-        self._use(Model(config))
+        self._use(Model(config) if model is None else model)
         self._rows: list[Row] = []
         self._updates: list[tuple[int, int]] = []  # action and class
         self._tokens = 0
@@ -108,9 +116,9 @@ class Learner:
             return {}
         classes, admitted = ClassIndex(self.config, self._model), {}
         for label in unfamiliar:
-            if label is None or label != label:
-                raise ValueError(f"{label} is not a label: leave an unlabelled example out")
-            name = label_text(label) if self._by_name else str(len(classes.names))
+            require_label(label)
+            name = label_text(json_label(label)) if self._by_name else str(len(classes.names))
+            name = self.config.labels.classes_by_alias.get(class_key(name), name)
             classes.check(name)
             admitted[label] = classes.index(name), name
         return admitted

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from streamnb.estimators.base import Classifier, Example, checked, plain
+from streamnb.estimators.base import Classifier, Example, checked
 from streamnb.estimators.learner import Row
 from streamnb.estimators.textbook import as_number, plain_learner, smoothing_options
+from streamnb.estimators.values import plain
 from streamnb.fields.category import CategoryField
 from streamnb.model.spec import MAX_SENSORS
 

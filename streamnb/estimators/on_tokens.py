@@ -8,6 +8,7 @@ from river.base import tags
 from streamnb.estimators.base import Classifier, Example, checked
 from streamnb.estimators.learner import Row
 from streamnb.estimators.textbook import as_number, plain_learner, smoothing_options
+from streamnb.estimators.values import plain
 from streamnb.fields.tokens import MAX_TOKEN_COUNT, TokensField
 
 
@@ -18,6 +19,8 @@ class _OnTokens(Classifier):
         """Convert a table to examples. A sparse one, as from `BagOfWords`, is read without its zeros."""
         if not hasattr(getattr(X, "sparse", None), "to_coo") or X.empty:  # "sparse" may name a column
             return super()._examples(X)
+        if any(plain(dtype.fill_value) is None for dtype in X.dtypes):
+            X = X.fillna(0)
         names, cells = list(X.columns), X.sparse.to_coo()
         examples: list[dict[Hashable, Any]] = [{} for _ in range(len(X))]
         for row, column, count in zip(

@@ -7,8 +7,9 @@ from typing import Any
 
 from streamnb.config import parse_config
 from streamnb.errors import UsageError
-from streamnb.estimators.base import checked, plain
+from streamnb.estimators.base import checked
 from streamnb.estimators.learner import Learner
+from streamnb.estimators.values import plain
 from streamnb.fields.number import NumberField
 
 _NUMBER = NumberField()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streamnb.config import Config, parse_config
 from streamnb.errors import StateError, UsageError
 from streamnb.model.model import Model, ModelState
+from streamnb.state.atomic import write_atomically
 from streamnb.state.framing import FORMAT_VERSION, read_frame, seal, unseal
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "read_snapshot_file",
     "restore_model",
     "take_snapshot",
+    "write_snapshot_file",
 ]
 
 SNAPSHOT = b"snapshot"
@@ -142,6 +144,15 @@ def read_snapshot_file(path: Path) -> Snapshot:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except StateError as error:
         raise type(error)(f"{path}: {error}") from None
+
+
+def write_snapshot_file(path: Path, data: bytes) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder: name the file to write")
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # a rename would replace /dev/stdout
+        path.write_bytes(data)
+    else:
+        write_atomically(path, [data])
 
 
 def _unpack_arrays(specs: list[_ArraySpec], packed: memoryview) -> dict[str, NDArray[Any]]:

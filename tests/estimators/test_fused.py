@@ -108,7 +108,8 @@ def test_mistakes_in_fields_and_events_are_named():
         FusedClassifier().predict_one({"body": "hello"})
 
 
-def test_the_manual_s_examples_run():
+def test_the_manual_s_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     results = doctest.testfile(str(ROOT / "docs" / "python.md"), module_relative=False, encoding="utf-8")
     assert results.attempted and not results.failed
 
