@@ -26,6 +26,15 @@ class BadMessageError(ValueError):
         self.detail = detail
 
 
+class UnavailableError(Exception):
+    """A request that cannot be served for now, through no fault of its own. `reason` is a fixed word."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
+
+
 class RecordError(StreamnbError):
     """A record made an engine fail after the engine had begun to change, so that engine must be dropped."""
 

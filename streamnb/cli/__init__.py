@@ -14,6 +14,7 @@ from streamnb.errors import StreamnbError
 
 COMMANDS = {
     "run": "score a stream and learn from its labels",
+    "serve": "score events and take labels over HTTP, with no broker",
     "demo": "run the daemon on bundled data, with no broker and no network",
     "init": "print a commented config that fits a sample",
     "evaluate": "measure the model on a file, testing each example before it is learned",

@@ -24,6 +24,7 @@ from streamnb.waits import waiting_for
 
 if TYPE_CHECKING:
     from streamnb.config import Config
+    from streamnb.monitor.http.service import Intake
     from streamnb.monitor.observer import Monitor
     from streamnb.transport.protocol import Start
 
@@ -31,7 +32,7 @@ __all__ = ["DEFAULT_HTTP", "RunOptions", "add_arguments", "run", "serve"]
 
 DEFAULT_HTTP = ("127.0.0.1", 9464)
 # Imports, restores and batches make many objects and few cycles, so frequent collections only cost time.
-_ALLOCATIONS_PER_COLLECTION = 100_000
+ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 log = logging.getLogger(__name__)
@@ -100,10 +101,10 @@ def serve(
     watchdog: Watchdog | None = None,
 ) -> None:
     """Run the daemon to its end. `watch` is given the monitor and the HTTP port before the first record."""
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    from streamnb.cli.review import open_review
     from streamnb.cli.wiring import open_pipeline, read_addresses
     from streamnb.daemon import run_daemon
-    from streamnb.engine import warm_up
     from streamnb.monitor.observer import Monitor
     from streamnb.transport.addresses import KafkaAddress
 
@@ -113,15 +114,16 @@ def serve(
         if stop is None:
             stack.enter_context(stopping_on_signals(stop := threading.Event(), watchdog))
         monitor = Monitor(config, log_rejects=addresses.dead_letter is None, stalls=watchdog.stalls)
-        port = None
+        port = posted = None
         if options.http or isinstance(addresses.input, KafkaAddress):
-            port = _start_http(stack, monitor, config, options.http)
-        with waiting_for("startup", "the kernels to be compiled, and the model's files to be loaded"):
-            warm_up(config)  # before joining a group, whose other members would wait for the compiler
-            watchdog.start_backstop()
+            intake, posted = stack.enter_context(open_review(config, addresses, monitor))
+            port = start_http(stack, monitor, config, options.http, intake)
+        elif config.http.review:
+            log.warning("`http.review` does nothing here: for file input, --http turns the server on")
+        compile_kernels(config, watchdog)  # before joining a group, whose other members would wait for it
         places = ", ".join(f"{flag} {address}" for flag, address in addresses.by_flag().items())
         with waiting_for("startup", f"the stored state, and for these to open: {places}"):
-            pipeline = open_pipeline(config, options, addresses, monitor)
+            pipeline = open_pipeline(config, options, addresses, monitor, posted=posted)
         if not isinstance(addresses.input, KafkaAddress):  # a group loses nothing by a forced end
             watchdog.fail_if_forced()
         if watch is not None:
@@ -129,6 +131,17 @@ def serve(
         gc.freeze()
         run_daemon(pipeline, monitor, stop, options.until_idle)
         monitor.close()
+
+
+def compile_kernels(config: "Config", watchdog: Watchdog) -> None:
+    from streamnb.engine import warm_up
+    from streamnb.engine.lookup import warm_up as warm_up_lookups
+
+    with waiting_for("startup", "the kernels to be compiled, and the model's files to be loaded"):
+        warm_up(config)
+        if config.http.review:
+            warm_up_lookups()
+        watchdog.start_backstop()
 
 
 def _config(args: argparse.Namespace) -> "Config":
@@ -147,19 +160,21 @@ def _config(args: argparse.Namespace) -> "Config":
     return replace(config, fields={MAIL_KEY: EmailField()}) if reads_mail else config
 
 
-def _start_http(stack: ExitStack, monitor: "Monitor", config: "Config", asked: tuple[str, int] | None) -> int:
+def start_http(
+    stack: ExitStack, monitor: "Monitor", config: "Config", asked: tuple[str, int] | None, intake: "Intake"
+) -> int:
     """Start the HTTP server, and return its port."""
     from streamnb.monitor.http.server import HttpServer
 
     host, port = asked or DEFAULT_HTTP
-    server = HttpServer(monitor, config, host, port)
+    server = HttpServer(monitor, config, host, port, intake)
     try:
         port = server.start()
     except StreamnbError as error:
         if asked:
             raise
         log.warning("%s; taking a free port, as --http was not given", error)  # a second replica on this host
-        server = HttpServer(monitor, config, host, 0)
+        server = HttpServer(monitor, config, host, 0, intake)
         port = server.start()
     stack.callback(server.stop)
     return port

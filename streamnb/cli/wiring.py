@@ -18,9 +18,11 @@ from streamnb.model.model import Model
 from streamnb.transport.addresses import Address, FileAddress, KafkaAddress, parse_address
 from streamnb.transport.files import FileOptions, FileSource, open_file_sink, open_file_source
 from streamnb.transport.files.table_sink import TableSink, is_table
+from streamnb.transport.http.requests import RequestQueue
 from streamnb.transport.kafka.io.schemas import SchemaRegistration, open_schemas
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.local import LocalPipeline
+from streamnb.transport.posted import with_inline_labels
 from streamnb.transport.protocol import Pipeline, PipelineListener, Sink, Source
 from streamnb.transport.publishing import Encoders
 from streamnb.transport.routing import route_roles
@@ -71,8 +73,9 @@ def open_pipeline(
     addresses: Addresses,
     listener: PipelineListener,
     runtime: Runtime = SYSTEM,
+    posted: RequestQueue | None = None,
 ) -> Pipeline:
-    """Open a group pipeline for Kafka input, or else a local one."""
+    """Open a group pipeline for Kafka input, or else a local one, which also reads `posted` labels."""
     files = options.files or FileOptions()
     routes = route_roles(config)
     _refuse_overlap(_places(options, addresses) | routes)
@@ -80,9 +83,10 @@ def open_pipeline(
         files = replace(files, progress=False)  # the bar would run into the lines
 
     def make_engine(model: Model | None, track_changes: bool) -> Engine:
-        separate = addresses.labels is not None
+        separate = addresses.labels is not None or posted is not None
+        own = with_inline_labels(config) if separate and addresses.labels is None else config
         learn = not options.no_learn
-        return Engine(config, model, learn=learn, separate_labels=separate, track_changes=track_changes)
+        return Engine(own, model, learn=learn, separate_labels=separate, track_changes=track_changes)
 
     def open_sink(address: Address) -> Sink:
         if isinstance(address, FileAddress):
@@ -126,6 +130,7 @@ def open_pipeline(
             {address: open_sink(address) for address in routes.values()},
             Encoders() if schemas is None else schemas.encoders,
             None if schemas is None else SchemaRegistration(schemas),
+            posted,
         )
     from streamnb.transport.kafka.group.pipeline import GroupOptions, GroupPipeline
 

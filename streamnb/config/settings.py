@@ -149,10 +149,11 @@ class SnapshotSettings(Section, frozen=True):
 
 
 class HttpSettings(Section, frozen=True):
-    """`[http]`: the bearer token."""
+    """`[http]`: the bearer token, and whether `run` shows events and takes labels."""
 
     token: Name | None = None
     token_file: Name | None = None
+    review: bool = False
 
     def __repr__(self) -> str:
         return "HttpSettings(...)"  # the token is a secret

@@ -27,11 +27,11 @@ from streamnb.engine.join.planner import JoinPlanner
 from streamnb.engine.join.store import JoinStore
 from streamnb.engine.packing import pack
 from streamnb.engine.prequential import evaluate_predictions, keep_published, prediction_links
-from streamnb.engine.records import Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
-from streamnb.engine.table import FieldColumns, RowTable
+from streamnb.engine.records import Answer, Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
+from streamnb.engine.table import ID, FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.engine.vector_lengths import VectorLengths
-from streamnb.errors import RecordError
+from streamnb.errors import BadMessageError, RecordError
 from streamnb.model.model import Model
 from streamnb.model.model import warm_up as warm_up_model
 from streamnb.model.spec import embedded_fields, without_embeddings
@@ -87,7 +87,12 @@ class Engine:
         self._copier = EventCopier(config.output.copy, VALUE in config.fields) if config.output.copy else None
         self._posteriors = [name for name, field in config.fields.items() if field.type == "posterior"]
         self._updates = ModelUpdates() if track_changes else None
-        self._lock = threading.Lock()  # `predict` and `sizes` are called from other threads
+        self._lock = threading.Lock()  # other threads predict, and read the sizes and the store
+
+    @property
+    def lock(self) -> threading.Lock:
+        """What another thread holds while it reads `store`."""
+        return self._lock
 
     def process(self, batch: Batch, screen: bool = False) -> Outcome:
         """Score the events of a batch and apply its labels, in order.
@@ -118,23 +123,33 @@ class Engine:
 
     def predict(self, message: bytes, explain: str | None = None) -> bytes:
         """Score one event and change nothing. Raises `BadMessageError`."""
-        decoded = self._finder.despite_faults(Batch([message]), self._prepare_unlabelled)
-        if decoded.errors:
-            raise decoded.errors[0]
-        if not decoded.has_fields[0]:
-            raise no_fields_error(self.config, Batch([message]), 0)
-        explain = explain or self.config.output.explain
+        (answer,) = self.predict_many([message], explain)
+        if isinstance(answer, BadMessageError):
+            raise answer
+        return answer
+
+    def predict_many(self, messages: Sequence[bytes], explain: str | None = None) -> list[Answer]:
+        """Score events and change nothing. One that cannot be used has its error in its place."""
+        batch = Batch(messages)
+        decoded = self._finder.despite_faults(batch, self._prepare_unlabelled)
+        answers: dict[int, Answer] = dict(decoded.errors)
+        for row, has_fields in enumerate(decoded.has_fields):
+            if not has_fields and row not in answers:
+                answers[row] = no_fields_error(self.config, batch, row)
         columns = self.embeddings.embed(decoded.columns)
         with self._lock:
-            self._lengths.check(columns)
-            scores = self._run(columns, Steps(*np.array([[0], [SCORE], [-1], [0]])), explain)
-            (segment,) = split_segments(scores, self.model.classes)
-        predictions = self._renderer.render(
-            decoded.given_ids, scores, segment, explain, Counter()
-        ).predictions
+            answers = self._lengths.errors(columns) | answers
+            rows = [row for row in range(len(messages)) if row not in answers]
+            predictions = self._predict(columns, rows, [decoded.given_ids[row] for row in rows], explain)
         if self._copier is not None:
-            predictions = self._copier.add_events(predictions, Batch([message]), [0], Counter())
-        return predictions[0]
+            predictions = self._copier.add_events(predictions, batch, rows, Counter())
+        answers.update(zip(rows, predictions, strict=True))
+        return [answers[row] for row in range(len(messages))]
+
+    def predict_stored(self, table: RowTable, explain: str) -> list[bytes]:
+        """Score remembered events as the model is now, and change nothing."""
+        with self._lock:
+            return self._predict(self._columns(table), range(table.rows), table.column(ID), explain)
 
     def decode(self, values: Batch | Sequence[Any]) -> Decoded:
         """Decode messages as `process` would, and change nothing."""
@@ -177,6 +192,17 @@ class Engine:
         """The present sizes of the model and the join store. Any thread may call it."""
         with self._lock:
             return EngineSizes(self.model.sizes(), *self.store.sizes())
+
+    def _predict(
+        self, columns: Columns, rows: Sequence[int], ids: list[Any], explain: str | None
+    ) -> list[bytes]:
+        explain, count = explain or self.config.output.explain, len(rows)
+        if not count:
+            return []
+        steps = Steps(*np.array([rows, [SCORE] * count, [-1] * count, [0] * count]))
+        scores = self._run(columns, steps, explain)
+        (segment,) = split_segments(scores, self.model.classes)
+        return self._renderer.render(ids, scores, segment, explain, Counter()).predictions
 
     def _prepare(self, batch: Batch, unread: Unread | None = None) -> Decoded:
         """The work on a batch that comes before any change."""

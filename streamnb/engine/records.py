@@ -12,17 +12,22 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from streamnb.errors import BadMessageError
 from streamnb.model.steps import Floats, Integers, ModelSizes, Scores
 
 Headers = Sequence[tuple[str, bytes | None]]
+Answer = bytes | BadMessageError  # to one message: JSON, or why the message was refused
+
+LABEL_ACCEPTED = b'{"accepted":true}'
 
 
 class Origin(Struct, frozen=True, cache_hash=True):
-    """Where a record came from: a file, a pipe, or one partition of a topic."""
+    """Where a record came from: a file, a pipe, HTTP, or one partition of a topic."""
 
     name: str
     partition: int | None = None  # None for a file, whose offsets are line numbers
     is_labels: bool = False  # it was given as `--labels`
+    has_unique_offsets: bool = False  # though it has no partition, so a position can serve as an id
 
 
 class Transcoded(bytes):

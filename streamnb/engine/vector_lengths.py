@@ -43,6 +43,16 @@ class VectorLengths:
                 if error := self._error(name, length, wanted):
                     raise error
 
+    def errors(self, columns: Columns) -> dict[int, BadMessageError]:
+        """The rows with a vector of a wrong length, each judged as if it had come alone."""
+        return {
+            row: error
+            for name in self.fields
+            for wanted in self._settled(name)[:1]
+            for row, vector in enumerate(columns[name])
+            if (error := self._error(name, length_of(vector), wanted))
+        }
+
     def limit(self, arrivals: Arrivals, start: int, end: int) -> int:
         """Reject a sub-batch's wrong lengths, and end it before its labels could change the right one."""
         if arrivals.batch is None:  # the replica that read them has done so

@@ -63,6 +63,10 @@ class FieldType(Section, frozen=True, omit_defaults=True, tag_field="type"):
         """
         raise NotImplementedError
 
+    def shown(self, value: Any) -> Any:
+        """A clean value as JSON can hold it, for a person to read."""
+        return value
+
     def reader(self, classes: Sequence[str]) -> Callable[[object], Any]:
         """`read`, for a model with these declared classes."""
         return self.read

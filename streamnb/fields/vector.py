@@ -72,6 +72,10 @@ class VectorField(FieldType, frozen=True, tag="vector"):
         except (OverflowError, FloatingPointError):
             raise BadMessageError("bad_value", "must have finite numbers only") from None
 
+    def shown(self, value: bytes) -> list[float]:
+        direction: list[float] = (np.frombuffer(value, COMPONENT) / UNIT).round(5).tolist()
+        return direction
+
     def read_all(self, values: list[Any]) -> list[Any] | None:
         if not set(map(type, values)) <= {list, NoneType}:
             return None

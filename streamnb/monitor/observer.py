@@ -126,6 +126,10 @@ class Monitor:
         with self._lock:
             self._warnings.set("few_replicas", message)
 
+    def writes_refused(self, message: str | None) -> None:
+        with self._lock:
+            self._warnings.set("writes_refused", message)
+
     def restored(self, seconds: float) -> None:
         self._restores = Distribution(self._restores.total + seconds, self._restores.observations + 1)
 

@@ -9,6 +9,7 @@ from streamnb.engine.join.format_1 import PartitionProgress
 from streamnb.engine.join.formats import StreamProgress
 from streamnb.errors import StateError
 from streamnb.state.framing import kind_of, read_frame, seal, unseal
+from streamnb.state.request_log import LogPosition
 from streamnb.state.segments import ShardHead
 from streamnb.state.snapshot import Snapshot, read_snapshot
 
@@ -21,6 +22,7 @@ class JoinHead(Struct):
 
     stream: StreamProgress = StreamProgress()
     shard: ShardHead | None = None
+    log: LogPosition | None = None  # while `serve` runs, or after it was killed
 
 
 class Format1Join(NamedTuple):
@@ -35,6 +37,10 @@ class Checkpoint(NamedTuple):
 
     snapshot: Snapshot
     join: JoinHead | Format1Join
+
+    @property
+    def log(self) -> LogPosition | None:
+        return self.join.log if isinstance(self.join, JoinHead) else None
 
 
 def encode_checkpoint(sealed_snapshot: bytes, join: JoinHead) -> list[bytes]:

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import IO
 
 from streamnb.engine import Engine
+from streamnb.engine.records import Batch
 from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.atomic import write_atomically
 from streamnb.state.checkpoint import Checkpoint, JoinHead, encode_checkpoint, read_checkpoint
 from streamnb.state.folder_join import FolderJoin
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.locking import lock_folder
+from streamnb.state.request_log import RequestLog, read_log
 from streamnb.state.segments import Failures
 from streamnb.state.snapshot import (
     Snapshot,
@@ -52,6 +54,8 @@ class StateFolder:
         self._current = self._path / "current"
         self._snapshots = self._path / "snapshots"
         self._remembered = self._path / "remembered"
+        self._log_path = self._path / "requests"
+        self._log: RequestLog | None = None
         self._lock: IO[bytes] | None = None
         self._join: FolderJoin | None = None
 
@@ -66,16 +70,32 @@ class StateFolder:
 
     def close(self) -> None:
         """Release the lock."""
+        self.close_log()
         if self._lock is not None:
             self._lock.close()
             self._lock = None
 
     def load(self) -> Checkpoint | None:
-        """Read the last run's checkpoint; None if there was no run."""
-        if not self._current.exists() and not self._list():
-            return None
-        with self.reading(), self._current.open("rb") as file:
-            return read_checkpoint(file)
+        """Read the last run's checkpoint; None if there was no run. It needs the lock.
+
+        What a killed `serve` had acknowledged is first replayed and saved, under the config that it had.
+        """
+        checkpoint = self._read_checkpoint()
+        if checkpoint is None or not self._has_requests_after(checkpoint):
+            return checkpoint
+        self._replay(checkpoint)
+        return self._read_checkpoint()
+
+    def open_log(self) -> RequestLog:
+        """Begin a log of requests. It counts from the next save on, and each save empties it."""
+        self._log = RequestLog(self._log_path)
+        return self._log
+
+    def close_log(self) -> None:
+        """End the log. The next save deletes it."""
+        if self._log is not None:
+            self._log.close()
+            self._log = None
 
     def resume(self, engine: Engine, checkpoint: Checkpoint | None) -> None:
         """Keep a new engine's remembered events here, beginning with those of the checkpoint."""
@@ -87,6 +107,10 @@ class StateFolder:
     def needs_save(self) -> bool:
         """Whether a save would free much space."""
         return self._join is not None and self._join.storage.needs_head
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        return self._current.stat().st_size
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -128,6 +152,8 @@ class StateFolder:
         if name is None:
             if not snapshots and not self._current.exists():
                 raise UsageError(f"{self._path} holds no model yet")
+            if self._lock is None and self._log_path.exists():
+                self._recover_for_reading()
             with self.reading(), self._current.open("rb") as file:
                 return read_snapshot(file)
         for info in snapshots:
@@ -145,7 +171,46 @@ class StateFolder:
         self.snapshots()  # so that a mistyped folder is not created
         if self._lock is None:
             self.lock()
+        self.load()
         self._write_changed(self.read(None), change)
+
+    def _read_checkpoint(self) -> Checkpoint | None:
+        if not self._current.exists() and not self._list():
+            return None
+        with self.reading(), self._current.open("rb") as file:
+            return read_checkpoint(file)
+
+    def _logged_batches(self, checkpoint: Checkpoint) -> Iterator[Batch]:
+        try:
+            yield from () if checkpoint.log is None else read_log(self._log_path, checkpoint.log)
+        except StateError as error:
+            raise self._damaged(f"{self._log_path}: {error}") from None
+
+    def _has_requests_after(self, checkpoint: Checkpoint) -> bool:
+        return next(self._logged_batches(checkpoint), None) is not None
+
+    def _replay(self, checkpoint: Checkpoint) -> None:
+        config, records = checkpoint.snapshot.config, 0
+        with waiting_for("restore", f"the requests in {self._log_path} to be replayed"), self.reading():
+            engine = Engine(config, restore_model(config, checkpoint.snapshot), separate_labels=True)
+            self.resume(engine, checkpoint)
+            for batch in self._logged_batches(checkpoint):
+                engine.process(batch)
+                records += len(batch.values)
+        self.save(engine, model_changed=True)
+        self._join = None
+        log.info("replayed %d events and labels that were acknowledged after the last save", records)
+
+    def _recover_for_reading(self) -> None:
+        try:
+            self.lock()
+        except UsageError as error:
+            log.info("this is the model as of the last save, without later requests, since %s", error)
+            return
+        try:
+            self.load()
+        finally:
+            self.close()
 
     def _write_changed(self, snapshot: Snapshot, change: ModelChange) -> None:
         replaced = self._load_for_replacing(snapshot)
@@ -180,7 +245,12 @@ class StateFolder:
 
     def _write_checkpoint(self, sealed_snapshot: bytes) -> None:
         head = JoinHead() if self._join is None else self._join.head()
+        head.log = None if self._log is None else self._log.position
         write_atomically(self._current, encode_checkpoint(sealed_snapshot, head))
+        if self._log is None:
+            self._log_path.unlink(missing_ok=True)
+        else:
+            self._log.clear()
         if self._join is not None:
             self._join.storage.delete_forgotten()
 

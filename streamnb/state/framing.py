@@ -1,7 +1,9 @@
 """The frame around everything that is stored: what it is, its format's version, and a checksum."""
 
+import re
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from streamnb.errors import StateError
@@ -46,6 +48,13 @@ def unseal(kind: bytes, data: bytes) -> bytes:
 def kind_of(frame: bytes) -> bytes:
     """What a frame says that it holds, unchecked."""
     return frame[_HEADER.size :][: _HEADER.unpack_from(frame)[2]] if len(frame) >= _HEADER.size else b""
+
+
+def frame_starts(data: bytes) -> Iterator[int]:
+    """The places where a frame of this format may begin."""
+    return (
+        found.start() for found in re.finditer(re.escape(_MAGIC + FORMAT_VERSION.to_bytes(2, "little")), data)
+    )
 
 
 def read_frame(kind: bytes, file: BinaryIO) -> bytes:

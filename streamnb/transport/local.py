@@ -11,11 +11,10 @@ from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
 from streamnb.errors import StreamnbError
-from streamnb.state.folder import StateFolder
-from streamnb.state.snapshot import restore_model
 from streamnb.transport.addresses import Address
 from streamnb.transport.files import FileSink, FileSource
 from streamnb.transport.holding import HeldLabels
+from streamnb.transport.http.requests import RequestQueue
 from streamnb.transport.merging import MergedFiles, MergedStreams
 from streamnb.transport.protocol import (
     MakeEngine,
@@ -26,8 +25,10 @@ from streamnb.transport.protocol import (
     Source,
 )
 from streamnb.transport.publishing import Encoders, Publisher
+from streamnb.transport.saving import SavedState
 
 POLL_SECONDS = 0.25
+POSTED_POLL_SECONDS = 0.05  # the longest that a posted label waits while the input is quiet
 EMBEDDING_SECONDS = 1.0  # of a batch, so that output, probes and signals need not wait for a whole block
 
 
@@ -38,7 +39,8 @@ class LocalPipeline:
     """A `Pipeline` with no consumer group.
 
     Output is written first and state afterwards, so stored state is never ahead of the output. It closes the
-    sources and sinks that it is given.
+    sources and sinks that it is given. Labels that are `posted` go in between the source's batches, and are
+    acknowledged once the state has been saved.
     """
 
     def __init__(
@@ -54,20 +56,20 @@ class LocalPipeline:
         routes: Mapping[Address, Sink] = {},
         encoders: Encoders = Encoders(),  # noqa: B008
         registration: OutputRegistration | None = None,
+        posted: RequestQueue | None = None,
     ) -> None:
         self.keeps_state = state_dir is not None
-        self._config = config
         self._publisher = Publisher(config, output, dead_letters, routes, encoders)
         self._registration = registration
-        self._listener = listener
-        self._folder = None if state_dir is None else StateFolder(state_dir)
+        self._posted, self._is_posted = posted, False
+        self._state = None if state_dir is None else SavedState(state_dir, config, listener)
         with ExitStack() as resources:
-            for resource in (self._folder, source, labels_source, *self._publisher.destinations):
+            for resource in (self._state, posted, source, labels_source, *self._publisher.destinations):
                 if resource is not None:
                     resources.callback(resource.close)
             if registration is not None:
                 resources.callback(registration.close)
-            self.engine = self._start_engine(make_engine)
+            self.engine = make_engine(None, False) if self._state is None else self._state.open(make_engine)
             self.engine.embeddings.load()
             self._resources = resources.pop_all()
         self._read = _merged_reader(source, labels_source, self.engine)
@@ -75,13 +77,19 @@ class LocalPipeline:
         self._is_dated_on_arrival = are_files and config.input.time is None
         self._is_caught_up = False
         self._left: Batch | None = None  # the records that the last batch had no time for
-        self._saved_at = time.monotonic()
-        self._state_changed = self._model_changed = False
+        if posted is not None:
+            posted.open()
 
     def poll(self) -> Batch | None:
         if self._registration is not None and not self._registration.is_done(POLL_SECONDS):
             return Batch(now=time.time(), hold_time=-math.inf, work_bytes=0)
-        batch = self._left or self._read(POLL_SECONDS)
+        if self._posted is not None and self._left is None:
+            # In turns, so that no flood of labels can stop the input.
+            posted = None if self._is_posted else self._posted.take(0.0)
+            self._is_posted = posted is not None
+            if posted is not None:
+                return posted
+        batch = self._left or self._read(POLL_SECONDS if self._posted is None else POSTED_POLL_SECONDS)
         self._is_caught_up = batch is None or batch.idle_seconds > 0
         if batch is not None and batch.values and self._is_dated_on_arrival:
             batch.group_time = min(batch.times)  # our own clock needs no other records to confirm it
@@ -94,15 +102,12 @@ class LocalPipeline:
         for sink, messages, _ in self._publisher.deliveries(batch, outcome):
             sink.write(messages)
         self._left = batch.part(slice(-outcome.rows_left, None)) if outcome.rows_left else None
-        if self._folder is not None:
-            tally = outcome.tally
-            self._model_changed |= bool(tally.learned or tally.unlearned)
-            self._state_changed |= bool(
-                batch.values or tally.forgotten or tally.labels or self._model_changed
-            )
-            is_due = time.monotonic() - self._saved_at >= self._config.snapshots.every_seconds
-            if (self._state_changed and is_due) or self._folder.needs_save:
-                self._save(self._folder)
+        if self._state is not None:
+            self._state.note(batch, outcome)
+            if self._state.is_due or (self._is_posted and self._state.has_changed):
+                self._save(self._state)
+        if self._posted is not None and self._is_posted:
+            self._posted.answer(batch, outcome)
         return True
 
     def discard_batch(self, error: StreamnbError) -> None:
@@ -118,37 +123,13 @@ class LocalPipeline:
                     log.warning("stopped before %s, which was read but not scored", self._left.position(0))
                 for sink in self._file_sinks():
                     sink.write(Messages(()))  # so that an earlier run's output is not taken for this one's
-                if self._folder is not None:
-                    self._save(self._folder)
+                if self._state is not None:
+                    self._save(self._state)
 
-    def _start_engine(self, make_engine: MakeEngine) -> Engine:
-        """Make the engine, from the folder's checkpoint if there is one."""
-        if self._folder is None:
-            return make_engine(None, False)
-        self._folder.lock()
-        started = time.monotonic()
-        checkpoint = self._folder.load()
-        with self._folder.reading():
-            engine = make_engine(checkpoint and restore_model(self._config, checkpoint.snapshot), False)
-            self._folder.resume(engine, checkpoint)
-        if checkpoint is None:
-            return engine
-        self._listener.restored(time.monotonic() - started)
-        for newest in self._folder.snapshots()[-1:]:
-            self._listener.snapshot(newest.taken_at, newest.size_bytes)
-        remembered = engine.sizes().remembered_events
-        log.info(
-            "going on from %d examples learned and %d remembered events", engine.model.learned, remembered
-        )
-        return engine
-
-    def _save(self, folder: StateFolder) -> None:
+    def _save(self, state: SavedState) -> None:
         for sink in self._file_sinks():
             sink.sync()
-        newest = folder.save(self.engine, self._model_changed)
-        self._listener.snapshot(newest.taken_at, newest.size_bytes)
-        self._saved_at = time.monotonic()
-        self._state_changed = self._model_changed = False
+        state.save(self.engine)
 
     def _file_sinks(self) -> list[FileSink]:
         return [sink for sink in self._publisher.destinations if isinstance(sink, FileSink)]

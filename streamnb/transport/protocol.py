@@ -106,6 +106,9 @@ class PipelineListener(Protocol):
     def few_replicas(self, message: str | None) -> None:
         """Report which internal topics have too few replicas, or None if none has."""
 
+    def writes_refused(self, message: str | None) -> None:
+        """Report why posted events or labels cannot be stored, or None once they can. Any thread may."""
+
     def restored(self, seconds: float) -> None:
         """Report that state was restored, and how long that took."""
 

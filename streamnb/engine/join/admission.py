@@ -145,13 +145,13 @@ def _origin_number(origin: Origin) -> int:
 
 
 def _with_default_ids(batch: Batch, decoded: Decoded) -> list[str | None]:
-    """The ids, where an event that has none gets its Kafka position. In a file, line numbers recur."""
+    """The ids, where an event that has none gets its position. In a file, line numbers recur."""
     ids = list(decoded.ids)
     for row, (given, origin, has_fields) in enumerate(
         zip(ids, batch.origins, decoded.has_fields, strict=True)
     ):
         if given is None and has_fields and not origin.is_labels:
-            if origin.partition is not None:
+            if origin.partition is not None or origin.has_unique_offsets:
                 ids[row] = batch.position(row)
             decoded.given_ids[row] = ids[row] or batch.offsets[row]
     return ids

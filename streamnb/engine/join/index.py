@@ -110,6 +110,14 @@ def index_records(shard: ShardArrays, first: int, end: int) -> None:
 
 
 @kernel
+def find_event(shard: ShardArrays, wanted: RecordArray[JoinRecord]) -> int:
+    """The number of the event that has the first record's id, or NOT_FOUND."""
+    number = find(shard, wanted[0])
+    is_event = number != NOT_FOUND and shard.records[slot_of(shard, number)].state != WAITING
+    return number if is_event else NOT_FOUND
+
+
+@kernel
 def mark_events(
     shard: ShardArrays, wanted: RecordArray[JoinRecord], is_own: NDArray[np.bool_], found: NDArray[np.bool_]
 ) -> None:

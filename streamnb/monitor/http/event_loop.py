@@ -1,4 +1,4 @@
-"""The event loop behind the HTTP server, and its limits on connections."""
+"""The event loop behind the HTTP server."""
 
 import asyncio
 import logging
@@ -7,15 +7,14 @@ import socket
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from streamnb.config import Config
+from streamnb.monitor.http.api import Api
+from streamnb.monitor.http.connections import Connections
 from streamnb.monitor.http.pacing import CpuBudget, PacedSelector
 from streamnb.monitor.http.routes import make_application
-from streamnb.monitor.observer import Monitor
+from streamnb.monitor.http.service import Service
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 128
-ACCEPT_BACKLOG = 128
 IDLE_CONNECTION_SECONDS = 75.0
 DRAIN_REFUSED_BODY_SECONDS = 2.0
 FINISH_REQUESTS_SECONDS = 0.5
@@ -29,17 +28,22 @@ def _is_server_error(record: logging.LogRecord) -> bool:
 log.addFilter(_is_server_error)
 
 
-def serve_until_stopped(
-    monitor: Monitor, config: Config, token: str | None, listener: socket.socket, stop_signal: socket.socket
-) -> None:
+def serve_until_stopped(service: Service, listener: socket.socket, stop_signal: socket.socket) -> None:
     """Serve HTTP on `listener` until `stop_signal` can be read."""
-    budget = CpuBudget(monitor.is_busy)
-    application = make_application(monitor, config, token, budget)
-    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(PacedSelector(budget))) as runner:
-        runner.run(_serve(application, listener, stop_signal))
+    is_the_stream = service.intake.events is not None
+    budget, connections = CpuBudget(lambda: not is_the_stream and service.monitor.is_busy()), Connections()
+    application = make_application(service, Api(service, budget, connections))
+    selector = None if is_the_stream else PacedSelector(budget)
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
+        runner.run(_serve(application, connections, listener, stop_signal))
 
 
-async def _serve(application: web.Application, listener: socket.socket, stop_signal: socket.socket) -> None:
+async def _serve(
+    application: web.Application,
+    connections: Connections,
+    listener: socket.socket,
+    stop_signal: socket.socket,
+) -> None:
     runner = web.AppRunner(
         application,
         logger=log,
@@ -53,18 +57,11 @@ async def _serve(application: web.Application, listener: socket.socket, stop_sig
     await runner.setup()
     loop, handlers = asyncio.get_running_loop(), runner.server
     assert handlers is not None
-    server = await loop.create_server(lambda: _admit(handlers), sock=listener, backlog=ACCEPT_BACKLOG)
     stop_signal.setblocking(False)
     try:
-        await loop.sock_recv(stop_signal, 1)
+        async with asyncio.TaskGroup() as tasks:
+            accepting = tasks.create_task(connections.accept(listener, handlers))
+            await loop.sock_recv(stop_signal, 1)
+            accepting.cancel()
     finally:
-        server.close()
         await runner.cleanup()
-
-
-def _admit(handlers: web.Server) -> web.RequestHandler:
-    """Drop the oldest connections to make room, so that stuck clients cannot shut out the probes."""
-    transports = [handler.transport for handler in handlers.connections if handler.transport]
-    for transport in transports[: -(MAX_CONNECTIONS - 1)]:
-        transport.abort()
-    return handlers()

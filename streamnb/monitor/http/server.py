@@ -1,19 +1,23 @@
 """The HTTP server's socket and thread. aiohttp is slow to import, so that waits for the first client."""
 
+import ipaddress
 import logging
 import os
 import selectors
 import socket
 import threading
 from pathlib import Path
+from typing import Any
 
 from streamnb.config import Config
 from streamnb.errors import StreamnbError, UsageError
+from streamnb.monitor.http.service import Intake, Service
 from streamnb.monitor.observer import Monitor
 
 log = logging.getLogger(__name__)
 
 STOP_WITHIN_SECONDS = 3.0
+ACCEPT_BACKLOG = 4096
 EVERY_HOST = "*"
 _ANY_IPV6, _ANY_IPV4 = "::", "0.0.0.0"
 
@@ -25,10 +29,16 @@ class ListenError(StreamnbError):
 class HttpServer:
     """The HTTP server: a listening socket, served on a background thread."""
 
-    def __init__(self, monitor: Monitor, config: Config, host: str, port: int) -> None:
-        self._monitor, self._config = monitor, config
+    def __init__(
+        self, monitor: Monitor, config: Config, host: str, port: int, intake: Intake | None = None
+    ) -> None:
         self._host, self._port = host, port
-        self._token = _read_token(config)
+        self._service = Service(monitor, config, intake or Intake(), _read_token(config), host)
+        if self._service.has_review and self._service.token is None and not is_loopback(host):
+            raise UsageError(
+                f"anyone who can reach {host}:{port} could read events and post labels: set a token "
+                "(`http.token_file`, or STREAMNB_HTTP_TOKEN), or listen on 127.0.0.1"
+            )
         self._running: tuple[threading.Thread, socket.socket] | None = None
 
     def start(self) -> int:
@@ -49,17 +59,13 @@ class HttpServer:
             thread.join(STOP_WITHIN_SECONDS)
 
     def _listen(self) -> socket.socket:
-        is_everywhere = self._host == EVERY_HOST
-        is_dual = is_everywhere and socket.has_dualstack_ipv6()
-        host = _ANY_IPV6 if is_dual else _ANY_IPV4 if is_everywhere else self._host
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        family, address = _resolve(self._host, self._port)
+        is_dual = self._host == EVERY_HOST and family == socket.AF_INET6
         where = f"{self._host}:{self._port}"
         try:
-            address = socket.getaddrinfo(host, self._port, family, socket.SOCK_STREAM)[0][4]
-        except (socket.gaierror, UnicodeError):
-            raise UsageError(f"cannot serve HTTP on {where}: the host is unknown") from None
-        try:
-            return socket.create_server(address, family=family, dualstack_ipv6=is_dual)
+            return socket.create_server(
+                address, family=family, backlog=ACCEPT_BACKLOG, dualstack_ipv6=is_dual
+            )
         except OSError as error:
             cause = os.strerror(error.errno or 0).lower()
             raise ListenError(f"cannot serve HTTP on {where}: {cause}; choose another with --http") from None
@@ -71,9 +77,24 @@ class HttpServer:
             try:
                 from streamnb.monitor.http.event_loop import serve_until_stopped
 
-                serve_until_stopped(self._monitor, self._config, self._token, listener, stop_signal)
+                serve_until_stopped(self._service, listener, stop_signal)
             except Exception:
                 log.exception("the HTTP server has failed; the stream goes on")
+
+
+def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach a server that listens on the host."""
+    return host != EVERY_HOST and ipaddress.ip_address(_resolve(host, 0)[1][0]).is_loopback
+
+
+def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    """The family and the address to listen on."""
+    name = host if host != EVERY_HOST else _ANY_IPV6 if socket.has_dualstack_ipv6() else _ANY_IPV4
+    family = socket.AF_INET6 if ":" in name else socket.AF_INET
+    try:
+        return family, socket.getaddrinfo(name, port, family, socket.SOCK_STREAM)[0][4]
+    except (socket.gaierror, UnicodeError):
+        raise UsageError(f"cannot serve HTTP on {host}:{port}: the host is unknown") from None
 
 
 def page_url(host: str, port: int) -> str:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 WARNINGS = (
     *("one_sided", "share_gap", "only_mistakes", "untrained", "overturned", "threshold", "misspelt_class"),
     *("short_window", "mixed_configs", "wrong_times", "time_held", "cache", "few_replicas"),
-    *("no_join", "idle_config"),
+    *("no_join", "idle_config", "writes_refused"),
     "cross_partition",  # never active, but queries may name it
 )
 WARNING_REPEAT_SECONDS = 3600.0
