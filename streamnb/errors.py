@@ -35,6 +35,10 @@ class UnavailableError(Exception):
         self.detail = detail
 
 
+class ReadOnlyError(Exception):
+    """This daemon has nowhere to store a posted label."""
+
+
 class RecordError(StreamnbError):
     """A record made an engine fail after the engine had begun to change, so that engine must be dropped."""
 

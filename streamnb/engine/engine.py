@@ -20,6 +20,7 @@ from streamnb.engine.codec.copying import EventCopier
 from streamnb.engine.codec.decoding import Decoded, Decoder, Unread
 from streamnb.engine.codec.mismatches import no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
+from streamnb.engine.codec.replaying import pack_decoded
 from streamnb.engine.embeddings import Embeddings
 from streamnb.engine.faults import FaultFinder, Faults, marked, may_be_a_records
 from streamnb.engine.join.plan import Evaluations, Plan, split_at_new_classes
@@ -48,6 +49,7 @@ class Engine:
     `learn=False` freezes the model. `separate_labels` says that labels have a source of their own. `detail`
     adds every sensor's posterior to `Outcome.scores`. `track_changes` keeps the changelogs' entries, for
     `take_updates` and `store.take_entries`. `library` opens the sentence models of `embed` fields.
+    `packs_batches` fills in `Outcome.packed_batch`.
     """
 
     def __init__(
@@ -60,12 +62,14 @@ class Engine:
         detail: bool = False,
         track_changes: bool = False,
         library: ModelLibrary = SHARED_LIBRARY,
+        packs_batches: bool = False,
     ) -> None:
         self.config = config
         self.model = Model(config) if model is None else model
         self.store = JoinStore(config, track_changes)
         self._learn = learn
         self._detail = detail
+        self._packs_batches = packs_batches
         self._separate_labels = separate_labels
         self._finder = FaultFinder(config)
         self._decoder = Decoder(config, config.limits.message_bytes, separate_labels)
@@ -102,8 +106,9 @@ class Engine:
         """
         screened = marked(batch, self._screen(batch)) if screen or self.config.input.screen else batch
         decoded = self._finder.despite_faults(screened, self._prepare)
+        packed = pack_decoded(batch, decoded) if self._packs_batches else b""
         try:
-            return self._join(batch, decoded)
+            outcome = self._join(batch, decoded)
         except Exception as error:
             if not (may_be_a_records(error) and (faults := self._screen(screened))):
                 raise
@@ -112,6 +117,12 @@ class Engine:
                 f"{batch.position(row)} cannot be used, and its batch was dropped: {fault.detail}. "
                 "With `input.screen = true` such a record is a dead letter at once"
             ) from error
+        outcome.packed_batch = packed
+        return outcome
+
+    def replay(self, batch: Batch, decoded: Decoded) -> None:
+        """Process a batch again, from what `unpack_decoded` made of its `Outcome.packed_batch`."""
+        self._join(batch, decoded)
 
     def finish(self) -> Outcome:
         """End a run that keeps no state: the labels that still wait become dead letters."""

@@ -19,6 +19,7 @@ from streamnb.engine.table import (
     PUBLISHED,
     PUBLISHED_FLOAT,
     STATUS,
+    TENANT,
     RowTable,
     field_column,
     published_classes,
@@ -53,6 +54,7 @@ class RememberedEvent(Struct):
     prediction: Published | None  # None if only a label with its fields has come
     label: str | None
     assumed: bool
+    tenant: str | UnsetType | None = UNSET  # only with `input.tenant`
     explanation: Raw | UnsetType = UNSET
 
 
@@ -157,7 +159,7 @@ def _matching_rows(table: RowTable, search: Search) -> list[int]:
     if search.status is not None:
         matches &= np.array(table.column(STATUS), np.float64) == STATUSES.index(search.status)
     if search.tenant is not None:
-        matches &= np.array([each == search.tenant for each in table.column("tenant")], np.bool_)
+        matches &= np.array([each == search.tenant for each in table.column(TENANT)], np.bool_)
     if search.prediction is not None:
         matches &= _is_predicted(table, class_key(search.prediction))
     rows: list[int] = np.flatnonzero(matches).tolist()
@@ -187,7 +189,8 @@ def _shown(engine: Engine, record: Any, table: RowTable, row: int) -> Remembered
         label = engine.model.present_class(engine.store.codes.names[record["label"]], int(record["epoch"]))
     time = float(record["time"]) if math.isfinite(record["time"]) else None
     is_assumed = bool(record["state"] == ASSUMED)
-    return RememberedEvent(cells[ID], time, fields, _published(cells), label, is_assumed)
+    tenant = cells.get(TENANT) if engine.config.input.tenant else UNSET
+    return RememberedEvent(cells[ID], time, fields, _published(cells), label, is_assumed, tenant)
 
 
 def _published(cells: dict[str, Any]) -> Published | None:

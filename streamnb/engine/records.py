@@ -204,6 +204,7 @@ class Outcome(Struct):
     rows_left: int = 0  # the batch's last records, which its `work_bytes` or `embedding_seconds` left
     has_work_left: bool = False  # more was due than `Batch.work_bytes` covered
     posterior_classes: dict[str, list[str]] = field(default_factory=dict)  # of each such field's first value
+    packed_batch: bytes = b""  # the decoded batch, for a write-ahead log
 
 
 class JoinSizes(NamedTuple):

@@ -77,7 +77,7 @@ class Metric(Enum):
     HTTP_REQUESTS = _declare("Flow", "predict_requests_total", "counter", "code",
         "Answers of `POST /v1/predict`, by HTTP status.")
     HTTP_ANSWERS = _declare("Flow", "http_requests_total", "counter", "route code",
-        "Answers of the routes under `/v1`, by HTTP status. The route is `predict`, `events`, `labels` or `lookup`.")
+        "Answers under `/v1`, by HTTP status and by route: `predict`, `events`, `labels` or `lookup`.")
 
     LEARNED = _declare("Labels", "learned_total", "counter", "label",
         "Examples learned, assumed and corrected labels included.")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from streamnb.engine import Engine
+from streamnb.engine.codec.decoding import Decoded
 from streamnb.engine.records import Batch
 from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.atomic import write_atomically
@@ -25,6 +26,7 @@ from streamnb.state.snapshot import (
     encode_snapshot,
     read_snapshot,
     read_snapshot_file,
+    restore_model,
     take_snapshot,
 )
 from streamnb.state.store import ModelChange, SnapshotInfo, expired, in_new_epoch, snapshot_name
@@ -180,7 +182,7 @@ class StateFolder:
         with self.reading(), self._current.open("rb") as file:
             return read_checkpoint(file)
 
-    def _logged_batches(self, checkpoint: Checkpoint) -> Iterator[Batch]:
+    def _logged_batches(self, checkpoint: Checkpoint) -> Iterator[tuple[Batch, Decoded]]:
         try:
             yield from () if checkpoint.log is None else read_log(self._log_path, checkpoint.log)
         except StateError as error:
@@ -194,8 +196,8 @@ class StateFolder:
         with waiting_for("restore", f"the requests in {self._log_path} to be replayed"), self.reading():
             engine = Engine(config, restore_model(config, checkpoint.snapshot), separate_labels=True)
             self.resume(engine, checkpoint)
-            for batch in self._logged_batches(checkpoint):
-                engine.process(batch)
+            for batch, decoded in self._logged_batches(checkpoint):
+                engine.replay(batch, decoded)
                 records += len(batch.values)
         self.save(engine, model_changed=True)
         self._join = None

@@ -10,11 +10,14 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from operator import length_hint
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from streamnb.engine.codec.decoding import Decoded
+from streamnb.engine.codec.replaying import unpack_decoded
 from streamnb.engine.records import Batch, Origin
 from streamnb.errors import StateError, StreamnbError
 from streamnb.state.atomic import sync_path
@@ -25,7 +28,7 @@ ORIGINS = tuple(Origin("http", is_labels=is_labels, has_unique_offsets=True) for
 
 _REQUESTS = b"requests"
 _GROWTH_BYTES = 2**20
-_ENTRY_OVERHEAD_BYTES, _RECORD_OVERHEAD_BYTES = 256, 8  # upper bounds
+_MOST_EXPANSION = 2  # of a message by its decoding; past this and the growth, a full disk is a failed write
 _sync_data = getattr(os, "fdatasync", os.fsync)
 
 
@@ -43,8 +46,8 @@ class _Entry(Struct):
     now: float
     stream_time: float
     first_offset: int
-    are_labels: bytes  # 0 or 1 for each value
-    values: list[bytes | None]
+    are_labels: bytes  # 0 or 1 for each message
+    packed_batch: bytes
 
 
 class RequestLog:
@@ -60,18 +63,18 @@ class RequestLog:
 
     def reserve(self, batch: Batch) -> None:
         """Make room for a batch. If this raises, the log is as good as before."""
-        batch_bytes = sum(map(len, batch.values)) + _RECORD_OVERHEAD_BYTES * len(batch.values)  # type: ignore[arg-type]
-        if (end := self.size_bytes + batch_bytes + _ENTRY_OVERHEAD_BYTES) > self._reserved_bytes:
+        self._reserved_bytes = max(self._reserved_bytes, self.size_bytes)
+        end = self.size_bytes + _GROWTH_BYTES + _MOST_EXPANSION * sum(map(length_hint, batch.values))
+        if end > self._reserved_bytes:
             with self._writing():
                 self._write(bytes(end + _GROWTH_BYTES - self._reserved_bytes), self._reserved_bytes)
                 _sync_data(self._descriptor)
             self._reserved_bytes = end + _GROWTH_BYTES
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: Batch, packed_batch: bytes) -> None:
         """Add a batch for which room was reserved, and return once it is on the disk."""
         are_labels = bytes([origin.is_labels for origin in batch.origins])
-        values: list[bytes | None] = batch.values  # type: ignore[assignment]
-        entry = _Entry(self.position, batch.now, batch.group_time, batch.offsets[0], are_labels, values)
+        entry = _Entry(self.position, batch.now, batch.group_time, batch.offsets[0], are_labels, packed_batch)
         frame = seal(_REQUESTS, msgspec.msgpack.encode(entry))
         with self._writing():
             self._write(frame, self.size_bytes)
@@ -103,7 +106,7 @@ class RequestLog:
             raise StreamnbError(f"cannot write {self._path}: {error.strerror}") from None
 
 
-def read_log(path: Path, position: LogPosition) -> Iterator[Batch]:
+def read_log(path: Path, position: LogPosition) -> Iterator[tuple[Batch, Decoded]]:
     """Yield the batches after a position.
 
     The last write may be torn, and was then never acknowledged. A gap before a later entry is damage, and
@@ -119,13 +122,13 @@ def read_log(path: Path, position: LogPosition) -> Iterator[Batch]:
             if entry.after.entries > wanted:
                 raise StateError(f"its entry number {wanted:,} is damaged, and later ones are whole")
             wanted += 1
-            yield request_batch(
-                entry.values, entry.are_labels, entry.first_offset, entry.now, entry.stream_time
-            )
+            values, decoded = unpack_decoded(entry.packed_batch)
+            batch = request_batch(values, entry.are_labels, entry.first_offset, entry.now, entry.stream_time)
+            yield batch, decoded
 
 
 def request_batch(
-    values: list[bytes | None], are_labels: bytes, first_offset: int, now: float, stream_time: float
+    values: list[bytes], are_labels: bytes, first_offset: int, now: float, stream_time: float
 ) -> Batch:
     """A batch of posted messages, which is the same when it arrives and when it is replayed."""
     origins, offsets = [ORIGINS[each] for each in are_labels], range(first_offset, first_offset + len(values))

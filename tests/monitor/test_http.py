@@ -9,8 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from streamnb.errors import StreamnbError, UsageError
-from streamnb.monitor.http import pacing, routes
-from streamnb.monitor.http.event_loop import MAX_CONNECTIONS
+from streamnb.monitor.http import batching, bodies, connections, pacing
 from streamnb.monitor.http.server import HttpServer
 from streamnb.monitor.observer import FIRST_ITERATION_WITHIN_SECONDS, STALLED_AFTER_SECONDS
 from tests.monitor.support import SPAM_AND_HAM, Rig, Scrape, labelled_events, request, serving
@@ -66,7 +65,8 @@ def test_explain(port):
         (b"", "invalid_json"),
         (b'{"text": ', "invalid_json"),
         (b'{"text": "\xff"}', "not_utf8"),
-        (b"[]", "not_an_object"),
+        (b"5", "not_an_object"),
+        (b"[{},", "invalid_json"),
         (b'{"text": 5}', "wrong_type"),
         (b'{"id": 1, "label": "spam"}', "no_fields"),
     ],
@@ -150,21 +150,22 @@ def test_a_malformed_request_is_not_logged(port, caplog):
 
 
 def test_a_body_that_never_comes_times_out(port, monkeypatch):
-    monkeypatch.setattr(routes, "BODY_WITHIN_SECONDS", 0.05)
+    monkeypatch.setattr(bodies, "BODY_WITHIN_SECONDS", 0.05)
     with connect(port, head_of_post(50) + b"{") as client:
         assert client.recv(100).startswith(b"HTTP/1.1 408")
 
 
-def test_stuck_clients_hold_up_nobody(rig, port):
-    with ExitStack() as stack:
+def test_stuck_clients_hold_up_nobody(rig, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 32)
+    with serving(rig) as port, ExitStack() as stack:
         stuck = []
-        for number in range(MAX_CONNECTIONS + 20):
+        for number in range(52):
             stuck.append(stack.enter_context(connect(port, head_of_post(50) if number % 2 else b"GET /")))
             if number % 20 == 0:
                 assert request(port, "/healthz").status == 200
         rig.feed([EVENT])
         assert request(port, PREDICT, EVENT).json == rig.predictions[-1]
-        assert stuck[0].recv(1) == b""  # the oldest was dropped to make room
+        assert stuck[0].recv(100).startswith(b"HTTP/1.1 503")  # the oldest gave way
 
 
 def test_a_busy_engine_holds_up_no_scrape_and_predictions_give_up(rig, port, monkeypatch):
@@ -177,7 +178,7 @@ def test_a_busy_engine_holds_up_no_scrape_and_predictions_give_up(rig, port, mon
 
     monkeypatch.setattr(rig.engine.model, "run", slow_run)
     with ThreadPoolExecutor(1) as stream, monkeypatch.context() as impatient:
-        impatient.setattr(routes, "ANSWER_WITHIN_SECONDS", 0.05)
+        impatient.setattr(batching, "ANSWER_WITHIN_SECONDS", 0.05)
         stream.submit(rig.feed, [EVENT])
         try:
             assert entered.wait(60)

@@ -57,6 +57,8 @@ class StandInRegistry:
                 return self._register(subject, _stored(body))
             if (versions := self.subjects.get(subject)) is None:
                 return _error(40401, "Subject not found")
+            if method == "GET" and found[2] and not found[3]:
+                return 200, list(range(1, len(versions) + 1))
             if method == "POST":
                 stored = [self.schemas[number - 1] for number in versions]
                 if _stored(body) not in stored:

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from streamnb.engine import Engine
 from streamnb.engine.records import Answer
-from streamnb.errors import BadMessageError, EmbeddingError, StreamnbError, UnavailableError
+from streamnb.errors import BadMessageError, EmbeddingError, ReadOnlyError, StreamnbError, UnavailableError
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.http import lookups
 from streamnb.monitor.http.access import Access
@@ -89,7 +89,7 @@ class Api:
         async def answer(request: web.Request) -> web.Response:
             try:
                 response = await handler(request)
-            except (RefusedError, BadMessageError, UnavailableError, StreamnbError) as error:
+            except (RefusedError, BadMessageError, UnavailableError, ReadOnlyError, StreamnbError) as error:
                 response = _as_refusal(error).response()
             self._answers[route, response.status] += 1
             if self._connections.is_crowded:
@@ -115,7 +115,7 @@ class Api:
     async def _post_labels(self, request: web.Request) -> web.Response:
         self._check_review(request)
         if self._labels is None:
-            raise RefusedError(HTTPStatus.CONFLICT, "read_only", self._service.intake.labels_refusal)
+            raise ReadOnlyError(self._service.intake.labels_refusal)
         return await self._post(request, self._labels, HTTPStatus.ACCEPTED)
 
     async def _get_events(self, request: web.Request) -> web.Response:
@@ -202,6 +202,8 @@ def _as_refusal(error: Exception) -> RefusedError:
         return error
     if isinstance(error, BadMessageError):
         return RefusedError(HTTPStatus.BAD_REQUEST, error.reason, error.detail)
+    if isinstance(error, ReadOnlyError):
+        return RefusedError(HTTPStatus.CONFLICT, "read_only", str(error))
     if isinstance(error, UnavailableError):
         return RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, error.reason, error.detail)
     reason = "embedding_failed" if isinstance(error, EmbeddingError) else "storage_failed"

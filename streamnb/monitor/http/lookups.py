@@ -13,6 +13,7 @@ from streamnb.class_names import class_key, label_text
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.lookup import Cursor, OtherShardError, Search, latest_events, look_up
+from streamnb.fields.tenant import tenant_name
 from streamnb.model.steps import STATUSES
 from streamnb.monitor.http.answers import RefusedError, bad_request, json_response
 
@@ -44,6 +45,8 @@ def some_events(request: web.Request, config: Config) -> Lookup:
         raise bad_request(f"there is no parameter {name!r}; there are {', '.join(PARAMETERS)}")
     if any(len(request.query.getall(name)) > 1 for name in query):
         raise bad_request("a parameter may be given only once")
+    if "tenant" in query and not config.input.tenant:
+        raise bad_request("events have no tenant, since the config has no `input.tenant`")
     limit, before = query.get("limit", str(DEFAULT_LIMIT)), query.get("before")
     if not (re.fullmatch("[0-9]{1,9}", limit) and 0 < int(limit) <= MAX_LIMIT):
         raise bad_request(f"limit must be a number from 1 to {MAX_LIMIT}")
@@ -54,7 +57,7 @@ def some_events(request: web.Request, config: Config) -> Lookup:
     search = Search(
         _choice(query, "status", STATUSES),
         prediction and label_text(config.labels.classes_by_alias.get(class_key(prediction), prediction)),
-        query.get("tenant"),
+        tenant_name(query.get("tenant")),
         None if labelled is None else labelled == "true",
     )
     return partial(_some_events, search, int(limit), cursor, query)

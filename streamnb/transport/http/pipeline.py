@@ -7,8 +7,6 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Outcome
@@ -74,7 +72,7 @@ class HttpPipeline:
     def commit(self, batch: Batch, outcome: Outcome) -> bool:
         if batch.values:
             self._replay_seconds += time.monotonic() - self._taken_at
-            self._log.append(_without_failures(batch, outcome))
+            self._log.append(batch, outcome.packed_batch)
             self._requests.answer(batch, outcome)
         self._state.note(batch, outcome)
         if (self._state.is_due or self._is_log_full()) and time.monotonic() >= self._retry_save_at:
@@ -99,7 +97,9 @@ class HttpPipeline:
                 self._state.save(self.engine)
 
     def _make_engine(self, model: Model | None, track_changes: bool) -> Engine:
-        return Engine(self._config, model, separate_labels=True, track_changes=track_changes)
+        return Engine(
+            self._config, model, separate_labels=True, track_changes=track_changes, packs_batches=True
+        )
 
     def _begin(self, engine: Engine) -> None:
         """Start a log, and save the checkpoint that it follows, which holds the config for a replay."""
@@ -146,11 +146,3 @@ class HttpPipeline:
             self._listener.writes_refused(None)
             log.info("the disk has room again, and posted events and labels are stored")
         return True
-
-
-def _without_failures(batch: Batch, outcome: Outcome) -> Batch:
-    """The batch with no value for the records that make an engine fail, since a replay screens nothing."""
-    failed = {letter.row for letter in outcome.dead_letters if letter.reason == "internal_error"}
-    if not failed:
-        return batch
-    return replace(batch, values=[None if row in failed else each for row, each in enumerate(batch.values)])

@@ -57,7 +57,7 @@ class RequestQueue:
         self._taken = _not_cancelled([first, *self._drain()])
         if not self._taken:
             return None
-        values: list[bytes | None] = [message for each in self._taken for message in each.messages]
+        values = [message for each in self._taken for message in each.messages]
         are_labels = b"".join(bytes([each.are_labels]) * len(each.messages) for each in self._taken)
         now = time.time()
         offset = max(self._next_offset, int(now * _OFFSETS_PER_SECOND))

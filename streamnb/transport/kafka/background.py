@@ -11,6 +11,7 @@ Result = TypeVar("Result")
 def in_background(work: Callable[[], Result]) -> Future[Result]:
     """Run `work` on a new thread. Unlike an executor's, the thread does not keep the process from ending."""
     future: Future[Result] = Future()
+    future.set_running_or_notify_cancel()  # so that nobody can cancel it
 
     def run() -> None:
         try:

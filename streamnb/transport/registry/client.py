@@ -103,6 +103,14 @@ class Connection:
             raise TypeError("the answer has no id")
         return number
 
+    def has_subject(self, subject: str) -> bool:
+        try:
+            return bool(self._client.get_versions(subject))
+        except SchemaRegistryError as error:
+            if error.error_code != _NO_SUBJECT:
+                raise
+            return False
+
     def _add_references(self, schema: Schema, found: dict[str, str]) -> None:
         for reference in schema.references or ():
             name, subject, version = reference.name, reference.subject, reference.version

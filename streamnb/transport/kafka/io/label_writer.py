@@ -1,6 +1,5 @@
 """The writing of posted labels to the labels topic, from which the daemon reads them as it does any other."""
 
-import logging
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from threading import Lock
@@ -8,17 +7,14 @@ from threading import Lock
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Answer, Batch, Origin
-from streamnb.errors import BadMessageError, StreamnbError, UnavailableError
+from streamnb.errors import BadMessageError, ReadOnlyError, StreamnbError, UnavailableError
 from streamnb.model.spec import without_embeddings
 from streamnb.transport.addresses import KafkaAddress
-from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.clients.protocol import Producer, SizeLimits, Write
 from streamnb.transport.kafka.runtime import Runtime
 from streamnb.transport.kafka.topics import RECORD_OVERHEAD_BYTES, message_limit_bytes, require_topic
 from streamnb.transport.posted import LabelRecord, LabelShape, answers_of
 from streamnb.transport.protocol import PipelineListener
-
-log = logging.getLogger(__name__)
 
 
 class LabelWriter:
@@ -40,9 +36,8 @@ class LabelWriter:
 
     def submit(self, messages: list[bytes]) -> Future[list[Answer]]:
         if not self._lock.acquire(blocking=False):
-            raise UnavailableError("kafka_failed", f"an earlier write to {self._address} has no answer yet")
-        answers = self._runtime.spawn(lambda: self._write_and_release(messages))
-        return answers
+            raise UnavailableError("busy", f"an earlier write to {self._address} has no answer yet")
+        return self._runtime.spawn(lambda: self._write_and_release(messages))
 
     def close(self) -> None:
         if self._lock.acquire(blocking=False):  # or else the write ends with the process
@@ -51,7 +46,7 @@ class LabelWriter:
     def _write_and_release(self, messages: list[bytes]) -> list[Answer]:
         try:
             answers = self._write(list(map(self._shape.as_record, messages)))
-        except (ClientError, StreamnbError) as error:
+        except StreamnbError as error:
             self._producer = None
             self._resources.close()
             detail = f"labels cannot be written to {self._address}: {error}"
@@ -86,8 +81,23 @@ class LabelWriter:
         scratch = Engine(without_embeddings(self._config), learn=False, separate_labels=True)
         return answers_of(batch, scratch.process(batch)), scratch.decode(batch).ids
 
+    def _refuse_schema(self) -> None:
+        """The daemon would read JSON among a schema's records, but the topic's other consumers would fail."""
+        if self._config.registry.url is None:
+            return
+        from streamnb.transport.registry.client import connected
+
+        with connected(self._config.registry) as registry:
+            has_schema = registry.has_subject(subject := f"{self._address.topic}-value")
+        if has_schema:
+            raise ReadOnlyError(
+                f"the labels topic has a schema (the subject {subject}), and labels are written only as "
+                "JSON: send them to the topic with a producer that has the schema"
+            )
+
     def _connect(self) -> Producer:
         address = self._address
+        self._refuse_schema()
         client = self._resources.enter_context(
             closing(self._runtime.connect(address.servers, self._config.kafka))
         )
