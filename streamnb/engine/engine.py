@@ -20,7 +20,6 @@ from streamnb.engine.codec.copying import EventCopier
 from streamnb.engine.codec.decoding import Decoded, Decoder, Unread
 from streamnb.engine.codec.mismatches import no_fields_error
 from streamnb.engine.codec.rendering import Renderer, split_segments
-from streamnb.engine.codec.replaying import pack_decoded
 from streamnb.engine.embeddings import Embeddings
 from streamnb.engine.faults import FaultFinder, Faults, marked, may_be_a_records
 from streamnb.engine.join.plan import Evaluations, Plan, split_at_new_classes
@@ -29,6 +28,7 @@ from streamnb.engine.join.store import JoinStore
 from streamnb.engine.packing import pack
 from streamnb.engine.prequential import evaluate_predictions, keep_published, prediction_links
 from streamnb.engine.records import Answer, Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
+from streamnb.engine.replaying import pack_decoded
 from streamnb.engine.table import ID, FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.engine.vector_lengths import VectorLengths

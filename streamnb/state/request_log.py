@@ -17,8 +17,8 @@ import msgspec
 from msgspec import Struct
 
 from streamnb.engine.codec.decoding import Decoded
-from streamnb.engine.codec.replaying import unpack_decoded
 from streamnb.engine.records import Batch, Origin
+from streamnb.engine.replaying import unpack_decoded
 from streamnb.errors import StateError, StreamnbError
 from streamnb.state.atomic import sync_path
 from streamnb.state.framing import frame_starts, read_frame, seal, unseal
@@ -39,7 +39,7 @@ class LogPosition(Struct, frozen=True):
     entries: int
 
 
-class _Entry(Struct):
+class _LogEntry(Struct):
     """One batch."""
 
     after: LogPosition  # the entries before it
@@ -74,7 +74,9 @@ class RequestLog:
     def append(self, batch: Batch, packed_batch: bytes) -> None:
         """Add a batch for which room was reserved, and return once it is on the disk."""
         are_labels = bytes([origin.is_labels for origin in batch.origins])
-        entry = _Entry(self.position, batch.now, batch.group_time, batch.offsets[0], are_labels, packed_batch)
+        entry = _LogEntry(
+            self.position, batch.now, batch.group_time, batch.offsets[0], are_labels, packed_batch
+        )
         frame = seal(_REQUESTS, msgspec.msgpack.encode(entry))
         with self._writing():
             self._write(frame, self.size_bytes)
@@ -135,13 +137,13 @@ def request_batch(
     return Batch(values, origins, offsets, [now] * len(values), now, group_time=stream_time)
 
 
-def _whole_entries(data: bytes) -> Iterator[_Entry]:
+def _whole_entries(data: bytes) -> Iterator[_LogEntry]:
     file, end = BytesIO(data), 0
     for start in frame_starts(data):
         if start >= end:
             file.seek(start)
             try:
-                entry = msgspec.msgpack.decode(unseal(_REQUESTS, read_frame(_REQUESTS, file)), type=_Entry)
+                entry = msgspec.msgpack.decode(unseal(_REQUESTS, read_frame(_REQUESTS, file)), type=_LogEntry)
             except (StateError, msgspec.DecodeError):
                 continue
             end = file.tell()

@@ -65,7 +65,7 @@ def test_explain(port):
         (b"", "invalid_json"),
         (b'{"text": ', "invalid_json"),
         (b'{"text": "\xff"}', "not_utf8"),
-        (b"5", "not_an_object"),
+        (b"[]", "not_an_object"),
         (b"[{},", "invalid_json"),
         (b'{"text": 5}', "wrong_type"),
         (b'{"id": 1, "label": "spam"}', "no_fields"),

@@ -41,7 +41,8 @@ def test_the_docs_list_the_declared_metrics():
 
 def test_every_declared_metric_is_exported(rig):
     exported = {sample.metric for sample in rig.monitor.samples()}
-    assert set(Metric) - exported == {Metric.BUILD, Metric.HTTP_REQUESTS}  # the HTTP side adds these
+    # The HTTP side adds these.
+    assert set(Metric) - exported == {Metric.BUILD, Metric.HTTP_REQUESTS, Metric.HTTP_ANSWERS}
 
 
 def test_promtool_finds_nothing_wrong(rig):

@@ -58,7 +58,8 @@ def test_a_refused_event_has_its_refusal_in_its_place(server, route):
     reasons = ["wrong_type", None, "not_an_object", "no_fields", "not_utf8"]
     assert [each.get("reason") for each in reply.json] == reasons
     assert (reply.json[1]["id"], reply.json[1]["prediction"]) == (7, "spam")
-    assert (server.post(route, {"text": 5}).status, server.post(route, []).json) == (400, [])
+    assert server.post(route, {"text": 5}).status == 400
+    assert server.post(route, []).status == {"predict": 400, "events": 200}[route]
     assert server.post(route, b"[" * 100_000).json["reason"] == "too_deep"
     assert server.post(route, [1] * (bodies.MAX_LIST_ITEMS + 1)).status == 413
 

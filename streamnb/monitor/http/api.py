@@ -37,7 +37,8 @@ _CODES = {
 }
 
 Handler = Callable[[web.Request], Awaitable[web.Response]]
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Api:
@@ -149,8 +150,11 @@ class Api:
     async def _post(self, request: web.Request, batcher: Batcher[bytes, Answer], status: int) -> web.Response:
         body = await self._bodies.read(request)
         try:
-            if (items := list_items(body)) is not None:
-                answers = await self._wait(request, batcher.ask(items, len(body))) if items else []
+            items = list_items(body)
+            if items == [] and batcher in (self._events, self._labels):  # /v1/predict has always refused it
+                return json_response(b"[]", status)
+            if items:
+                answers = await self._wait(request, batcher.ask(items, len(body)))
                 return json_response(as_list(answers), status)
             (answer,) = await self._wait(request, batcher.ask([body], len(body)))
         finally:

@@ -11,7 +11,8 @@ from streamnb.monitor.http.answers import RefusedError, overloaded
 ANSWER_WITHIN_SECONDS = 10.0
 MAX_WAITING_ITEMS = 50_000
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _Group(Generic[Item, Result]):
