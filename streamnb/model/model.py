@@ -84,6 +84,12 @@ class Model:
         self._counts = counts if isinstance(counts, CountSensors) else CountSensors([], config.limits)
         vectors = self._families.get(VectorSensors.NAME)
         self.vectors = vectors if isinstance(vectors, VectorSensors) else VectorSensors([], config.limits)
+        self._share_memory()
+
+    def _share_memory(self) -> None:
+        """Let the counts use what is set aside for vectors, until longer ones need it."""
+        if self.vectors.names and self._counts.names:
+            self._counts.set_spare_bytes(self.vectors.reserved_bytes - self.vectors.used_bytes)
 
     @property
     def learned(self) -> int:
@@ -150,7 +156,7 @@ class Model:
         words: list[list[dict[str, Any]]] = []
         scored = 0
         most = 1 if tokens else most_steps(len(self._sensors), len(self.classes))
-        shorten = partial(self._end_at_decay, checked.actions)
+        shorten = partial(self._end_of_slice, columns, checked)
         for part, values in self._slicer.slices(columns, steps.rows, most, shorten):
             if tokens and checked.actions[part.start] & SCORE:
                 words.append(self._explain(values, frozen))
@@ -177,6 +183,13 @@ class Model:
             actions[epochs < self._first_epoch] &= SCORE
         return SliceSteps(actions, labels, epochs, rows, np.zeros(len(rows), np.int64), residuals)
 
+    def _end_of_slice(self, columns: Columns, steps: SliceSteps, start: int, end: int) -> int:
+        """Decay and the sharing of memory come between slices, at the same step in any batch."""
+        if self.vectors.names:
+            rows, actions = steps.rows[start:end], steps.actions[start:end]
+            end = start + self.vectors.steps_until_growth(columns, rows, actions)
+        return self._end_at_decay(steps.actions, start, end)
+
     def _end_at_decay(self, actions: Integers, start: int, end: int) -> int:
         """Where a slice must end: at `end`, or earlier if a decay falls due."""
         if not self._decay_period:
@@ -192,6 +205,7 @@ class Model:
         for family in self._families.values():
             family.run(values, steps, likelihoods)
         scored = self._fusion.run(steps, likelihoods, answers, scored, frozen)
+        self._share_memory()
         if self._decay_period and (learned := int(np.count_nonzero(steps.actions & LEARN))):
             self._since_decay += learned
             if self._since_decay >= self._decay_period:
@@ -234,7 +248,7 @@ class Model:
             classes=len(self.classes),
             learned=self.learned,
             table_bytes=counts.used_bytes
-            + self.vectors.reserved_bytes
+            + self.vectors.used_bytes
             + (self._forest.used_bytes if self._forest else 0),
             vocabulary=dict(zip(counts.names, counts.state.sensors["vocabulary"].tolist(), strict=True)),
             evicted_tokens=dict(zip(counts.names, counts.evicted.tolist(), strict=True)),
@@ -329,6 +343,7 @@ class Model:
                 family.load(_part(arrays, name), description.families[name], self._since)
             else:
                 family.load(family.dump(), family.names, self._since)
+        self._share_memory()
 
 
 def _build_families(sensors: list[SensorSpec], limits: Limits) -> dict[str, SensorFamily]:

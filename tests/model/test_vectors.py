@@ -122,6 +122,32 @@ def test_the_longest_vector_and_its_snapshot_stay_under_the_limit():
     assert 1536**2 * 8 < peak <= rig.model.sizes().table_bytes <= limit
 
 
+def test_an_undeclared_length_takes_only_the_memory_that_a_declared_one_does():
+    words = [({"words": [f"w{row}x{n}" for n in range(500)]}, "ab"[row % 2]) for row in range(30)]
+    both = [(event | vector, label) for (event, label), (vector, _) in zip(words, blobs(30, 64), strict=True)]
+    limits = {"model_bytes": 2**20}
+
+    def rig(vector, state=None):
+        return Rig({"vector": vector, "words": "tokens"}, state, limits)
+
+    declared, found = (rig(each).learn(both) for each in ({"type": "vector", "length": 64}, "vector"))
+    assert min(found.model.sizes().evicted_tokens.values()) > 0
+    assert found.model.sizes() == declared.model.sizes()
+    assert rig("vector", found.model.dump()).digest == found.digest
+
+    # The first vector comes when the counts have filled the memory, and takes its room from them.
+    stream = words + both[:10]
+    whole, one_by_one = rig("vector").learn(stream), rig("vector")
+    for example in words:
+        one_by_one.learn([example])
+    before = one_by_one.vocabulary["words.multinomial"]
+    for example in both[:10]:
+        one_by_one.learn([example])
+    assert whole.digest == one_by_one.digest
+    assert whole.vocabulary["words.multinomial"] < 0.8 * before
+    assert whole.model.sizes().table_bytes <= limits["model_bytes"]
+
+
 def test_a_length_that_has_no_room_is_refused_with_the_limit_that_would_do():
     fields = {"vector": {"type": "vector", "length": 1536}}
     with pytest.raises(UsageError, match=r"limits.model_bytes.* raise it to \d+") as refusal:

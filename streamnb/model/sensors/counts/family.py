@@ -81,6 +81,7 @@ class CountSensors(SensorFamily):
         self.features = FeatureExtractor([sensor.feature for sensor in sensors])
         self.evicted = np.zeros(len(sensors), np.int64)
         self._limits = limits
+        self._spare_bytes = 0
         self._sweeps = 0  # seeds the draws of each sweep over the table
         records = CountSensor.array(*map(self._members, sensors))
         self._bernoullis = np.flatnonzero(records["model"] == state.BERNOULLI)
@@ -142,6 +143,14 @@ class CountSensors(SensorFamily):
             class_sums=np.zeros(classes + 1),
         )
         self._resize(self._rows, [COUNTS + classes, *[self._columns(classes)] * bool(self._residuals)])
+
+    def set_spare_bytes(self, spare_bytes: int) -> None:
+        """Use so much memory beyond the limit, and give back what was used beyond that."""
+        if spare_bytes != self._spare_bytes:
+            self._spare_bytes = spare_bytes
+            self._set_limits(self._classes)
+            self._evict()
+            self._resize(self._rows)
 
     def decay(self, factor: float) -> None:
         self._sweeps += 1
@@ -253,7 +262,7 @@ class CountSensors(SensorFamily):
 
     def _set_limits(self, classes: int) -> None:
         capacity = self.state.capacity
-        slots = min(self._limits.model_bytes // self._row_bytes(classes), MAX_SLOTS)
+        slots = min((self._limits.model_bytes + self._spare_bytes) // self._row_bytes(classes), MAX_SLOTS)
         capacity["admitted_rows"] = int(MAX_LOAD * slots)
         capacity["most_rows"] = int(_HEADROOM * self._admitted_rows)
         capacity["most_vocabulary"] = self._limits.vocabulary

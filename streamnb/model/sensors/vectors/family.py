@@ -9,10 +9,10 @@ import numpy as np
 from streamnb.config.settings import Limits
 from streamnb.errors import UsageError
 from streamnb.fields.spec import SensorSpec, Vector
-from streamnb.fields.vector import MAX_LENGTH
+from streamnb.fields.vector import MAX_LENGTH, length_of
 from streamnb.model.sensors.base import LogLikelihoods, SensorFamily
 from streamnb.model.sensors.vectors.sensor import VectorSensor
-from streamnb.model.steps import Columns, Integers, SliceSteps
+from streamnb.model.steps import LEARN, Columns, Integers, SliceSteps
 from streamnb.model.stored import Arrays
 
 MOST_MEMORY_SHARE = 0.75  # of `limits.model_bytes`, for all vector sensors together
@@ -46,6 +46,27 @@ class VectorSensors(SensorFamily):
     def reserved_bytes(self) -> int:
         """What the sensors may come to. It is the same on every replica, whatever they have learned."""
         return self._bytes_at(self.longest)
+
+    @property
+    def used_bytes(self) -> int:
+        """What they take at their declared lengths, or else at the longest that each has learned."""
+        lengths = (
+            feature.length or min(sensor.sums.length, self.longest)
+            for feature, sensor in zip(self._features, self._sensors, strict=True)
+        )
+        return sum(needed_bytes(length, self._limits.classes) for length in lengths)
+
+    def steps_until_growth(self, columns: Columns, rows: Integers, actions: Integers) -> int:
+        """How many of these steps there are, up to and with the first that may raise `used_bytes`."""
+        count = len(rows)
+        for feature, sensor in zip(self._features, self._sensors, strict=True):
+            if not feature.length:
+                vectors, length = columns[feature.column], sensor.sums.length
+                for step in np.flatnonzero(actions[:count] & LEARN).tolist():
+                    if length_of(vector := vectors[rows[step]]) > length and any(vector):
+                        count = step + 1
+                        break
+        return count
 
     def require_room(self, field: str, length: int) -> None:
         if length > self.longest:

@@ -28,6 +28,11 @@ class VectorSums:
         self.lengths: Integers = np.zeros(MAX_LENGTH + 1, np.int64)  # these do not decay
 
     @property
+    def length(self) -> int:
+        """That of the longest vector that was ever added."""
+        return len(self.products)
+
+    @property
     def commonest_length(self) -> int:
         """The shorter of two that are equally common, and 0 while there is no example."""
         return int(self.lengths.argmax())
