@@ -1,6 +1,8 @@
 """The audit's verdict on the user's own config."""
 
+import gzip
 import tomllib
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -91,3 +93,14 @@ def test_a_mail_is_left_out_whole_and_never_by_its_parts(tmp_path):
     result = json_of("audit", write_rows(tmp_path / "rows.jsonl", rows), "--config", config)
     removed = {name for trial in result["tried"] for change in trial["changes"] for name in change["remove"]}
     assert removed == {"mail", "copy"}
+
+
+def test_defaults_that_help_only_together_are_offered_together(tmp_path):
+    with gzip.open(shared_path("sms_spam.jsonl.gz"), "rt") as lines:
+        rows = write_rows(tmp_path / "rows.jsonl", [line.rstrip() for line in islice(lines, 2500)])
+    tables = {
+        "fields": {"text": '{ type = "text", models = ["multinomial"] }'},
+        "model": {"fusion": '"plain"'},
+    }
+    result = json_of("audit", rows, "--config", write_config(tmp_path / "config.toml", tables))
+    assert [change["set"] for change in result["changes"]] == [['fusion = "tempered"'], ['text = "text"']]

@@ -27,6 +27,7 @@ class Change(NamedTuple):
     lines: list[str]  # of that table, as they should be afterwards
     removed: list[str]  # the keys whose lines go
     apply: Callable[[Config], Config]
+    is_default: bool = False  # it restores a default
 
     @property
     def removed_fields(self) -> list[str]:
@@ -42,6 +43,7 @@ def possible_changes(config: Config, pairs: Iterable[Pair]) -> Iterator[Change]:
         [f'fusion = "{fusion}"'],
         [],
         lambda old: replace(old, model=replace(old.model, fusion=fusion)),
+        is_default=fusion == "tempered",
     )
     if config.model.half_life_examples:
         yield Change(
@@ -50,6 +52,7 @@ def possible_changes(config: Config, pairs: Iterable[Pair]) -> Iterator[Change]:
             [],
             ["half_life_examples"],
             lambda old: replace(old, model=replace(old.model, half_life_examples=None)),
+            is_default=True,
         )
     defaults = {
         name: default
@@ -58,7 +61,9 @@ def possible_changes(config: Config, pairs: Iterable[Pair]) -> Iterator[Change]:
     }
     if defaults:
         lines = [toml_line(name, field) for name, field in defaults.items()]
-        yield Change("the default sensors", "fields", lines, [], partial(_with_fields, defaults))
+        yield Change(
+            "the default sensors", "fields", lines, [], partial(_with_fields, defaults), is_default=True
+        )
     for name in _dependent_fields(config, pairs)[:MAX_REMOVALS]:
         yield Change(f"without {name}", "fields", [], [name], partial(_without_field, name))
 

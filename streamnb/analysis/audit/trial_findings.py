@@ -42,7 +42,7 @@ def trial_table(trials: Trials) -> TextTable:
     for changes, run, verdict in trials.tried:
         title = ", ".join(shorten(change.title, 48) for change in changes)
         rows.append([title, _VERDICTS[verdict], percent(run.accuracy), figure(run.log_loss)])
-    legend = ["A further change is judged against the ones before it."] * (trials.offered is not None)
+    legend = ["A change on top of a better one is judged against that one."] * (trials.offered is not None)
     title = "Your whole model on this file, each event scored and then learned"
     return TextTable(["", "verdict", "accuracy", "log-loss"], rows, title, text_columns=2, legend=legend)
 

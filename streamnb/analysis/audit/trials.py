@@ -18,7 +18,7 @@ from streamnb.monitor.metrics.quality import LEAST_PROBABILITY
 
 MAX_ROWS = 100_000
 MAX_BYTES = 64 * 2**20
-MAX_CHANGES = 3  # that are offered together
+MAX_ROUNDS = 3  # each on top of the last one's best
 # A gain must be this many standard errors, and this share of the log-loss or of the mistakes.
 CLEAR_ERRORS = 3.0
 CLEAR_SHARE = 0.02
@@ -45,7 +45,7 @@ class ConfigRun(NamedTuple):
 
 
 class Tried(NamedTuple):
-    """Some changes together, and how they did against the config without the last of them."""
+    """Some changes together, and how they did against the best config of the round before."""
 
     changes: list[Change]
     run: ConfigRun
@@ -88,25 +88,35 @@ def try_changes(config: Config, changes: list[Change], batches: list[Batch], lib
     if np.count_nonzero(np.diff(current.labels)) <= classes:
         return Trials(current, [], None, "sorted")
     trials = Trials(current, [], None, None)
-    for _ in range(MAX_CHANGES):
+    for _ in range(MAX_ROUNDS):
         taken, found = trials.offered.changes if trials.offered else [], []
-        for change in changes:
-            if len(config.fields) > len(change.removed_fields):
-                run = _run(change.apply(config), batches, library)
-                found.append(Tried([*taken, change], run, _verdict(best, run)))
+        for candidate in _candidates(changes):
+            if len(config.fields) > sum(len(change.removed_fields) for change in candidate):
+                run = _run(_changed(config, candidate), batches, library)
+                found.append(Tried([*taken, *candidate], run, _verdict(best, run)))
         trials.tried += found
         if not (better := [each for each in found if each.verdict == "better"]):
             break
         trials.offered = min(better, key=lambda each: each.run.log_loss)
-        chosen, best = trials.offered.changes[-1], trials.offered.run
-        config = chosen.apply(config)
-        hopeful = [
-            each.changes[-1]
-            for each in found
-            if each.verdict == "better" or not each.changes[-1].removed_fields
+        chosen, best = trials.offered.changes[len(taken) :], trials.offered.run
+        config = _changed(config, chosen)
+        helped = [each.changes[-1] for each in better]
+        changes = [
+            each for each in changes if each not in chosen and (each in helped or not each.removed_fields)
         ]
-        changes = [change for change in hopeful if change is not chosen]
     return trials
+
+
+def _candidates(changes: list[Change]) -> list[list[Change]]:
+    """Each change alone, and all that restore a default: more sensors help only if they are weighed."""
+    defaults = [change for change in changes if change.is_default]
+    return [[change] for change in changes] + [defaults] * (len(defaults) > 1)
+
+
+def _changed(config: Config, changes: list[Change]) -> Config:
+    for change in changes:
+        config = change.apply(config)
+    return config
 
 
 def _run(config: Config, batches: list[Batch], library: ModelLibrary) -> ConfigRun:
