@@ -104,3 +104,12 @@ def test_defaults_that_help_only_together_are_offered_together(tmp_path):
     }
     result = json_of("audit", rows, "--config", write_config(tmp_path / "config.toml", tables))
     assert [change["set"] for change in result["changes"]] == [['fusion = "tempered"'], ['text = "text"']]
+
+
+def test_a_gain_may_be_mostly_in_one_stretch_but_not_only_there():
+    def run(losses):
+        return ConfigRun(np.zeros(2000), np.zeros(2000), losses)
+
+    burst, noise = np.where(np.arange(2000) < 200, 1.0, 0), np.random.default_rng(0).normal(0, 0.001, 2000)
+    assert _verdict(run(0.02 + burst + noise), run(np.full(2000, 0.01))) == "better"
+    assert _verdict(run(0.01 + burst + noise), run(np.full(2000, 0.01))) == "same"

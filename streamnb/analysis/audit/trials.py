@@ -22,7 +22,9 @@ MAX_ROUNDS = 3  # each on top of the last one's best
 # A gain must be this many standard errors, and this share of the log-loss or of the mistakes.
 CLEAR_ERRORS = 3.0
 CLEAR_SHARE = 0.02
-_BLOCKS = 20  # neighbouring events are alike, so the error is also taken over blocks of them
+# Neighbouring events are alike, so over blocks of them it must also be this unlikely to be chance.
+CLEAR_CHANCE = 0.005
+_BLOCKS = 20
 
 Verdict = Literal["better", "worse", "mixed", "same", "loses_events"]
 
@@ -142,6 +144,21 @@ def _verdict(before: ConfigRun, after: ConfigRun) -> Verdict:
 
 def _is_clear_gain(before: Floats, after: Floats) -> bool:
     gains = np.nan_to_num(before - after)
-    blocks = np.array([block.mean() for block in np.array_split(gains, _BLOCKS)])
-    error = max(each.std(ddof=1) / math.sqrt(len(each)) for each in (gains, blocks))
-    return bool(gains.mean() > max(CLEAR_ERRORS * error, CLEAR_SHARE * np.nan_to_num(before).mean()))
+    error = gains.std(ddof=1) / math.sqrt(len(gains))
+    if gains.mean() <= max(CLEAR_ERRORS * error, CLEAR_SHARE * np.nan_to_num(before).mean()):
+        return False
+    return _sign_flip_chance([block.sum() for block in np.array_split(gains, _BLOCKS)]) <= CLEAR_CHANCE
+
+
+def _sign_flip_chance(gains: list[float]) -> float:
+    """The share of all ways of reversing some of these gains that leave their sum no smaller.
+
+    Unlike a standard error, it does not hold it against a change that some gains are far larger than others.
+
+    >>> _sign_flip_chance([1.0, 2.0, 900.0]), _sign_flip_chance([1.0, -2.0, 900.0])
+    (0.125, 0.375)
+    """
+    reversed_sums = np.zeros(1)
+    for gain in gains:
+        reversed_sums = np.concatenate([reversed_sums, reversed_sums + gain])
+    return float(np.mean(reversed_sums <= 0))
