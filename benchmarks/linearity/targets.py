@@ -38,6 +38,7 @@ HTML = [
     *("<div>", "</i>", "<table>", "<p hidden>", "<a href=//", "<p style=", "font:", "color:rgb(", "="),
 ]
 CSS = [*"{},;:.#[]>* ap", "{display:none}", "div ", "div>", "[a]", "@media", "/*", "!important", "(", "\\"]
+CSS += ["@media all{", "display:", "color:", "+", ":not(a)", "<!--"]
 MAIL_HEADER = [
     *"\"'();,<>@.=*%-:[ a1é",
     "\n ",

@@ -20,6 +20,7 @@ MAX_PARTS = 200
 MAX_LINES = 50_000  # of a body that has parts
 MAX_HEAD_CHARACTERS = 2**18  # of all the mail's own headers
 MAX_HEADER_CHARACTERS = 2000  # of one value; the library's decoding of it is quadratic
+_MAX_PARAMETER_CHARACTERS = 1000  # and so is its splitting of parameters, which each part has
 
 _EMPTY_LINE = re.compile(r"\n\r?\n")
 _HEADER = re.compile(r"^([!-9;-~]{1,80}+)[ \t]*+:[ \t]*+(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
@@ -174,7 +175,7 @@ def _usable(name: str, value: str) -> str:
     """A header's value for the library, which takes no comment or quotes round a transfer encoding."""
     if name == "content-transfer-encoding":
         return named[0] if (named := _ENCODING.search(value.lower())) else ""
-    return value.strip()
+    return value.strip()[:_MAX_PARAMETER_CHARACTERS]
 
 
 def _within_lines(text: str, defects: list[str]) -> str:

@@ -12,7 +12,7 @@ _INVALID = re.compile(
         display\s*+:(?!\s*+(?:none|block|inline(?:-block|-flex|-grid|-table)?|flex|grid|table[\w-]*+
                              |list-item|contents|flow-root|initial|inherit|unset|revert)\s*+(?:[;}!]|\Z))
         |visibility\s*+:(?!\s*+(?:hidden|collapse|visible|initial|inherit|unset|revert)\s*+(?:[;}!]|\Z))
-    )[^;{}]*+(?!\{)""",
+    )[^;{}:]*+(?=[;}]|\Z)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONDITIONAL = re.compile(

@@ -118,6 +118,8 @@ def test_the_commands_need_no_config(tmp_path, capfd):
     for path in (archive, f"{archive}/spam/1.eml", f"{archive}/ham.mbox"):
         assert main(["init", path]) == 0
         assert 'raw = "email"' in capfd.readouterr().out
+    assert main(["evaluate", f"{archive}/ham.mbox"]) != 0
+    assert "an mbox for each class" in capfd.readouterr().err
     assert main(["evaluate", archive, "--report", str(tmp_path / "report.html")]) == 0
     assert "60 examples of 2 classes" in capfd.readouterr().out
     assert "host:prizes.example" in (tmp_path / "report.html").read_text()

@@ -16,7 +16,7 @@ from streamnb.config import class_key
 from streamnb.config.settings import Limits
 from streamnb.errors import UsageError
 from streamnb.times import TimeUnit
-from streamnb.transport.files import FORMATS_READ
+from streamnb.transport.files import FORMATS_READ, MAIL_KEY
 
 # Nothing can stand in for a label, so one is kept unless most of its values are rejected.
 _LEAST_LABEL_SHARE = 0.5
@@ -73,6 +73,8 @@ class Proposal(Struct):
             return (
                 f"no key is clearly the label: choose from {some(self.label_candidates)} with --label-field"
             )
+        if list(self.guesses) == [MAIL_KEY] and self.guesses[MAIL_KEY].type == "email":
+            return "the mail has no labels: give a folder with a subfolder or an mbox for each class"
         formats = f". If the file is in another format: {FORMATS_READ}"
         return f"found no label among {some(list(self.guesses))}: name it with --label-field{formats}"
 
