@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamnb.mail.parsing import Part
+from streamnb.mail.parsing import MimePart
 
 _USUAL_BODIES = ("text/html", "text/plain", "multipart/")
 
@@ -11,7 +11,7 @@ _USUAL_BODIES = ("text/html", "text/plain", "multipart/")
 class Placed(NamedTuple):
     """A part, and how a mail reader presents it."""
 
-    part: Part
+    part: MimePart
     is_shown: bool  # as text, in the body
     is_attachment: bool
 
@@ -22,7 +22,7 @@ class Placed(NamedTuple):
         return ["no-parts"] * _is_unsplit(self.part)
 
 
-def walk(part: Part, is_shown: bool = True, is_body: bool = True) -> Iterator[Placed]:
+def walk(part: MimePart, is_shown: bool = True, is_body: bool = True) -> Iterator[Placed]:
     """The part and all inside it. With `is_body`, a file name alone does not make it an attachment."""
     kind, _, _, filename, is_marked_attachment, _ = part.content
     is_attachment = is_marked_attachment or (bool(filename) and not is_body)
@@ -36,11 +36,11 @@ def walk(part: Part, is_shown: bool = True, is_body: bool = True) -> Iterator[Pl
         yield from walk(child, is_shown and (chosen is None or child is chosen), child is chosen)
 
 
-def _is_unsplit(part: Part) -> bool:
+def _is_unsplit(part: MimePart) -> bool:
     return not part.children and part.get_content_type().startswith("multipart/")
 
 
-def _can_be_body(part: Part) -> bool:
+def _can_be_body(part: MimePart) -> bool:
     if part.content.is_marked_attachment or not part.content.media_type.startswith(_USUAL_BODIES):
         return False
     return bool(part.children or part.encoded_body.strip())

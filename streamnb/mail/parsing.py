@@ -49,7 +49,7 @@ class ParsedMail(NamedTuple):
     """A mail's own headers, its tree of parts, and the defects of the whole."""
 
     headers: list[tuple[str, str]]  # with names in lower case, and values as `header_text` takes them
-    root: "Part"
+    root: "MimePart"
     defects: list[str]
 
 
@@ -71,7 +71,7 @@ class _TooManyPartsError(Exception):
     """Stops the parser."""
 
 
-class Part(Message):
+class MimePart(Message):
     """A message or a part of one. The parser opens no attached message, and no part that lies too deep."""
 
     def __init__(self, numbers: Iterator[int], boundary: str = "") -> None:
@@ -80,7 +80,7 @@ class Part(Message):
         self._boundary = boundary  # in place of the declared one
         self._content: Content | None = None
         self.depth = 0
-        self.children: list[Part] = []
+        self.children: list[MimePart] = []
 
     @property
     def content(self) -> Content:
@@ -136,15 +136,15 @@ def parse_mail(raw: bytes) -> ParsedMail:
     return ParsedMail(headers, root, defects)
 
 
-def _parse_body(declared: dict[str, str], body: str, defects: list[str], boundary: str = "") -> Part:
+def _parse_body(declared: dict[str, str], body: str, defects: list[str], boundary: str = "") -> MimePart:
     numbers = count()
-    root = Part(numbers, boundary)
+    root = MimePart(numbers, boundary)
     for name, value in declared.items():
         root.set_raw(name, value)
     if not root.get_content_type().startswith(("multipart/", "message/")):
         root.set_payload(body)
         return root
-    parts = chain([root], map(Part, repeat(numbers)))
+    parts = chain([root], map(MimePart, repeat(numbers)))
     parser = FeedParser(lambda: next(parts), policy=_POLICY)
     try:
         parser.feed("\n" + _within_lines(body, defects))

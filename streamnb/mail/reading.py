@@ -9,7 +9,7 @@ from streamnb.mail.decoding import body_text, header_text
 from streamnb.mail.headers import header_tokens, route_tokens, sender_tokens
 from streamnb.mail.hosts import link_tokens, links_in
 from streamnb.mail.mime import Placed, walk
-from streamnb.mail.parsing import Part, parse_mail
+from streamnb.mail.parsing import MimePart, parse_mail
 from streamnb.mail.verdicts import senders_headers, without_tag
 from streamnb.markup import read_page
 
@@ -50,7 +50,7 @@ def read_mail(raw: bytes, filter_headers: bool = False, ignored: Sequence[str] =
     }
 
 
-def _read_body(parts: Iterable[Part]) -> tuple[str, list[tuple[str, str]], list[str]]:
+def _read_body(parts: Iterable[MimePart]) -> tuple[str, list[tuple[str, str]], list[str]]:
     """The visible text, its links, and tokens of its markup."""
     texts, links, markup = [], [], []
     tags_left = MAX_TAGS
