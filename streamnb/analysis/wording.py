@@ -27,6 +27,16 @@ def shorten(text: str, longest: int = 40) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
+def shorten_sensor(name: str, longest: int = 48) -> str:
+    """Shorten a sensor's field and not its kind, which tells it from the field's other sensors.
+
+    >>> shorten_sensor("a_long_name.pairs", 12), shorten_sensor("forest")
+    ('a_lon….pairs', 'forest')
+    """
+    field, dot, kind = name.rpartition(".")
+    return shorten(field, longest - len(dot + kind)) + dot + kind
+
+
 def some(names: Sequence[str], most: int = 8) -> str:
     """
     >>> some(["a", "b", "c"], most=2)

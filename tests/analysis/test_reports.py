@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from streamnb.errors import UsageError
-from tests.analysis.support import command, messages, write_rows
+from tests.analysis.support import command, json_of, messages, write_rows
 from tests.support import run_cli
 
 CLASSES = ['"><img src=x onerror=alert(1)>', "[/red]\x1b[2J{{7*7}}"]
@@ -66,3 +68,60 @@ def test_a_report_never_overwrites_the_input(tmp_path, name):
     with pytest.raises(UsageError, match="there is no folder"):
         command(name, path, "--report", tmp_path / "absent" / "report.html")
     assert path.read_bytes() == before
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    """Reports with long names, by their command and their number of classes."""
+    folder, made = tmp_path_factory.mktemp("reports"), {}
+    for name, count in [("evaluate", 2), ("evaluate", 4), ("evaluate", 13), ("audit", 2)]:
+        rows = [
+            {"the_whole_message_as_the_customer_typed_it": row["text"], "label": row["label"]}
+            for row in messages(
+                400, [f"{letter}_department_of_the_firm" for letter in "abcdefghijklm"[:count]]
+            )
+        ]
+        flags = ["--compare", "--false-positive-rate", "0.001"] * (name == "evaluate")
+        made[name, count] = report = folder / f"{name}{count}.html"
+        command(name, write_rows(report.with_suffix(".jsonl"), rows), *flags, "--report", report)
+    return made
+
+
+@pytest.fixture(scope="module")
+def page(browser):
+    return browser.new_page()
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_report_can_be_read_on_a_phone_and_on_a_desk(page, reports, scheme):
+    page.emulate_media(color_scheme=scheme)
+    for report in reports.values():
+        page.goto(report.as_uri())
+        for width in (390, 1200):
+            page.set_viewport_size({"width": width, "height": 800})
+            found = page.evaluate(Path(__file__).with_name("legibility.js").read_text())
+            assert (found["cutOff"], found["overlapping"]) == ([], []), (report.name, width)
+            assert found["texts"] > 50 and found["leastPixels"] >= 12 and found["leastContrast"] >= 4.5
+            assert found["isDark"] == (scheme == "dark")
+
+
+def test_a_report_has_no_backticks_and_explains_its_terms(page, reports):
+    for (name, _), report in reports.items():
+        page.goto(report.as_uri())
+        assert "`" not in page.inner_text("body")
+        assert "streamnb init" in page.locator("code").all_inner_texts()
+        terms = set(page.locator("dt").all_inner_texts())
+        assert terms >= {"Log-loss", "Fusion", "Sensor", "multinomial", "pairs"}
+        assert (terms >= {"Brier", "F1", "ROC AUC", "Recall", "Interval"}) == (name == "evaluate")
+        assert "forest" not in terms
+
+
+def test_the_report_has_the_config_line_and_every_class_s_rates(page, reports):
+    report = reports["evaluate", 13]
+    result = json_of("evaluate", report.with_suffix(".jsonl"), "--false-positive-rate", "0.001")
+    page.goto(report.as_uri())
+    assert page.inner_text(".setting") == result["false_positive_rate"]["config_line"]
+    for name, rows in result["thresholds"].items():
+        cells = page.locator("details", has_text=name).locator("td:nth-child(3)").all_text_contents()
+        shown = [float(cell.removesuffix("%")) / 100 for cell in cells]
+        assert shown == pytest.approx([row["false_positive_rate"] for row in rows], rel=0.05)

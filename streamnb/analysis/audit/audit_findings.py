@@ -9,7 +9,15 @@ from streamnb.analysis.audit.pairs import LEAST_EVENTS, MAX_PAIRS, MAX_SENSORS, 
 from streamnb.analysis.audit.trial_findings import recommendation, trial_table, trials_json
 from streamnb.analysis.data.example_file import ExampleFile
 from streamnb.analysis.findings import Findings
-from streamnb.analysis.wording import TextTable, count, field_of, figure, percent, shorten, some
+from streamnb.analysis.wording import (
+    TextTable,
+    count,
+    field_of,
+    figure,
+    percent,
+    shorten_sensor,
+    some,
+)
 
 MAX_TERMINAL_PAIRS = 8
 MAX_PAIRS_DESCRIBED = 3
@@ -18,8 +26,10 @@ HARMLESS_SHARE = 0.01
 
 _PAIR_LEGEND = (
     "dependence: equal if the classes share one pattern, unequal if not, redundant if one sensor would do.",
-    "corr.: of ranks, inside the classes. changed: the share of the pair's decisions that are reversed.",
-    "distance: Γ_opt's squared gap from the corrected posterior. theory: the most it is on average.",
+    "corr.: the correlation of their answers' ranks inside a class, from 0 (unrelated) to 1 or -1 (in step).",
+    "distance: the mean squared error of the pair's probability that comes of ignoring the dependence.",
+    "theory: the most that distance can be on average, over all problems with these class shares.",
+    "changed: the share of the pair's decisions that allowing for the dependence would reverse.",
 )
 
 
@@ -69,7 +79,7 @@ def pair_table(result: Audit, most: int) -> TextTable:
     shown = headline_pairs(result)[:most]
     rows = [
         [
-            " × ".join(shorten(name, 48) for name in pair.sensors),
+            " × ".join(shorten_sensor(name) for name in pair.sensors),
             verdict(pair),
             figure(pair.correlation, 2),
             figure(pair.worst.distance),
@@ -178,4 +188,4 @@ def _changes(share: float) -> str:
 
 
 def _names(pair: Pair) -> str:
-    return " and ".join(shorten(name, 48) for name in pair.sensors)
+    return " and ".join(shorten_sensor(name) for name in pair.sensors)

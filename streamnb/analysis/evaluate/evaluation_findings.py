@@ -11,7 +11,7 @@ from streamnb.analysis.evaluate.advice import BASELINE_NAMES, advise, misspelt_c
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
 from streamnb.analysis.findings import Findings
-from streamnb.analysis.wording import TextTable, count, figure, percent, shorten
+from streamnb.analysis.wording import TextTable, count, figure, percent, shorten, shorten_sensor
 
 MAX_TERMINAL_SENSORS = 6
 MAX_TERMINAL_CLASSES = 8
@@ -160,7 +160,7 @@ def commonest(scores: QualityScores, most: int) -> list[int]:
 def sensor_table(result: Evaluation, most: int) -> TextTable:
     ranked = sorted(result.sensors.items(), key=lambda item: -item[1].accuracy)[:most]
     rows = [
-        [shorten(name, 48), percent(reference.accuracy), figure(reference.log_loss)]
+        [shorten_sensor(name), percent(reference.accuracy), figure(reference.log_loss)]
         for name, reference in ranked
     ]
     title = "Each sensor alone, untempered" + _part(len(rows), len(result.sensors), "best")

@@ -113,7 +113,7 @@ class RateFindings:
                     f"To keep that whole interval within {self._spelt_rate}, use {each.cautious.threshold} "
                     f"instead: the recall is then {percent(each.cautious.recall, 1)}."
                 )
-        yield "Under its class's threshold a prediction is unsure. Each one in the table holds by itself."
+        yield "Under its threshold a prediction is unsure. The table has a threshold for each class."
 
 
 def _acted_on(classes: dict[str, ClassRate], config: Config) -> list[str]:

@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 
 from streamnb.model.steps import Floats
 
-COLOURS = ("#1d5fb8", "#d1641a", "#2a8a62", "#9a48b0", "#b3294e", "#7a6a1f")
-GREY = "#7d8794"
+# The style sheet has a light and a dark value for each.
+COLOURS = ("blue", "orange", "green", "purple", "red", "olive")
+GREY = "grey"
 
-# The plotting area of a line chart, in the units of its view box.
-WIDTH, HEIGHT = 400, 220
 MAP_SIDE = 200
+# Over this, a narrow chart shows every second label of its horizontal axis.
+_MAX_AXIS_CHARACTERS = 42
 
-_COOL, _NEUTRAL, _WARM = np.array([[29, 95, 184], [247, 247, 245], [200, 78, 16]])
-_NO_DATA = "#dfe2e6"
 # A heat map's colour is at its strongest at this factor above or below 1.
 STRONGEST_FACTOR = 4
 
@@ -40,12 +39,12 @@ class Line(NamedTuple):
     xs: Iterable[float]
     ys: Iterable[float]
     colour: str
-    dashed: bool = False
+    is_reference: bool = False
     dots: Sequence[float] = ()  # a radius for each point
 
 
 class _PlacedLine(NamedTuple):
-    """A series with its points in the view box's units."""
+    """A series with its points in percent of the plot."""
 
     line: Line
     points: list[tuple[float, float]]
@@ -54,17 +53,17 @@ class _PlacedLine(NamedTuple):
 class LineChart:
     """A line chart with its ticks and points laid out, ready for the template."""
 
-    width, height = WIDTH, HEIGHT
-
     def __init__(self, title: str, x: Axis, y: Axis, lines: Sequence[Line]) -> None:
         self.title, self.x, self.y = title, x, y
-        self.x_ticks = [(round(WIDTH * x.share(tick), 1), x.format_tick(tick)) for tick in x.ticks]
-        self.y_ticks = [(round(HEIGHT * (1 - y.share(tick)), 1), y.format_tick(tick)) for tick in y.ticks]
+        self.x_ticks = [(round(100 * x.share(tick), 2), x.format_tick(tick)) for tick in x.ticks]
+        self.y_ticks = [(round(100 * (1 - y.share(tick)), 2), y.format_tick(tick)) for tick in y.ticks]
+        longest = max(len(label) for _, label in self.x_ticks)
+        self.is_crowded = len(self.x_ticks) * (longest + 1) > _MAX_AXIS_CHARACTERS
         self.lines = [_PlacedLine(line, self._place(line)) for line in lines]
 
     def _place(self, line: Line) -> list[tuple[float, float]]:
         return [
-            (round(WIDTH * self.x.share(x), 1), round(HEIGHT * (1 - self.y.share(y)), 1))
+            (round(100 * self.x.share(x), 2), round(100 * (1 - self.y.share(y)), 2))
             for x, y in zip(line.xs, line.ys, strict=True)
             if not math.isnan(y)
         ]
@@ -87,6 +86,13 @@ def round_ticks(low: float, high: float, least_step: float) -> list[float]:
     return [number * step for number in range(first, last + 1)]
 
 
+class Shade(NamedTuple):
+    """A colour of the style sheet, and how much of it is mixed into the background."""
+
+    colour: str
+    percent: int
+
+
 class Cell(NamedTuple):
     """One rectangle of a heat map."""
 
@@ -94,7 +100,7 @@ class Cell(NamedTuple):
     y: float
     width: float
     height: float
-    colour: str
+    shade: Shade
     hint: str
     marked: bool
 
@@ -129,13 +135,12 @@ def heat_map(
     return HeatMap(title, cells)
 
 
-def shade(factor: float) -> str:
+def shade(factor: float) -> Shade:
     """
-    >>> shade(0), shade(1), shade(math.inf)
-    ('#1d5fb8', '#f7f7f5', '#c84e10')
+    >>> [tuple(shade(factor)) for factor in (0, 1, 2, math.inf)]
+    [('blue', 100), ('blue', 0), ('orange', 50), ('orange', 100)]
     """
     if math.isnan(factor):
-        return _NO_DATA
+        return Shade("no-data", 100)
     strength = math.log(min(max(factor, 1 / STRONGEST_FACTOR), STRONGEST_FACTOR), STRONGEST_FACTOR)
-    colour = _NEUTRAL + abs(strength) * ((_WARM if strength > 0 else _COOL) - _NEUTRAL)
-    return "#" + "".join(f"{round(part):02x}" for part in colour)
+    return Shade("orange" if strength > 0 else "blue", round(100 * abs(strength)))

@@ -1,11 +1,13 @@
 """The HTML reports: one file each, with no script and no request. Jinja escapes all text from the data."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from streamnb.analysis.audit import audit_findings
 from streamnb.analysis.audit.audit import Audit
@@ -26,7 +28,8 @@ from streamnb.analysis.report.charts import (
     round_ticks,
     shade,
 )
-from streamnb.analysis.wording import TextTable, figure, one_line, percent, shorten, small_percent
+from streamnb.analysis.report.glossary import SENSOR_KINDS, TERMS, used_in
+from streamnb.analysis.wording import TextTable, figure, one_line, percent, shorten, shorten_sensor
 
 MAX_CLASS_ROWS = 100
 MAX_MATRIX_CLASSES = 12
@@ -38,6 +41,8 @@ LEAST_CELL_EVENTS = 5
 LEAST_BIN_EXAMPLES = 10
 
 _SHARES = Axis("", [0, 0.2, 0.4, 0.6, 0.8, 1], "{:.0%}".format)
+# A quoted name is the user's own, and stays as it is.
+_QUOTED_OR_CODE = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)|`([^`]+)`|(?<!\S)(--[a-z][a-z-]+)""")
 
 
 def render(template: str, **values: Any) -> str:
@@ -49,8 +54,29 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: one_line(value) if type(value) is str else value,
     )
-    environment.filters |= {"percent": percent, "figure": figure, "shorten": shorten}
-    return environment.get_template(template).render(values)
+    environment.filters |= {
+        "percent": percent,
+        "figure": figure,
+        "shorten": shorten,
+        "shorten_sensor": shorten_sensor,
+        "prose": _prose,
+    }
+    environment.filters["used_in"] = lambda terms, page: used_in(terms, page.striptags())
+    return environment.get_template(template).render(values, terms=TERMS, sensor_kinds=SENSOR_KINDS)
+
+
+def _prose(sentence: str) -> Markup:
+    """A sentence of the terminal's as HTML, with its flags and what it has in backticks as code.
+
+    >>> print(_prose("Try `a<b` or --json on '`c`'."))
+    Try <code>a&lt;b</code> or <code>--json</code> on &#39;`c`&#39;.
+    """
+    text, html, end = one_line(sentence), Markup(), 0
+    for found in _QUOTED_OR_CODE.finditer(text):
+        if code := found[1] or found[2]:
+            html += Markup("{}<code>{}</code>").format(text[end : found.start()], code)
+            end = found.end()
+    return html + text[end:]
 
 
 class _ConfusionMatrix(NamedTuple):
@@ -83,7 +109,9 @@ def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
         reliability=_reliability_diagram(result),
         false_positives=_false_positive_chart(result, shown),
         at_rate=result.at_rate.table(MAX_CLASS_ROWS) if result.at_rate else None,
-        thresholds=[_threshold_table(result, name) for name in by_size],
+        thresholds=[
+            _threshold_table(result, name) for name in (by_size[::-1] if len(names) == 2 else by_size)
+        ],
         matrices=[_matrix(f"{name.title()} fusion", each) for name, each in result.fusion.items()],
         unpredicted=evaluation_findings.unpredicted_note(scores),
         compared=compared,
@@ -103,8 +131,8 @@ def _learning_curve(result: Evaluation) -> LineChart:
     model, majority, last_label = accuracies.T
     lines = [
         Line("streamnb", ends, model, COLOURS[0]),
-        Line("commonest class", ends, majority, GREY, dashed=True),
-        Line("last label", ends, last_label, COLOURS[1], dashed=True),
+        Line("commonest class", ends, majority, GREY, is_reference=True),
+        Line("last label", ends, last_label, COLOURS[1], is_reference=True),
     ]
     x = Axis("examples", round_ticks(0, int(ends[-1]), 1), "{:,.0f}".format)
     y = Axis(
@@ -120,25 +148,25 @@ def _reliability_diagram(result: Evaluation) -> LineChart:
         radii = [round(1.5 + 6 * math.sqrt(each.examples / scores.examples), 1) for each in bins]
         stated, right = [each.probability for each in bins], [each.accuracy for each in bins]
         lines.append(Line(f"{name} fusion", stated, right, colour, dots=radii))
-    lines.append(Line("perfect", [0, 1], [0, 1], GREY, dashed=True))
+    lines.append(Line("perfect", [0, 1], [0, 1], GREY, is_reference=True))
     x, y = (
         _SHARES._replace(title="probability of the prediction"),
         _SHARES._replace(title="how often it was right"),
     )
-    return LineChart("Reliability diagram", x, y, lines)
+    return LineChart("Can the probabilities be trusted?", x, y, lines)
 
 
 def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
     steps = range(len(THRESHOLDS))
     rates = {name: [row.false_positive_rate for row in result.thresholds[name]] for name in names}
     lines = [
-        Line(f"called {shorten(name, 14)}", steps, rates[name], colour, dots=[2.5] * len(steps))
+        Line(f"wrongly called {shorten(name, 24)}", steps, rates[name], colour, dots=[2.5] * len(steps))
         for name, colour in zip(names, COLOURS, strict=False)
     ]
     highest = float(np.nan_to_num(list(rates.values())).max())
     x = Axis("threshold", steps, lambda step: f"{THRESHOLDS[int(step)]:g}")
     y = Axis(
-        "false positives, of the other classes",
+        "false-positive rate",
         round_ticks(0, highest, 1e-4),
         lambda rate: f"{100 * rate:.3g}%",
     )
@@ -146,11 +174,13 @@ def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
 
 
 def _threshold_table(result: Evaluation, name: str) -> TextTable:
+    rates = [row.false_positive_rate for row in result.thresholds[name] if row.false_positives]
+    decimals = max(math.ceil(-math.log10(min(rates, default=1))) - 1, 1)  # two digits of the smallest
     rows = [
         [
             f"{row.threshold:g}",
             f"{row.false_positives:,}",
-            small_percent(row.false_positive_rate),
+            percent(row.false_positive_rate, decimals),
             percent(row.precision, 1),
             percent(row.recall, 1),
         ]
@@ -165,6 +195,14 @@ def _matrix(title: str, scores: QualityScores) -> _ConfusionMatrix:
     counts = (scores.confusion[label] for label in shown)
     rows = [[(row[called], row[called] / max(sum(row), 1)) for called in shown] for row in counts]
     return _ConfusionMatrix(title, [names[index] for index in shown], rows, len(names))
+
+
+_VERDICTS = {
+    "none": "no dependence",
+    "equal": "equal dependence",
+    "unequal": "unequal dependence",
+    "redundant": "redundant",
+}
 
 
 class _PairFigure(NamedTuple):
@@ -187,7 +225,9 @@ def audit_report(path: str, result: Audit, findings: Findings) -> str:
         current=result.trials.current,
         table=audit_findings.pair_table(result, MAX_PAIR_ROWS),
         drawings=[
-            _PairFigure(pair, audit_findings.verdict(pair), audit_findings.describe(pair), _maps(pair))
+            _PairFigure(
+                pair, _VERDICTS[audit_findings.verdict(pair)], audit_findings.describe(pair), _maps(pair)
+            )
             for pair in drawn
         ],
         scale=[
@@ -204,6 +244,6 @@ def _maps(pair: Pair) -> list[HeatMap]:
     widths, heights = (np.full(bins, 1 / bins) for bins in ratio.shape)
     return [
         heat_map(f"J, inside “{name}”", found.j.density, found.j.first_widths, found.j.second_widths),
-        heat_map("J̄, outside it", found.j_bar.density, found.j_bar.first_widths, found.j_bar.second_widths),
-        heat_map("Their ratio, bin by bin", ratio, widths, heights, found.changed),
+        heat_map("J, outside it", found.j_bar.density, found.j_bar.first_widths, found.j_bar.second_widths),
+        heat_map("Their ratio", ratio, widths, heights, found.changed),
     ]
