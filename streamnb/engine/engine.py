@@ -33,7 +33,7 @@ from streamnb.engine.table import ID, FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.engine.vector_lengths import VectorLengths
 from streamnb.errors import BadMessageError, RecordError
-from streamnb.model.model import Model
+from streamnb.model.model import Model, warm_up_explanations
 from streamnb.model.model import warm_up as warm_up_model
 from streamnb.model.spec import embedded_fields, without_embeddings
 from streamnb.model.steps import SCORE, Columns, Integers, Scores, Steps
@@ -148,6 +148,8 @@ class Engine:
             if not has_fields and row not in answers:
                 answers[row] = no_fields_error(self.config, batch, row)
         columns = self.embeddings.embed(decoded.columns)
+        if explain == "tokens":  # outside the lock, so that the stream does not wait for the compiler
+            warm_up_explanations()
         with self._lock:
             answers = self._lengths.errors(columns) | answers
             rows = [row for row in range(len(messages)) if row not in answers]

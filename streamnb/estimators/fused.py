@@ -107,7 +107,7 @@ class FusedClassifier(Classifier):
         with self._learner.lock:
             model = self._learner.model
             scores = self._learner.score(self._checked_rows([x]), explain=True)
-            assert scores.fused is not None and scores.tokens is not None
+            assert scores.fused is not None and scores.tokens is not None and scores.reasons is not None
             opinions = map(self._by_label, scores.fused.sensors[0].tolist())
             labels: dict[str, Hashable] = dict(zip(model.classes, self._learner.labels, strict=True))
             return {
@@ -118,6 +118,7 @@ class FusedClassifier(Classifier):
                     name: said for name, said in zip(model.sensor_names, opinions, strict=True) if said
                 },
                 "tokens": [word | {"favours": labels[word["favours"]]} for word in scores.tokens[0]],
+                "reasons": [each | {"favours": labels[each["favours"]]} for each in scores.reasons[0]],
             }
 
     def _rows(self, examples: Sequence[Example], to_learn: bool = False) -> list[Row]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import msgspec
@@ -12,7 +12,6 @@ from streamnb.class_names import class_key
 from streamnb.config import Config
 from streamnb.config.settings import Limits
 from streamnb.fields.spec import SensorSpec
-from streamnb.model import explain
 from streamnb.model.description import (
     Description,
     DroppedClass,
@@ -25,6 +24,7 @@ from streamnb.model.description import (
     warn_of_removed,
     warn_of_untrained,
 )
+from streamnb.model.explain import explainer, telling
 from streamnb.model.fusion.baseline import FusionWithBaseline, needs_baseline
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion, as_scores
@@ -41,7 +41,9 @@ from streamnb.model.steps import (
     UNKNOWN_RESIDUAL,
     UNLEARN,
     Columns,
+    Explanations,
     Integers,
+    JsonLists,
     ModelSizes,
     Scores,
     SliceSteps,
@@ -49,7 +51,7 @@ from streamnb.model.steps import (
 )
 from streamnb.model.stored import Arrays, rounded_bytes
 
-__all__ = ["Model", "ModelState", "warm_up"]
+__all__ = ["Model", "ModelState", "warm_up", "warm_up_explanations"]
 
 DECAYS_PER_HALF_LIFE = 8
 
@@ -148,23 +150,26 @@ class Model:
     ) -> Scores:
         """Carry out the steps. `frozen` says that labels have stopped, so the latest ones are no guide.
 
+        `tokens` asks for the words that weighed most and the reasons, and so for the `opinions` too.
+
         `residuals` has the residual that each row was learned with, and is kept up to date. Without it, a row
         that was learned in an earlier call is unlearned with an estimate.
         """
         checked = self._checked(steps, len(next(iter(columns.values()), ())), residuals)
+        opinions, self._counts.is_traced = opinions or tokens, tokens
         answers = self._fusion.blank_answers(int(np.count_nonzero(checked.actions & SCORE)), opinions)
-        words: list[list[dict[str, Any]]] = []
-        scored = 0
-        most = 1 if tokens else most_steps(len(self._sensors), len(self.classes))
+        scored, cost, found = 0, 1, None
+        most = most_steps(len(self._sensors), len(self.classes))
+        if tokens:  # a trace holds a row of counts for each token
+            answers, found = self._fusion.traced(answers), Explanations(JsonLists(), JsonLists())
+            most, cost = min(most, explainer.MAX_STEPS), len(self.classes) + 1
         shorten = partial(self._end_of_slice, columns, checked)
-        for part, values in self._slicer.slices(columns, steps.rows, most, shorten):
-            if tokens and checked.actions[part.start] & SCORE:
-                words.append(self._explain(values, frozen))
+        for part, values in self._slicer.slices(columns, steps.rows, most, shorten, cost):
             own = checked
             if part.stop - part.start < len(checked.actions):
                 own = SliceSteps._make((*(each[part] for each in checked[:-1]), checked.row_residuals))
-            scored = self._run_slice(values, own, answers, scored, frozen)
-        return as_scores(answers, opinions, words if tokens else None, checked.residuals)
+            scored = self._run_slice(values, own, answers, scored, frozen, found)
+        return as_scores(answers, opinions, found, checked.residuals)
 
     def _checked(self, steps: Steps, row_count: int, residuals: Integers | None) -> SliceSteps:
         """The steps as kernels take them, checked here since kernels do not check bounds."""
@@ -199,18 +204,31 @@ class Model:
         return start + int(learned[due - 1]) + 1 if len(learned) >= due else end
 
     def _run_slice(
-        self, values: Columns, steps: SliceSteps, answers: Answers, scored: int, frozen: bool
+        self,
+        values: Columns,
+        steps: SliceSteps,
+        answers: Answers,
+        scored: int,
+        frozen: bool,
+        found: Explanations | None,
     ) -> int:
         likelihoods = self._fusion.blank_likelihoods(len(steps.actions))
         for family in self._families.values():
             family.run(values, steps, likelihoods)
-        scored = self._fusion.run(steps, likelihoods, answers, scored, frozen)
+        first, scored = scored, self._fusion.run(steps, likelihoods, answers, scored, frozen)
+        if found is not None:
+            run = explainer.Slice(values, steps.actions, likelihoods, answers, slice(first, scored))
+            self._explainer.explain(run, self.classes, found)
         self._share_memory()
         if self._decay_period and (learned := int(np.count_nonzero(steps.actions & LEARN))):
             self._since_decay += learned
             if self._since_decay >= self._decay_period:
                 self._decay()
         return scored
+
+    @cached_property
+    def _explainer(self) -> explainer.Explainer:
+        return explainer.Explainer(self._config, self._sensors, self.sensor_names, self._counts)
 
     def _decay(self) -> None:
         factor = 0.5 ** (self._since_decay / (self._config.model.half_life_examples or 1))
@@ -219,26 +237,15 @@ class Model:
         for family in self._families.values():
             family.decay(factor)
 
-    def _explain(self, values: Columns, frozen: bool) -> list[dict[str, Any]]:
-        """The words of one event, as the model weighs them before it learns that event."""
-        answers = self._fusion.blank_answers(1, False)
-        self._run_slice(values, SliceSteps(*np.array([[SCORE], [0], [0], [0], [0], [0]])), answers, 0, frozen)
-        if np.isnan(answers.probabilities).all():
-            return []
-        event = {name: values[name][0] for name in self._slicer.fields_with_words}
-        return explain.heaviest_words(
-            self._counts, event, self.classes, int(np.nanargmax(answers.probabilities)), self._config.fields
-        )
-
     def telling_words(
         self, field: str, texts: Iterable[Any], most: int = 20
     ) -> dict[str, list[tuple[str, float]]]:
         """For each class, the words of these texts that speak most for it, with log-likelihood ratios."""
         if field not in self._slicer.fields_with_words:
             raise ValueError(f"`{field}` is not a text or tokens field")
-        words, _, ratios = explain.word_weights(self._counts, field, texts)
+        words, _, ratios = telling.word_weights(self._counts, field, texts)
         return {
-            name: explain.most_telling(words, ratios[:, label], most)
+            name: telling.most_telling(words, ratios[:, label], most)
             for label, name in enumerate(self.classes)
         }
 
@@ -374,5 +381,15 @@ def warm_up(config: Config) -> None:
     examples = {name: field.EXAMPLE for name, field in config.fields.items()}
     columns = {name: [examples.get(name)] for name in column_names(config)}
     model.run(columns, steps)
-    model.run(columns, steps, tokens=config.output.explain == "tokens")
     model.dump()
+    if config.output.explain == "tokens" or config.http.review:
+        warm_up_explanations()
+
+
+@cache
+def warm_up_explanations() -> None:
+    """Compile, or load from the cache, the kernels that explain. They are the same for every config."""
+    model = Model(Config())
+    labels = [model.add_class("a"), model.add_class("b")]
+    steps = Steps(*np.array([[0, 0], [SCORE | LEARN] * 2, labels, [0, 0]]))
+    model.run({"text": ["a"]}, steps, tokens=True)

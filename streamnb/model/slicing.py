@@ -30,18 +30,21 @@ class Slicer:
         self._with_parts = {name: field for name, field in config.fields.items() if name not in parts}
 
     def slices(
-        self, columns: Columns, rows: Integers, most: int, shorten: Callable[[int, int], int]
+        self, columns: Columns, rows: Integers, most: int, shorten: Callable[[int, int], int], cost: int = 1
     ) -> Iterator[tuple[slice, Columns]]:
-        """Runs of steps with their values. `shorten` takes a run's start and end, and gives its end."""
-        start, length = 0, most
+        """Runs of steps with their values. `shorten` takes a run's start and end, and gives its end.
+
+        `cost` is the memory that a character takes, as a multiple of the usual.
+        """
+        start, length, characters = 0, most, MAX_CHARACTERS // cost
         while start < len(rows):
             end = shorten(start, min(start + length, len(rows)))
             values = _take(columns, self._fields, rows[start:end])
             for name, field in self._with_parts.items():
                 values = {**values, **field.split(name, values[name])}
             size = self._characters(values) if end > start + 1 else 0
-            length = max(min((end - start) * MAX_CHARACTERS // (2 * size + 1), most), 1)
-            if size <= MAX_CHARACTERS:
+            length = max(min((end - start) * characters // (2 * size + 1), most), 1)
+            if size <= characters:
                 yield slice(start, end), values
                 start = end
 

@@ -1,6 +1,7 @@
 """What the model is asked to do with a batch, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,33 @@ class Opinions(NamedTuple):
     sensors: Floats  # scored × sensors × classes, NaN for a sensor that had nothing to say
 
 
+class JsonLists(Sequence[list[dict[str, Any]]]):
+    """A list of entries for each event, held as JSON and decoded when it is asked for."""
+
+    def __init__(self) -> None:
+        self.encoded: list[bytes] = []
+
+    def __len__(self) -> int:
+        return len(self.encoded)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.encoded[index]
+        return list(map(json.loads, found)) if isinstance(found, list) else json.loads(found)
+
+    def __iter__(self) -> Iterator[list[dict[str, Any]]]:
+        return map(json.loads, self.encoded)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+class Explanations(NamedTuple):
+    """For each scored step, the words that weighed most, and the reasons that add up to its answer."""
+
+    tokens: JsonLists
+    reasons: JsonLists
+
+
 class Scores(NamedTuple):
     """The model's answers, a row for each step that scored. An inactive class is NaN throughout."""
 
@@ -68,8 +96,9 @@ class Scores(NamedTuple):
     sensor_loss_counts: Floats
     fused: Opinions | None = None  # on request: Γ_opt of these is `probabilities`
     raw: Opinions | None = None  # on request: the untempered sensors and the observed class shares
-    tokens: list[list[dict[str, Any]]] | None = None  # on request: the words that weighed most
+    tokens: JsonLists | None = None  # on request: the words that weighed most
     residuals: Integers | None = None  # for every step, scored or not: what it learned or unlearned with
+    reasons: JsonLists | None = None  # with `tokens`
 
 
 class ModelSizes(NamedTuple):

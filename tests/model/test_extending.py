@@ -109,3 +109,12 @@ def test_a_new_option_belongs_to_its_type():
 
 def test_a_nested_field_may_have_the_name_of_a_new_option():
     assert list(parse_config({"fields": {"user": {"separator": "category"}}}).fields) == ["user.separator"]
+
+
+def test_a_new_type_is_a_reason_of_its_own():
+    engine = Engine(
+        parse_config({"fields": {"guess": "vote"}, "model": {"classes": ["a", "b"], "fusion": "plain"}})
+    )
+    first, _ = json.loads(engine.predict(b'{"guess": "b"}', "tokens"))["reasons"]
+    assert (first["kind"], first["text"], first["favours"]) == ("sensor", "the field “guess”", "b")
+    assert first["weight"] == pytest.approx(np.log(4), abs=1e-4)

@@ -13,7 +13,7 @@ from tests.registry.server import DROP
 from tests.registry.test_streams import run_for, waits
 from tests.registry.writers import read_avro
 
-ABSENT = {"prior": None, "sensors": None, "tokens": None, "event": None, "truncated": False}
+ABSENT = {"prior": None, "sensors": None, "tokens": None, "reasons": None, "event": None, "truncated": False}
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, repeat
+from itertools import count, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Raw
 from msgspec.json import encode
 
 from streamnb.class_names import by_class
@@ -17,15 +17,8 @@ from streamnb.model.jit import kernel
 from streamnb.model.steps import OK, STATUSES, UNSURE, Floats, Integers, Opinions, Scores
 
 _ID, _LEARNED, _PROBABILITIES = range(3)  # the template's columns; the last is one for each class
-_CLASS, _STATUS = range(2)  # and its choices
-
-
-class Explanation(Struct, gc=False, omit_defaults=True):
-    """The keys that an explanation adds to a prediction, in order."""
-
-    prior: dict[str, float]
-    sensors: dict[str, dict[str, float]]
-    tokens: list[dict[str, Any]] | None = None
+_CLASS, _STATUS, _OPENINGS = range(3)  # and its choices; the last is one for each sensor
+_SILENT, _FIRST, _LATER = range(3)  # how a sensor's opinion opens
 
 
 class ScoreSegment(NamedTuple):
@@ -65,7 +58,7 @@ class Renderer:
 
     def __init__(self, config: Config, sensor_names: Sequence[str]) -> None:
         self._thresholds = tuple(config.output.thresholds.items())
-        self._sensor_names = sensor_names
+        self._sensor_names = tuple(sensor_names)
 
     def render(
         self,
@@ -83,48 +76,42 @@ class Renderer:
         _choose(
             np.ascontiguousarray(segment.probabilities), scores.statuses[segment.rows], least, choices, cells
         )
-        for cell, count in enumerate(cells.tolist()):
-            if count:
-                counts[names[cell // len(STATUSES)], STATUSES[cell % len(STATUSES)]] += count
-        columns = (
+        for cell, number in enumerate(cells.tolist()):
+            if number:
+                counts[names[cell // len(STATUSES)], STATUSES[cell % len(STATUSES)]] += number
+        columns = [
             ids[segment.rows],
             scores.learned[segment.rows].tolist(),
             segment.probabilities.T.ravel().tolist(),
-        )
-        predictions = _template(segment.names).fill(columns, choices)
-        if explain == "none" or scores.fused is None:
-            return Rendered(predictions, choices[_STATUS])
-        explanations = self._explanations(
-            scores.fused, scores.tokens if explain == "tokens" else None, segment
-        )
-        explained = [
-            b"%b,%b" % (prediction[:-1], encode(explanation)[1:])
-            for prediction, explanation in zip(predictions, explanations, strict=True)
         ]
-        return Rendered(explained, choices[_STATUS])
+        if explain == "none" or scores.fused is None:
+            return Rendered(_template(segment.names).fill(columns, choices), choices[_STATUS])
+        opinions, openings = _opinion_columns(scores.fused, segment)
+        tokens, reasons = (scores.tokens, scores.reasons) if explain == "tokens" else (None, None)
+        template = _template(segment.names, self._sensor_names, b"}" if tokens is None else b"")
+        predictions = template.fill([*columns, *opinions], np.vstack([choices, openings]))
+        if tokens is not None and reasons is not None:
+            lists = (
+                repeat(b',"tokens":'),
+                tokens.encoded[segment.rows],
+                repeat(b',"reasons":'),
+                reasons.encoded[segment.rows],
+            )
+            predictions = list(map(b"".join, zip(predictions, *lists, repeat(b"}"))))
+        return Rendered(predictions, choices[_STATUS])
 
-    def _explanations(
-        self, opinions: Opinions, tokens: list[list[dict[str, Any]]] | None, segment: ScoreSegment
-    ) -> Iterator[Explanation]:
-        priors = opinions.prior[segment.rows][:, segment.columns].tolist()
-        return map(
-            Explanation,
-            (dict(zip(segment.names, prior, strict=True)) for prior in priors),
-            self._sensors(opinions, segment),
-            repeat(None) if tokens is None else tokens[segment.rows],
-        )
 
-    def _sensors(self, opinions: Opinions, segment: ScoreSegment) -> Iterator[dict[str, dict[str, float]]]:
-        posteriors = opinions.sensors[segment.rows][:, :, segment.columns]
-        silent = np.asarray(np.isnan(posteriors).all(axis=2)).tolist()
-        for row, row_silent in zip(posteriors, silent, strict=True):
-            yield {
-                name: dict(zip(segment.names, posterior, strict=True))
-                for name, posterior, is_silent in zip(
-                    self._sensor_names, row.tolist(), row_silent, strict=True
-                )
-                if not is_silent
-            }
+def _opinion_columns(opinions: Opinions, segment: ScoreSegment) -> tuple[list[list[Any]], Integers]:
+    """The template's columns for the prior and the sensors, and its choices for each sensor."""
+    prior = opinions.prior[segment.rows].T[segment.columns]
+    posteriors = opinions.sensors[segment.rows].transpose(1, 2, 0)[:, segment.columns]
+    speaks = ~np.isnan(posteriors).all(axis=1)
+    if not speaks.all():
+        posteriors, nothing = posteriors.astype(object), np.empty(1, object)
+        nothing[0] = Raw(b"")
+        posteriors.transpose(0, 2, 1)[~speaks] = nothing
+    openings = np.where(speaks, np.minimum(speaks.cumsum(axis=0), _LATER), _SILENT)
+    return [prior.ravel().tolist(), posteriors.ravel().tolist()], openings
 
 
 @lru_cache(maxsize=16)
@@ -149,8 +136,8 @@ def _choose(
 
 
 @lru_cache(maxsize=16)
-def _template(names: tuple[str, ...]) -> Template:
-    """The JSON of a prediction among these classes."""
+def _template(names: tuple[str, ...], sensors: tuple[str, ...] = (), end: bytes = b"}") -> Template:
+    """The JSON of a prediction among these classes, with the opinions of any sensors."""
     keys = list(map(encode, names))
     columns = range(_PROBABILITIES, _PROBABILITIES + len(names))
     parts = [Part([b'{"id":']), Part(range(_ID, _ID + 1))]
@@ -165,4 +152,21 @@ def _template(names: tuple[str, ...]) -> Template:
         before = b"," if number else b',"probabilities":{'
         parts += Part([b"%b%b:" % (before, key)]), Part(columns[number : number + 1])
     statuses = [b'},"status":%b,"learned":' % encode(status) for status in STATUSES]
-    return Template([*parts, Part(statuses, _STATUS), Part(range(_LEARNED, _LEARNED + 1)), Part([b"}"])])
+    parts += Part(statuses, _STATUS), Part(range(_LEARNED, _LEARNED + 1))
+    return Template([*parts, *(_opinion_parts(keys, sensors, columns.stop) if sensors else ()), Part([end])])
+
+
+def _opinion_parts(keys: list[bytes], sensors: tuple[str, ...], first_column: int) -> Iterator[Part]:
+    """The prior and the sensors. Every part of a silent sensor is empty."""
+    columns = (Part(range(column, column + 1)) for column in count(first_column))
+    befores = [b"%b%b:" % (b"," if number else b"", key) for number, key in enumerate(keys)]
+    yield Part([b',"prior":{'])
+    for before in befores:
+        yield from (Part([before]), next(columns))
+    yield Part([b'},"sensors":{'])
+    for choice, sensor in enumerate(map(encode, sensors), _OPENINGS):
+        yield Part([b"", b"%b:{" % sensor, b",%b:{" % sensor], choice)
+        for before in befores:
+            yield from (Part([b"", before, before], choice), next(columns))
+        yield Part([b"", b"}", b"}"], choice)
+    yield Part([b"}"])

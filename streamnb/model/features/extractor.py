@@ -41,6 +41,7 @@ class FeatureExtractor:
     def __init__(self, features: list[Feature]) -> None:
         self.numbers = {feature: number for number, feature in enumerate(dict.fromkeys(features))}
         self.preprocessors: dict[str, Preprocessor] = {}
+        self.texts: dict[str, Strings] = {}  # by field, as `extract` last tokenised them
         ngrams, categories, bins = defaultdict(list), {}, {}
         self._token_features: dict[str, Integers] = {}
         for feature, number in self.numbers.items():
@@ -77,7 +78,8 @@ class FeatureExtractor:
         self._bags = Bags(TokenSpan.zeros(steps, len(self.numbers)), *self._bags[1:])
         end = 0
         for field, rules in self._ngram_rules.items():
-            end = self._bag_texts(self._pack(field, columns[field], former), rules, end)
+            texts = self.texts[field] = self._pack(field, columns[field], former)
+            end = self._bag_texts(texts, rules, end)
         for field, features in self._token_features.items():
             end = self._bag_tokens(columns[field], features, end)
         if self._category_fields:

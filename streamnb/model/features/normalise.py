@@ -18,6 +18,7 @@ from streamnb.model.features.bags import (
 from streamnb.model.features.folding import fold_spellings
 from streamnb.model.features.former_html import former_strip_html
 from streamnb.model.features.tokenise import LETTER, MARK, SINGLE, SPACE, UNCLASSIFIED, find_words
+from streamnb.model.steps import Integers
 from streamnb.unicode import nfkc, turkish_lower
 
 # A stemmer moves the rest of a word for each letter that it drops or widens, which is quadratic.
@@ -135,6 +136,13 @@ def pack_texts(texts: Sequence[str | None]) -> Strings:
     normalised = pack_strings([normalise(texts[row] or "") for row in rows.tolist()])
     _classify(normalised.codes)
     return replace_strings(strings, rows, normalised)
+
+
+def reshaped_rows(written: Strings) -> Integers:
+    """The texts whose characters `pack_texts` does not just replace one for one."""
+    positions = (written.codes >= _ASCII).nonzero()[0]
+    left = positions[_SUBSTITUTES.take(written.codes.take(positions)) == _NO_SUBSTITUTE]
+    return np.unique(string_ends(written).searchsorted(left, "right"))
 
 
 def with_former_texts(strings: Strings, texts: dict[int, str]) -> Strings:

@@ -72,6 +72,12 @@ def _advance(joins: np.uint64, kind: np.uint64) -> tuple[np.uint64, np.uint64, n
 
 @kernel
 def find_words(codes: Codes, kinds: Kinds, bounds: Integers) -> int:
+    """`word_bounds`, for Python."""
+    return word_bounds(codes, kinds, bounds)
+
+
+@subroutine
+def word_bounds(codes: Codes, kinds: Kinds, bounds: Integers) -> int:
     """Write each word's start and end, and return how many there are."""
     count, joins = 0, np.uint64(_NO_KIND)
     for position in range(len(codes)):
@@ -85,7 +91,7 @@ def find_words(codes: Codes, kinds: Kinds, bounds: Integers) -> int:
 
 
 @subroutine
-def _hash_words(codes: Codes, kinds: Kinds, hashes: Hashes) -> int:
+def hash_words(codes: Codes, kinds: Kinds, hashes: Hashes) -> int:
     count, joins, state = np.uint64(0), np.uint64(_NO_KIND), HASH_START
     for code in codes:
         goes_on, starts, joins = _advance(joins, np.uint64(kinds[code]))
@@ -99,7 +105,7 @@ def _hash_words(codes: Codes, kinds: Kinds, hashes: Hashes) -> int:
 
 
 @subroutine
-def _spaced_characters(codes: Codes, kinds: Kinds, characters: Hashes) -> int:
+def spaced_characters(codes: Codes, kinds: Kinds, characters: Hashes) -> int:
     """Copy the start of a text, with one space at each end and for each run of them. Returns the length."""
     space = np.uint64(32)
     characters[0], count, after_space = space, 1, True
@@ -115,7 +121,7 @@ def _spaced_characters(codes: Codes, kinds: Kinds, characters: Hashes) -> int:
 
 
 @subroutine
-def _hash_ngrams(items: Hashes, length: int, hashes: Hashes) -> int:
+def hash_ngrams(items: Hashes, length: int, hashes: Hashes) -> int:
     count = max(len(items) - length + 1, 0)
     for first in range(count):
         hashes[first] = HASH_START
@@ -137,18 +143,18 @@ def bag_texts(
     for step in range(len(texts.lengths)):
         codes = texts.codes[position : position + max(texts.lengths[step], 0)]
         position += len(codes)
-        words = buffers.words[: _hash_words(codes, kinds, buffers.words)]
+        words = buffers.words[: hash_words(codes, kinds, buffers.words)]
         for rule in rules:
             start, is_words = end, rule.length == 1 and not rule.of_characters
             items = words
             if rule.of_characters:
-                items = buffers.characters[: _spaced_characters(codes, kinds, buffers.characters)]
+                items = buffers.characters[: spaced_characters(codes, kinds, buffers.characters)]
             if is_words:
                 for word in range(len(words)):
                     bags.hashes[start + word] = words[word]
                 end += len(words)
             else:
-                end += _hash_ngrams(items, rule.length, bags.hashes[start:])
+                end += hash_ngrams(items, rule.length, bags.hashes[start:])
             end = merge_repeats(bags, start, end, 1.0 if is_words else 0.0, buffers.seen)
             span = bags.spans[step][rule.feature]
             span.start, span.end = MISSING if texts.lengths[step] == MISSING else start, end

@@ -17,6 +17,7 @@ from streamnb.fields.spec import SensorSpec, is_rereading, with_columns
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion
+from streamnb.model.fusion.trace import FusionTrace
 from streamnb.model.jit import kernel
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.sensors.base import LogLikelihoods
@@ -97,6 +98,8 @@ class FusionWithBaseline(Fusion):
         count, all_scored = len(steps.actions), steps._replace(actions=steps.actions | SCORE)
         is_explained = len(answers.fused_opinion_logits) > 0
         newer, baseline = (each.blank_answers(count, is_explained) for each in (self, self._baseline))
+        if is_traced := len(answers.trace.weights) > 0:
+            newer, baseline = self.traced(newer), self._baseline.traced(baseline)
         older = LogLikelihoods(
             likelihoods.values.take(self._older_columns, axis=1),
             likelihoods.evidence_scales.take(self._older_sensors, axis=1),
@@ -117,7 +120,17 @@ class FusionWithBaseline(Fusion):
         if is_explained:
             answers.raw_opinion_logits[rows] = newer.raw_opinion_logits[scored]
             answers.fused_opinion_logits[rows] = self._mix_opinions(newer, baseline, shares, mixed)[scored]
+        if is_traced:
+            for whole, part in zip(answers.trace, self._mix_traces(newer, baseline, share), strict=True):
+                whole[rows] = part[scored]
         return row + len(scored)
+
+    def _mix_traces(self, newer: Answers, baseline: Answers, share: Floats) -> FusionTrace:
+        own, older = newer.trace, baseline.trace
+        weights, terms = share * own.weights, share[:, np.newaxis] * own.terms
+        weights[:, self._older_columns] += (1 - share) * older.weights
+        terms[:, self._older_columns] += (1 - share[:, np.newaxis]) * older.terms
+        return FusionTrace(weights, terms, share * own.shifts + (1 - share) * older.shifts, own.maturities)
 
     def _mix_opinions(self, newer: Answers, baseline: Answers, shares: Floats, mixed: Floats) -> Floats:
         """Mix each sensor's contribution, under the prior with which their Γ_opt is the mixed answer."""

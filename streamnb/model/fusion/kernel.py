@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
-from streamnb.model.fusion import recency, stacking, upstream
+from streamnb.model.fusion import recency, stacking, trace, upstream
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers, begin_step, count_example, status
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.logits import log_total, softmax
 from streamnb.model.fusion.recency import Recency
 from streamnb.model.fusion.stacking import StackedSensor, Stacking
+from streamnb.model.fusion.trace import NO_TRACE, FusionTrace
 from streamnb.model.fusion.upstream import Upstream
 from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import RecordArray
@@ -53,6 +54,7 @@ class Answers(NamedTuple):
     # Scored × (the prior, then the sensors) × classes, or empty if they are not wanted.
     fused_opinion_logits: Floats
     raw_opinion_logits: Floats
+    trace: FusionTrace = NO_TRACE
 
 
 @inlined
@@ -165,8 +167,11 @@ def run_fusion(
 
         if action & SCORE:
             is_shifted = recent.gate[0].is_open and not frozen
-            if is_shifted:
-                recency.shift_prior(recent, step)
+            sharpness = recency.shift_prior(recent, step) if is_shifted else 1.0
+            if is_stacked and len(answers.trace.weights):
+                shift = recent.shifted_logits if is_shifted else step.logits, sharpness
+                lead = outside.lead[0] if trusts_upstream else -math.inf
+                trace.record(answers.trace, row, stack, step, shift, lead)
             probabilities = recent.shifted_probabilities if is_shifted else step.probabilities
             if trusts_upstream:
                 upstream.mix(outside, likelihoods, step)

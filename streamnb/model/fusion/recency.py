@@ -65,8 +65,8 @@ def _shift(weights: Floats, traces: Floats, step: StepBuffers, is_clipped: bool,
 
 
 @inlined
-def shift_prior(state: Recency, step: StepBuffers) -> None:
-    """Shift the step's prior and sharpen its contributions, and set `state.shifted_probabilities`."""
+def shift_prior(state: Recency, step: StepBuffers) -> float:
+    """Shift the step's prior, sharpen its contributions and return by what; set `shifted_probabilities`."""
     size = len(step.active)
     logits, probabilities = state.shifted_logits[:size], state.shifted_probabilities[:size]
     sharpness = _shift(state.filter.weights, state.traces, step, True, logits)
@@ -75,6 +75,7 @@ def shift_prior(state: Recency, step: StepBuffers) -> None:
         for sensor in range(len(step.contributions)):
             step.contributions[sensor, index] *= sharpness
     softmax(logits, probabilities)
+    return sharpness
 
 
 @inlined

@@ -81,13 +81,19 @@ def _centre_with_young(evidence: Floats, maturities: Floats) -> float:
 
 
 @inlined
+def soft_clipped(scales: float, clip_scale: float) -> float:
+    """What is left of evidence that is so many times `clip_scale`."""
+    scales = clipped(scales, _MAX_SCALES)
+    size = math.sqrt(1 + scales * scales)
+    return clip_scale * scales * math.sqrt(math.sqrt(size)) / size
+
+
+@inlined
 def _soft_clip(evidence: Floats, centre: float, evidence_scale: float, clip_scale: float) -> None:
     """Centre and scale the evidence. It is then linear up to `clip_scale`, and a fourth root beyond."""
     scale = evidence_scale / clip_scale
     for index in range(len(evidence)):
-        scales = clipped((evidence[index] - centre) * scale, _MAX_SCALES)
-        size = math.sqrt(1 + scales * scales)
-        evidence[index] = clip_scale * scales * math.sqrt(math.sqrt(size)) / size
+        evidence[index] = soft_clipped((evidence[index] - centre) * scale, clip_scale)
 
 
 @inlined

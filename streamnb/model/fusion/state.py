@@ -16,10 +16,11 @@ from streamnb.model.fusion.missing import new_imputation
 from streamnb.model.fusion.recency import PRIOR_VARIANCES, TRACES, Recency, RecencyGate
 from streamnb.model.fusion.stacking import Scaling, StackedSensor, Stacking
 from streamnb.model.fusion.step_size import StepSizeControl
+from streamnb.model.fusion.trace import new_trace
 from streamnb.model.fusion.upstream import FIRST_LEAD, LOST_LEAD, MAX_LEAD, new_upstream
 from streamnb.model.records import RecordArray, extended
 from streamnb.model.sensors.base import LogLikelihoods
-from streamnb.model.steps import Floats, Integers, Opinions, Scores, SliceSteps
+from streamnb.model.steps import Explanations, Floats, Integers, Opinions, Scores, SliceSteps
 from streamnb.model.stored import Arrays, floats_to_records, match_names, records_to_floats, stored_array
 
 _META_FEATURE_PRIOR = WeightPrior(0.3, 0.1)
@@ -125,6 +126,11 @@ class Fusion:
         losses = np.zeros(sensors), np.zeros(sensors)
         return Answers(probabilities, counts[0], counts[1], *losses, opinion_logits[0], opinion_logits[1])
 
+    def traced(self, answers: Answers) -> Answers:
+        """The same memory, and more for the trace that explanations need."""
+        scored, classes = answers.probabilities.shape
+        return answers._replace(trace=new_trace(scored, len(self.weight_names) - 1, classes))
+
     def run(
         self, steps: SliceSteps, likelihoods: LogLikelihoods, answers: Answers, row: int, frozen: bool
     ) -> int:
@@ -205,12 +211,11 @@ def _stored_records(arrays: Arrays, name: str, like: Any, least: float) -> NDArr
     return floats_to_records(floats, like.dtype)
 
 
-def as_scores(
-    answers: Answers, opinions: bool, tokens: list[list[dict[str, Any]]] | None, residuals: Integers
-) -> Scores:
+def as_scores(answers: Answers, opinions: bool, found: Explanations | None, residuals: Integers) -> Scores:
     fused = _opinions(answers.fused_opinion_logits) if opinions else None
     raw = _opinions(answers.raw_opinion_logits) if opinions else None
-    return Scores(*answers[:5], fused, raw, tokens, residuals)
+    tokens, reasons = found or (None, None)
+    return Scores(*answers[:5], fused, raw, tokens, residuals, reasons)
 
 
 def _opinions(logits: Floats) -> Opinions:

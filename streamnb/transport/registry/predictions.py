@@ -23,6 +23,18 @@ _TOKEN = {
         {"name": "favours", "type": "string"},
     ],
 }
+_REASON = {
+    "type": "record",
+    "name": "Reason",
+    "fields": [
+        {"name": "kind", "type": "string"},
+        {"name": "field", "type": ["null", "string"]},
+        {"name": "value", "type": ["null", "string"]},
+        {"name": "text", "type": "string"},
+        {"name": "favours", "type": "string"},
+        {"name": "weight", "type": "double"},
+    ],
+}
 
 
 def _optional(name: str, kind: object) -> dict[str, object]:
@@ -46,6 +58,7 @@ SCHEMA: dict[str, Any] = {
         _optional("tokens", {"type": "array", "items": _TOKEN}),
         _optional("event", "string"),
         {"name": "truncated", "type": "boolean", "default": False},
+        _optional("reasons", {"type": "array", "items": _REASON}),
     ],
 }
 _PARSED = fastavro.parse_schema(SCHEMA)

@@ -55,8 +55,14 @@ def smoothing(sensor: CountSensor, size: float, values: float, rate: float) -> t
 
 
 @inlined
-def _smoothed(count: float, added: float, if_none: float) -> float:
+def smoothed(count: float, added: float, if_none: float) -> float:
     return count + added if count > 0 else if_none
+
+
+@inlined
+def rarity(having: float, documents: float) -> float:
+    """The IDF of a token that so many of the documents had."""
+    return 1 + math.log((1 + documents) / (1 + min(having, documents)))
 
 
 @inlined
@@ -66,8 +72,7 @@ def weigh_by_rarity(totals: RecordArray[ClassTotals], known: KnownTokens) -> Non
     for total in totals:
         documents += total.documents
     for token in range(len(known.slots)):
-        having = min(known.cells[known.slots[token], DOCUMENTS], documents)
-        known.amounts[token] *= 1 + math.log((1 + documents) / (1 + having))
+        known.amounts[token] *= rarity(known.cells[known.slots[token], DOCUMENTS], documents)
 
 
 @inlined
@@ -87,7 +92,7 @@ def multinomial(
         added, if_none, added_in_all = smoothing(sensor, size, float(sensor.vocabulary), rate)
         total, product = 0.0, 1.0
         for token in range(len(known.slots)):
-            factor = max(_smoothed(known.cells[known.slots[token], column], added, if_none), 1e-100)
+            factor = max(smoothed(known.cells[known.slots[token], column], added, if_none), 1e-100)
             amount = known.amounts[token]
             if amount == 1:
                 product *= factor
@@ -124,8 +129,8 @@ def bernoulli(counts: Counts, number: int, known: KnownTokens, likelihoods: Floa
         total, product = sums.absent_sum + sensor.vocabulary * math.log1p(-min(unseen, 1 - 1e-16)), 1.0
         for slot in known.slots:
             having = known.cells[slot, column]
-            lacking = _smoothed(documents - having, added_lacking, if_none_lacking)
-            product *= _smoothed(having, added, if_none) / lacking
+            lacking = smoothed(documents - having, added_lacking, if_none_lacking)
+            product *= smoothed(having, added, if_none) / lacking
             if not 1e-100 < product < 1e100:
                 total, product = total + math.log(product), 1.0
         likelihoods[label] = total + math.log(product)

@@ -16,6 +16,7 @@ from streamnb.model.sensors.counts import absent, state
 from streamnb.model.sensors.counts.absent import HistogramEntry, HistogramHeader
 from streamnb.model.sensors.counts.kernel import count_buffers, run_counts
 from streamnb.model.sensors.counts.state import Capacity, ClassTotals, Counts, CountSensor
+from streamnb.model.sensors.counts.trace import NO_TRACE, new_trace
 from streamnb.model.sensors.table import (
     COPY_BYTES,
     COUNTS,
@@ -80,6 +81,7 @@ class CountSensors(SensorFamily):
         }
         self.features = FeatureExtractor([sensor.feature for sensor in sensors])
         self.evicted = np.zeros(len(sensors), np.int64)
+        self.is_traced, self.trace = False, NO_TRACE  # if so, `run` leaves its trace here
         self._limits = limits
         self._spare_bytes = 0
         self._sweeps = 0  # seeds the draws of each sweep over the table
@@ -121,8 +123,9 @@ class CountSensors(SensorFamily):
         """Kernels cannot allocate, so this one stops where it needs memory, and is called again."""
         end, step, capacity = len(steps.actions), 0, self.state.capacity
         bags = self.features.extract(columns, steps.actions)
+        self.trace = new_trace(self.state, bags) if self.is_traced else NO_TRACE
         while True:
-            step = run_counts(self.state, bags, steps, likelihoods, step, self._buffers)
+            step = run_counts(self.state, bags, steps, likelihoods, step, self._buffers, self.trace)
             if capacity["needs_eviction"][0]:
                 self._evict()
             elif capacity["needs_lower_cut"][0]:

@@ -8,7 +8,7 @@ import numpy as np
 from streamnb.model.features.bags import MISSING, Bags, Hashes, span_size
 from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.sensors.base import ABSENT, NO_TOKENS, SILENT, LogLikelihoods
-from streamnb.model.sensors.counts import absent, estimates, meta_features, residuals
+from streamnb.model.sensors.counts import absent, estimates, meta_features, residuals, trace
 from streamnb.model.sensors.counts.state import (
     BERNOULLI,
     LENGTH,
@@ -21,6 +21,7 @@ from streamnb.model.sensors.counts.state import (
     histogram_of,
     subtract,
 )
+from streamnb.model.sensors.counts.trace import CountTrace
 from streamnb.model.sensors.table import (
     COUNTS,
     DOCUMENTS,
@@ -34,7 +35,7 @@ from streamnb.model.sensors.table import (
     probe,
     vacate,
 )
-from streamnb.model.steps import LEARN, UNBOUNDED, UNLEARN, Floats, SliceSteps
+from streamnb.model.steps import LEARN, SCORE, UNBOUNDED, UNLEARN, Floats, SliceSteps
 
 
 class Bag(NamedTuple):
@@ -210,6 +211,7 @@ def run_counts(
     likelihoods: LogLikelihoods,
     first: int,
     buffers: CountBuffers,
+    traced: CountTrace,
 ) -> int:
     """Carry out steps from `first` on, and return the first that must wait for memory or for an eviction."""
     for step in range(first, len(steps.actions)):
@@ -229,6 +231,9 @@ def run_counts(
             bag = Bag(bags.hashes[span.start : span.end], bags.amounts[span.start : span.end], slots)
             used += span.end - span.start
             known = _look_up(counts.table, number, bag, buffers)
+            if len(traced.bags) and action & SCORE:
+                traced.bags[step][number].size = span.end - span.start
+                trace.record(traced, counts, step, number, known)
             scale = _score(counts, number, known, values[sensor.column])
             if span.start == span.end:
                 scale = ABSENT if scale == SILENT else NO_TOKENS

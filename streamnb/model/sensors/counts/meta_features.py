@@ -17,17 +17,36 @@ _LEAST_REST = 1e-15  # of a share that rounding has made 1
 
 
 @inlined
+def _token_share(cells: Floats, slot: np.uint64, label: int, usual: float, classes: int) -> float:
+    """A class's share of the events that had a token, shrunk towards its usual share."""
+    added = _PEAK_EVENTS + classes
+    return float((cells[slot, np.uint64(COUNTS + label)] + added * usual) / (cells[slot, DOCUMENTS] + added))
+
+
+@inlined
+def peak_row(totals: RecordArray[ClassTotals], rows: Floats, label: int) -> int:
+    """Which of these rows gives a class its `peak`."""
+    tokens, best, found = 0.0, 0.0, 0
+    for total in totals:
+        tokens += total.tokens
+    usual = (totals[label].tokens + 1) / (tokens + len(totals))
+    for row in range(len(rows)):
+        share = _token_share(rows, np.uint64(row), label, usual, len(totals))
+        if share > best:
+            best, found = share, row
+    return found
+
+
+@inlined
 def peak(totals: RecordArray[ClassTotals], known: KnownTokens, values: Floats) -> None:
     """For each class, the log-odds ratio of the one token that speaks most for it."""
-    tokens, added = 0.0, _PEAK_EVENTS + len(totals)
+    tokens = 0.0
     for total in totals:
         tokens += total.tokens
     for label in range(len(totals)):
-        usual = (totals[label].tokens + 1) / (tokens + len(totals))
-        column, best = np.uint64(COUNTS + label), 0.0
+        usual, best = (totals[label].tokens + 1) / (tokens + len(totals)), 0.0
         for slot in known.slots:
-            share = (known.cells[slot, column] + added * usual) / (known.cells[slot, DOCUMENTS] + added)
-            best = max(best, share)
+            best = max(best, _token_share(known.cells, slot, label, usual, len(totals)))
         values[label] = math.log(best * max(1 - usual, _LEAST_REST) / (usual * max(1 - best, _LEAST_REST)))
 
 

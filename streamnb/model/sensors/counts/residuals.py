@@ -14,7 +14,7 @@ from streamnb.model.features.bags import Hashes, TokenSpan, span_size
 from streamnb.model.jit import inlined, subroutine
 from streamnb.model.records import RecordArray
 from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods
-from streamnb.model.sensors.counts.state import Counts, subtract
+from streamnb.model.sensors.counts.state import ClassTotals, Counts, subtract
 from streamnb.model.sensors.table import COUNTS, DOCUMENTS, EMPTY, KEY, Table
 from streamnb.model.steps import (
     LEARN,
@@ -56,6 +56,24 @@ def _weigh(cells: Floats, slots: Hashes, sums: Floats) -> float:
     for each in sums:
         total += each
     return total
+
+
+@subroutine
+def token_margins(
+    totals: RecordArray[ClassTotals], rows: Floats, size: int, pair: tuple[int, int], margins: Floats
+) -> None:
+    """Write what each row of a bag of `size` tokens adds to the first class's logit, less the second's."""
+    (one, other), squares, residuals = pair, COUNTS + len(totals), 0.0
+    for each in totals:
+        residuals += each.residuals
+    usual = (totals[one].residuals - totals[other].residuals) / residuals if residuals else 0.0
+    factor = _RATE * _BAG_LENGTH / math.sqrt(size) if residuals else 0.0
+    for row in range(len(rows)):
+        sums, total = rows[row, squares + 1 :], 0.0
+        for label in range(len(totals)):
+            total += sums[label]
+        lead = sums[np.uint64(one)] - sums[np.uint64(other)] - total * usual
+        margins[row] = factor * lead / math.sqrt(rows[row, np.uint64(squares)] + _ADDED_SQUARES)
 
 
 @subroutine

@@ -1,4 +1,4 @@
-"""Explanations: the words that weigh most. The model holds only hashes, so the words come from the event."""
+"""The words of many texts that speak most for each class. The model itself holds only hashes."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -6,15 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.fields import FieldType
+from streamnb.model.explain.writing import MAX_VALUE_CHARACTERS
 from streamnb.model.features.extractor import hash_tokens
 from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.table import COUNTS, DOCUMENTS, first_key, rows_of
 from streamnb.model.steps import Floats
-
-MAX_EXPLAINED_WORDS = 10
-_MOST_OF_A_PART = 200  # from which its field chooses
-MAX_WORD_CHARACTERS = 100  # a longer one is shown cut
 
 
 def word_weights(
@@ -36,7 +32,7 @@ def word_weights(
     outside = (counts.sum(axis=1, keepdims=True) - counts) / np.maximum(sizes.sum() - sizes, 1.0) + rate
     ratios = np.where((sizes > 0) & (sizes < sizes.sum()), np.log(inside / outside), 0.0)
     words = [
-        word[:MAX_WORD_CHARACTERS] for word, is_known in zip(shown.values(), known, strict=True) if is_known
+        word[:MAX_VALUE_CHARACTERS] for word, is_known in zip(shown.values(), known, strict=True) if is_known
     ]
     return words, np.array([amounts[token] for token in shown], np.float64)[known], ratios
 
@@ -54,29 +50,6 @@ def _gather(
         for word, token in pairs:
             shown.setdefault(token, word)
     return shown, amounts
-
-
-def heaviest_words(
-    sensors: CountSensors,
-    event: Mapping[str, Any],
-    classes: list[str],
-    predicted: int,
-    fields: Mapping[str, FieldType],
-) -> list[dict[str, Any]]:
-    """The words of an event that speak most for its predicted class (a positive weight) or against it."""
-    found: list[dict[str, Any]] = []
-    for field, value in event.items():
-        most = MAX_EXPLAINED_WORDS if field in fields else _MOST_OF_A_PART
-        words, amounts, ratios = word_weights(sensors, field, [value])
-        weights = ratios[:, predicted] * amounts
-        for index in np.argsort(-np.abs(weights), kind="stable")[:most].tolist():
-            if weights[index]:
-                favours, weight = classes[int(ratios[index].argmax())], round(float(weights[index]), 4)
-                found.append({"field": field, "token": words[index], "weight": weight, "favours": favours})
-    found.sort(key=lambda entry: -abs(entry["weight"]))
-    for name, each in fields.items():
-        found = each.worth_showing(name, found, MAX_EXPLAINED_WORDS)
-    return found[:MAX_EXPLAINED_WORDS]
 
 
 def most_telling(words: list[str], weights: Floats, most: int) -> list[tuple[str, float]]:

@@ -1,0 +1,1 @@
+"""What explanations cost, and whether their reasons can be believed."""

@@ -1,0 +1,168 @@
+"""The kernels that find a field's words again, and give each the credit of the tokens that lie in it.
+
+A trace has a bag's known tokens in the order in which they first occur. So one pass over the text meets them
+in turn, with no search.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.model.features.bags import Codes, Hashes, Strings
+from streamnb.model.features.tokenise import (
+    Kinds,
+    NgramRule,
+    TextBuffers,
+    hash_ngrams,
+    hash_words,
+    spaced_characters,
+    word_bounds,
+)
+from streamnb.model.jit import kernel, subroutine
+from streamnb.model.records import RecordArray
+from streamnb.model.sensors.counts.state import ClassTotals
+from streamnb.model.sensors.counts.trace import CountTrace
+from streamnb.model.sensors.table import COUNTS, KEY, first_key
+from streamnb.model.steps import Floats, Integers
+
+NOWHERE = -1
+
+
+class Words(NamedTuple):
+    """Every occurrence of a word or token in one field of a slice's scored events, laid end to end."""
+
+    codes: Codes
+    kinds: Kinds
+    offsets: Integers  # where each event's words begin, and where the last one's end
+    bounds: Integers  # words × 2: the start and end in `codes`
+    hashes: Hashes
+
+
+class WordCredits(NamedTuple):
+    """For each word. All that a repeated word has goes to its first occurrence."""
+
+    margins: Floats  # rivals × words
+    ratios: Floats  # its weight under `tokens`: by the word counts alone
+    favoured: Integers  # and the class that those favour
+    firsts: Integers  # working memory from here on: a word's first occurrence in its event
+    owners: Integers  # the word that each item of a text lies in
+
+
+@kernel
+def split_texts(texts: Strings, steps: Integers, starts: Integers, words: Words) -> None:
+    """Fill in the words of the texts of these steps. `starts` has where each of them starts in the codes."""
+    end = words.offsets[0] = 0
+    for event in range(len(steps)):
+        codes = texts.codes[starts[event] : starts[event] + max(texts.lengths[steps[event]], 0)]
+        bounds = words.bounds[end:]
+        count = word_bounds(codes, words.kinds, bounds)
+        hash_words(codes, words.kinds, words.hashes[end:])
+        for word in range(count):
+            bounds[word, 0] += starts[event]
+            bounds[word, 1] += starts[event]
+        end = words.offsets[event + 1] = end + count
+
+
+@subroutine
+def _find_firsts(hashes: Hashes, buffers: TextBuffers, firsts: Integers) -> None:
+    """Write where each hash first occurs. The set is seeded as that of `merge_repeats` is."""
+    seen, size = buffers.seen, 16
+    while size < 4 * len(hashes):
+        size *= 2
+    for slot in range(size):
+        seen[slot] = NOWHERE
+    scrambler = np.uint64(2) * np.uint64(seen[len(seen) - 1]) + np.uint64(1)
+    for word in range(len(hashes)):
+        place = int(np.int64(hashes[word] * scrambler >> np.uint64(24))) & (size - 1)
+        while seen[place] != NOWHERE and hashes[seen[place]] != hashes[word]:
+            place = (place + 1) & (size - 1)
+        if seen[place] == NOWHERE:
+            seen[place] = word
+        firsts[word] = seen[place]
+
+
+@subroutine
+def _own_characters(bounds: Integers, firsts: Integers, owners: Integers) -> None:
+    """Write the word of each of a text's `spaced_characters`."""
+    place = 0
+    for word in range(len(bounds)):
+        if place < len(owners) and (word == 0 or bounds[word, 0] > bounds[word - 1, 1]):
+            owners[place] = NOWHERE
+            place += 1
+        for _ in range(min(bounds[word, 1] - bounds[word, 0], len(owners) - place)):
+            owners[place] = firsts[word]
+            place += 1
+    if place < len(owners):
+        owners[place] = NOWHERE
+
+
+@subroutine
+def _credit(owners: Integers, tokens: Floats, row: int, margins: Floats, offset: int) -> None:
+    """Split one token's credit equally among the words, or the characters, that it is made of."""
+    parts = 0
+    for place in range(len(owners)):
+        parts += owners[place] != NOWHERE
+    for rival in range(len(tokens)):
+        part = tokens[rival, np.uint64(row)] / max(parts, 1)
+        for place in range(len(owners)):
+            if owners[place] != NOWHERE:
+                margins[rival, np.uint64(offset + owners[place])] += part
+
+
+@subroutine
+def _ratio(totals: RecordArray[ClassTotals], row: Floats, verdict: int) -> tuple[float, int]:
+    """A word's log-likelihood ratio for the verdict against all others, and the class with the largest."""
+    size = count = 0.0
+    for label in range(len(totals)):
+        size, count = size + totals[label].tokens, count + row[COUNTS + label]
+    rate, own, best, favoured = 1 / max(size, 1.0), 1.0, 0.0, 0
+    for label in range(len(totals)):
+        inside, tokens, ratio = row[COUNTS + label], totals[label].tokens, 1.0
+        if 0 < tokens < size:
+            ratio = (inside / max(tokens, 1.0) + rate) / ((count - inside) / max(size - tokens, 1.0) + rate)
+        own = ratio if label == verdict else own
+        if ratio > best:
+            best, favoured = ratio, label
+    return math.log(own), favoured
+
+
+class Sources(NamedTuple):
+    """Where the words' credits come from."""
+
+    steps: Integers
+    classes: Integers  # as in `Contest`
+    trace: CountTrace
+    keys: Hashes  # the trace's rows, as integers
+    tokens: Floats  # as in `Credits`
+    rules: RecordArray[NgramRule]  # a `feature` is a sensor's number here. The first one gives the ratios
+
+
+@kernel
+def credit_words(words: Words, sources: Sources, credits: WordCredits, buffers: TextBuffers) -> None:
+    """Fill in the credits, which start at 0."""
+    trace = sources.trace
+    for event in range(len(sources.steps)):
+        step, start, end = sources.steps[event], words.offsets[event], words.offsets[event + 1]
+        hashes, bounds, firsts = words.hashes[start:end], words.bounds[start:end], credits.firsts[start:end]
+        _find_firsts(hashes, buffers, firsts)
+        for number in range(len(sources.rules) if end > start else 0):
+            rule, items, owners = sources.rules[number], hashes, firsts
+            if rule.of_characters:
+                codes = words.codes[bounds[0, 0] : bounds[end - start - 1, 1]]
+                items = buffers.characters[: spaced_characters(codes, words.kinds, buffers.characters)]
+                owners = credits.owners[: len(items)]
+                _own_characters(bounds, firsts, owners)
+            if rule.of_characters or rule.length > 1:
+                items = buffers.words[: hash_ngrams(items, rule.length, buffers.words)]
+            bag, base = trace.bags[step][rule.feature], first_key(rule.feature)
+            row = bag.start
+            for item in range(len(items)):
+                if row < bag.end and sources.keys[np.uint64(row), KEY] == base + items[item]:
+                    _credit(owners[item : item + rule.length], sources.tokens, row, credits.margins, start)
+                    if number == 0:
+                        totals = trace.totals[step][rule.feature]
+                        ratio, favoured = _ratio(totals, trace.rows[row], sources.classes[event, 0])
+                        credits.ratios[start + item] = ratio * trace.amounts[row]
+                        credits.favoured[start + item] = favoured
+                    row += 1
