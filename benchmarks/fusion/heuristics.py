@@ -59,6 +59,7 @@ HEURISTICS: dict[str, dict[str, Any]] = {
     "certain labels": {"kalman._CERTAIN_LOG_ODDS": 700.0},
     "recent labels": {"recency._LEAST_SAVING": math.inf},
     "gate on the shift": {"recency._LEAST_SAVING": -math.inf},
+    "nearness": {"recency._CHANCE_NEARNESS": math.inf},
     "bounds on the shift": {"recency._MAX_SHIFT": 1e9, "recency._MAX_SHARPENING": 1e9},
 }
 

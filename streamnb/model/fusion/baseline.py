@@ -103,6 +103,7 @@ class FusionWithBaseline(Fusion):
         older = LogLikelihoods(
             likelihoods.values.take(self._older_columns, axis=1),
             likelihoods.evidence_scales.take(self._older_sensors, axis=1),
+            np.zeros(count),
         )
         super().run(all_scored, likelihoods, newer, 0, frozen)
         self._baseline.run(all_scored, older, baseline, 0, frozen)

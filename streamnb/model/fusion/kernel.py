@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from streamnb.model.fusion import recency, stacking, trace, upstream
+from streamnb.model.fusion import recency, stacking, step_size, trace, upstream
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers, begin_step, count_example, status
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.logits import log_total, softmax
@@ -146,7 +146,7 @@ def run_fusion(
     for number in range(len(steps.actions)):
         action, label = steps.actions[number], steps.labels[number]
         scales = all_likelihoods.evidence_scales[number]
-        likelihoods = LogLikelihoods(all_likelihoods.values[number], scales)
+        likelihoods = LogLikelihoods(all_likelihoods.values[number], scales, all_likelihoods.nearness)
         if action & UNLEARN:
             count_example(classes[label], -1)
 
@@ -165,6 +165,8 @@ def run_fusion(
         if trusts_upstream:
             upstream.set_logits(outside, classes, likelihoods, step)
 
+        nearness = all_likelihoods.nearness[number]
+        recency.set_bounds(recent, nearness, step_size.was_in_sorted_run(stack.control[0], classes))
         if action & SCORE:
             is_shifted = recent.gate[0].is_open and not frozen
             sharpness = recency.shift_prior(recent, step) if is_shifted else 1.0
@@ -189,7 +191,8 @@ def run_fusion(
                 was_used = stacking.learn(stack, classes[label], label, step, is_changed)
                 if was_used and trusts_upstream:
                     upstream.learn(outside, step)
-                if was_used and follows_recent_labels and action & PROMPT:
+                is_followed = recency.set_bounds(recent, nearness, not was_used) and step.label_index >= 0
+                if is_followed and len(step.active) > 1 and follows_recent_labels and action & PROMPT:
                     recency.learn(recent, step)
             elif not is_changed:
                 stacking.withdraw(stack, step)

@@ -1,4 +1,4 @@
-"""Where classes come in runs, the latest prompt labels shift the prior a little.
+"""Where classes come in runs, the latest prompt labels shift the prior.
 
 This is a second regression after stacking, so the sensors' weights are as good without it.
 """
@@ -25,6 +25,9 @@ _PROCESS_NOISE = 2e-5
 # Scoring changes nothing, so a shift stays when labels stop. These bounds keep a stale one cheap.
 _MAX_SHIFT = 0.35
 _MAX_SHARPENING = 0.22
+# An event that is nearer to the last labelled one than chance would bring it has most likely just followed
+# it, as a sensor's readings do. So its shift may be larger by its nearness beyond this, in nats.
+_CHANCE_NEARNESS = 1.0
 
 # The shift is used while it has saved this much log-loss lately, which chance seldom gives.
 _LEAST_SAVING = 2.0
@@ -39,27 +42,48 @@ class RecencyGate(KernelRecord):
     is_open: bool
 
 
+class ShiftBounds(KernelRecord):
+    """How far one step's answer may be shifted and sharpened."""
+
+    shift: float
+    sharpening: float
+
+
 class Recency(NamedTuple):
     """The state of the shift, and its working memory for one step."""
 
     gate: RecordArray[RecencyGate]  # one
     traces: Floats  # classes × TRACES
     filter: KalmanFilter
+    bounds: RecordArray[ShiftBounds]  # one
     shifted_logits: Floats
     shifted_probabilities: Floats
     logit_gradient: Floats
 
 
 @inlined
-def _shift(weights: Floats, traces: Floats, step: StepBuffers, is_clipped: bool, logits: Floats) -> float:
+def set_bounds(state: Recency, nearness: float, is_in_sorted_run: bool) -> bool:
+    """Set the step's bounds, and say whether they allow any shift.
+
+    A run too long for chance may come from sorting, so it is followed only by events that are near.
+    """
+    bounds = state.bounds[0]
+    bounds.shift = max(nearness - _CHANCE_NEARNESS, 0.0) + (0.0 if is_in_sorted_run else _MAX_SHIFT)
+    bounds.sharpening = 0.0 if is_in_sorted_run else _MAX_SHARPENING
+    return bool(bounds.shift > 0)
+
+
+@inlined
+def _shift(state: Recency, step: StepBuffers, is_clipped: bool, logits: Floats) -> float:
     """Write the shifted logits, and return what the unshifted ones were multiplied by."""
-    sharpness = 1 + clipped(weights[SHARPNESS], _MAX_SHARPENING if is_clipped else math.inf)
+    weights, traces, bounds = state.filter.weights, state.traces, state.bounds[0]
+    sharpness = 1 + clipped(weights[SHARPNESS], bounds.sharpening if is_clipped else math.inf)
     for index in range(len(step.active)):
         shift = 0.0
         for trace in range(TRACES):
             shift += weights[trace] * traces[step.active[index], trace]
         logits[index] = sharpness * step.logits[index] + clipped(
-            shift, _MAX_SHIFT if is_clipped else math.inf
+            shift, bounds.shift if is_clipped else math.inf
         )
     return float(sharpness)
 
@@ -69,7 +93,7 @@ def shift_prior(state: Recency, step: StepBuffers) -> float:
     """Shift the step's prior, sharpen its contributions and return by what; set `shifted_probabilities`."""
     size = len(step.active)
     logits, probabilities = state.shifted_logits[:size], state.shifted_probabilities[:size]
-    sharpness = _shift(state.filter.weights, state.traces, step, True, logits)
+    sharpness = _shift(state, step, True, logits)
     for index in range(size):
         step.prior[index] = logits[index] - sharpness * (step.logits[index] - step.prior[index])
         for sensor in range(len(step.contributions)):
@@ -82,7 +106,7 @@ def shift_prior(state: Recency, step: StepBuffers) -> float:
 def _shifted_log_odds(state: Recency, step: StepBuffers, is_clipped: bool) -> float:
     """The label's log-odds after the shift. Their gradient is left in `state.logit_gradient`."""
     logits = state.shifted_logits[: len(step.active)]
-    _shift(state.filter.weights, state.traces, step, is_clipped, logits)
+    _shift(state, step, is_clipped, logits)
     return log_odds(logits, step.label_index, state.logit_gradient)
 
 

@@ -13,7 +13,7 @@ from streamnb.model.fusion.buffers import ClassCounts, step_buffers
 from streamnb.model.fusion.kalman import KalmanFilter, new_filter
 from streamnb.model.fusion.kernel import Answers, FusionState, run_fusion
 from streamnb.model.fusion.missing import new_imputation
-from streamnb.model.fusion.recency import PRIOR_VARIANCES, TRACES, Recency, RecencyGate
+from streamnb.model.fusion.recency import PRIOR_VARIANCES, TRACES, Recency, RecencyGate, ShiftBounds
 from streamnb.model.fusion.stacking import Scaling, StackedSensor, Stacking
 from streamnb.model.fusion.step_size import StepSizeControl
 from streamnb.model.fusion.trace import new_trace
@@ -77,7 +77,7 @@ class Fusion:
                 evidence,
                 *np.zeros((3, classes)),
             ),
-            Recency(self._gate, traces, self._recency_filter, *np.zeros((3, classes))),
+            Recency(self._gate, traces, self._recency_filter, ShiftBounds.zeros(1), *np.zeros((3, classes))),
             new_upstream(self._upstream_lead, self._posteriors, self._class_keys),
             step_buffers(len(self._sensors), classes),
             np.zeros(classes),
@@ -112,7 +112,9 @@ class Fusion:
         """Memory for the sensors to write to."""
         columns = len(self.weight_names) - 1
         return LogLikelihoods(
-            np.empty((steps, columns, len(self.classes))), np.empty((steps, len(self._sensors)))
+            np.empty((steps, columns, len(self.classes))),
+            np.empty((steps, len(self._sensors))),
+            np.zeros(steps),
         )
 
     def blank_answers(self, scored: int, opinions: bool) -> Answers:

@@ -4,7 +4,7 @@ import math
 
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers
 from streamnb.model.jit import inlined
-from streamnb.model.records import KernelRecord
+from streamnb.model.records import KernelRecord, RecordArray
 
 # Process noise keeps the weights moving for ever, and is higher while the sensors themselves still change.
 _LASTING_NOISE = 2e-6
@@ -67,7 +67,18 @@ def is_in_sorted_run(control: StepSizeControl, counts: ClassCounts, label: int, 
     else:
         control.last_label, control.run_surprise = label, 0.0
         counts.runs += 1
+    return _is_sorted(control, counts)
+
+
+@inlined
+def _is_sorted(control: StepSizeControl, counts: ClassCounts) -> bool:
     return bool(counts.runs < _LEAST_RUNS or control.run_surprise > _MAX_RUN_SURPRISE)
+
+
+@inlined
+def was_in_sorted_run(control: StepSizeControl, classes: RecordArray[ClassCounts]) -> bool:
+    """What `is_in_sorted_run` said of the last label."""
+    return 0 <= control.last_label < len(classes) and _is_sorted(control, classes[control.last_label])
 
 
 @inlined

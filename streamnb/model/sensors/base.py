@@ -23,6 +23,7 @@ class LogLikelihoods(NamedTuple):
 
     values: Floats  # steps × (sensors, then meta-features) × classes, each up to a constant
     evidence_scales: Floats  # steps × sensors
+    nearness: Floats  # by step: of its event to the last one learned, in nats. 0 unless the forest sets it
 
 
 class SensorFamily(ABC):

@@ -248,7 +248,7 @@ def run_counts(
             if action & LEARN and steps.epochs[step] >= sensor.since:
                 _count(counts, number, bag, action, label)
         if len(counts.residual_columns):
-            output = LogLikelihoods(values, likelihoods.evidence_scales[step])
+            output = LogLikelihoods(values, likelihoods.evidence_scales[step], likelihoods.nearness)
             residuals.run_step(
                 counts, residuals.EventRows(bags.spans[step], buffers.slots), steps, step, output
             )

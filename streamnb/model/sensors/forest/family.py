@@ -19,7 +19,8 @@ from streamnb.model.sensors.forest import sharing, trees
 from streamnb.model.sensors.forest.kernel import (
     ForestCursors,
     ForestState,
-    Path,
+    LastExample,
+    Paths,
     count_sample,
     hash_events,
     run_forest,
@@ -74,7 +75,9 @@ class Forest(SensorFamily):
         self._scale, self._schedule = blank_scale(len(self._field_keys)), sharing.Schedule()
         self._is_shared = True  # the other replicas have had the scale, or will
         self._sweeps = 0  # that have thinned the sample; it seeds their draws
+        self._last_values = np.full(len(self._field_keys), np.nan)
         self._trees: trees.Trees | None = None
+        self._grown_for = 0  # the depth that memory allowed them
         self._state: ForestState | None = None  # until it is next needed
 
     def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
@@ -111,7 +114,7 @@ class Forest(SensorFamily):
 
     def dump(self) -> Arrays:
         rows = self._rows()
-        values = rows[:, COUNTS + self._classes :]
+        values = np.vstack([rows[:, COUNTS + self._classes :], self._last_values])
         return sharing.scale_arrays(self._field_keys, self._scale, self._schedule) | {
             "since": self._field_since.copy(),
             "values": np.nan_to_num(values),
@@ -124,11 +127,11 @@ class Forest(SensorFamily):
         self._scale, self._schedule = sharing.read_scale(arrays, self._field_keys)
         fields = len(arrays["fields"])
         counts = stored_array(arrays, "counts", (None, self._classes))
-        stored = stored_array(arrays, "values", (len(counts), fields))
+        stored = stored_array(arrays, "values", (len(counts) + 1, fields))  # and then the last example's
         present = stored_array(arrays, "present", stored.shape, np.bool_)
         progress = stored_array(arrays, "progress", (3,), np.int64)
         now, then = match_names(self._field_keys.tolist(), arrays["fields"].tolist())
-        values = np.full((len(counts), len(self._field_keys)), np.nan)
+        values = np.full((len(stored), len(self._field_keys)), np.nan)
         values[:, now] = np.where(present, stored, np.nan)[:, then]
         hashes = values[:, self._is_category]
         if (
@@ -146,8 +149,8 @@ class Forest(SensorFamily):
             int(progress[1]),
             bool(progress[2]),
         )
-        self._trees = None
-        self._load_sample(values, counts)
+        self._trees, self._last_values = None, values[-1].copy()
+        self._load_sample(values[:-1], counts)
 
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
         return iter(())
@@ -173,7 +176,8 @@ class Forest(SensorFamily):
         return max(min(int(MAX_LOAD * self._half_bytes / self._row_bytes), MOST_EVENTS), 1)
 
     def _tree_bytes(self, depth: int) -> int:
-        return trees.TREES * (4 * self._classes * (2 << depth) + depth * trees.BINS)
+        split_fields = min(len(self._field_keys), trees.TREES * depth)
+        return trees.TREES * (4 * self._classes * (2 << depth) + 2 * split_fields * trees.BINS)
 
     @property
     def _depth(self) -> int:
@@ -218,18 +222,29 @@ class Forest(SensorFamily):
         self._make_room()
 
     def _build(self) -> ForestState:
-        if self._trees is None or self._trees.fields.shape[1] != self._depth:
-            self._trees = trees.grow(self._scale, self._is_category, self._depth)
+        if self._trees is None or self._grown_for != self._depth:
+            self._trees, self._grown_for = (
+                trees.grow(self._scale, self._is_category, self._depth),
+                self._depth,
+            )
+        nodes = np.zeros((2 << self._trees.depth, trees.TREES, self._classes), np.uint32)
+        last_leaves, leaves, missing = np.zeros((3, trees.TREES), np.uint16)
+        counts, shares = np.empty((2, self._classes, trees.TREES))
         self._state = ForestState(
             self._cursors,
             self._sample,
             self._trees,
-            np.zeros((trees.TREES, 2 << int(self._trees.depths.max()), self._classes), np.uint32),
-            np.empty(len(self._field_keys), np.int64),
-            Path.zeros(trees.TREES),
-            np.empty((3, self._classes)),
+            nodes,
+            LastExample(self._last_values, last_leaves),
+            Paths(leaves, missing),
+            counts,
+            shares,
+            np.empty(trees.TREES),
         )
-        count_sample(self._state)
+        count_sample(self._state, self._keys(self._last_values[np.newaxis]))
+        for first in reversed([1 << level for level in range(self._trees.depth)]):
+            children = nodes[2 * first : 4 * first]
+            np.add(children[::2], children[1::2], out=nodes[first : 2 * first])
         # Another replica's scale may be overdue, and scoring must not be what renews it.
         self._cursors["stop_at_learned"] = max(self._schedule.next_at, self._cursors["learned"][0] + 1)
         self._cursors["stop_at_rows"] = min(int(MAX_LOAD * len(self._sample.keys)), self._most_rows)

@@ -4,20 +4,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from streamnb.model.features.bags import Hashes, extend_hash, finish_hash
 from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods
-from streamnb.model.sensors.forest.trees import BINS, Trees
+from streamnb.model.sensors.forest.trees import BINS, TREES, Bits, Trees
 from streamnb.model.sensors.table import COUNTS, DOCUMENTS, EMPTY, KEY, Table, home_slot, probe, vacate
-from streamnb.model.steps import LEARN, UNLEARN, Floats, Integers, SliceSteps
+from streamnb.model.steps import LEARN, UNLEARN, Floats, SliceSteps
 
 _PARENT_EXAMPLES = 4.0  # a node's class shares are shrunk towards its parent's, as by this many examples
 _UNSEEN_EXAMPLES = 0.5
 _MOST_MISSING_LEVELS = 3  # both sides of each are summed, so a walk ends at the next
-_NO_BIN = -1
+_SMALLEST_PRODUCT = 1e-150  # a share is over 10⁻¹³⁰, so one more factor cannot underflow
 
 
 class ForestCursors(KernelRecord):
@@ -33,11 +34,18 @@ class ForestCursors(KernelRecord):
     stop_at_rows: int
 
 
-class Path(KernelRecord):
-    """An example's way down one tree. Each level is a bit, with the root's split highest."""
+class Paths(NamedTuple):
+    """An event's way down each tree. Each level is a bit, with the root's split highest."""
 
-    leaf: int  # its number among the nodes: the root is 1, and node n has the children 2n and 2n + 1
-    missing: int  # the levels whose field is missing, where the side in `leaf` is drawn
+    leaves: Bits  # numbers among the nodes: the root is 1, and node n has the children 2n and 2n + 1
+    missing: Bits  # the levels whose field is missing, where the side in `leaves` is drawn
+
+
+class LastExample(NamedTuple):
+    """The event that was learned last, unless something has been unlearned since."""
+
+    values: Floats  # all NaN if there is none
+    leaves: Bits  # 0 if there is none
 
 
 class ForestState(NamedTuple):
@@ -46,10 +54,12 @@ class ForestState(NamedTuple):
     cursors: RecordArray[ForestCursors]  # one
     sample: Table  # a row for each distinct event, with its values after its counts
     trees: Trees
-    nodes: NDArray[np.uint32]  # trees × nodes × classes
-    bins: Integers  # by field
-    paths: RecordArray[Path]  # by tree
-    by_class: Floats  # 3 × classes
+    nodes: NDArray[np.uint32]  # nodes × trees × classes: trees first, their tops would evict each other
+    last: LastExample
+    paths: Paths
+    counts: Floats  # classes × trees, at one level
+    shares: Floats  # classes × trees
+    inverses: Floats  # by tree
 
 
 @kernel
@@ -69,8 +79,6 @@ def hash_events(values: Floats, field_keys: Hashes, keys: Hashes) -> None:
 @inlined
 def _bin(trees: Trees, field: int, value: float) -> int:
     """A number's nearest bin; a category's own, or else one of the spare ones."""
-    if math.isnan(value):
-        return _NO_BIN
     known, count = trees.bin_values[field], trees.bin_counts[field]
     low, high = 0, count - 1
     while low < high:
@@ -83,77 +91,129 @@ def _bin(trees: Trees, field: int, value: float) -> int:
 
 @subroutine
 def _find_paths(state: ForestState, values: Floats, key: np.uint64) -> None:
-    trees, bins = state.trees, state.bins
-    for field in range(len(bins)):
-        bins[field] = _bin(trees, field, values[field])
-    for tree, path in enumerate(state.paths):
-        leaf, missing = 1, 0
-        for level in range(trees.depths[tree]):
-            own = bins[trees.fields[tree, level]]
-            leaf = 2 * leaf + trees.sides[tree, level, max(own, 0)]
-            missing = 2 * missing + (own == _NO_BIN)
-        if missing:
-            leaf ^= missing & int(np.int64(finish_hash(extend_hash(key, np.uint64(tree)))))
-        path.leaf, path.missing = leaf, missing
+    trees, (leaves, missing), is_whole = state.trees, state.paths, True
+    for tree in range(TREES):
+        leaves[tree], missing[tree] = 1 << trees.depth, 0
+    for place, field in enumerate(trees.fields):
+        if math.isnan(values[field]):
+            bits, into, is_whole = trees.levels[place], missing, False
+        else:
+            bits, into = trees.sides[place, _bin(trees, field, values[field])], leaves
+        for tree in range(TREES):
+            into[tree] |= bits[tree]
+    if not is_whole:
+        for tree in range(TREES):
+            leaves[tree] |= missing[tree] & np.uint16(finish_hash(extend_hash(key, np.uint64(tree))))
+
+
+@subroutine
+def _gather_around_gaps(state: ForestState, tree: int, below: int) -> None:
+    """Sum the counts of the nodes that differ from the path's only at the missing levels."""
+    node, missing = state.paths.leaves[tree] >> below, np.int64(state.paths.missing[tree]) >> below
+    beyond = missing
+    for _ in range(_MOST_MISSING_LEVELS):
+        beyond &= beyond - 1
+    is_walked = not (missing & 1 or beyond)
+    for label in range(len(state.counts)):
+        count, turned = float(state.nodes[node, tree, label]), missing
+        while turned and is_walked:
+            count += state.nodes[node ^ turned, tree, label]
+            turned = (turned - 1) & missing
+        state.counts[label, tree] = count if is_walked else 0.0
 
 
 @inlined
-def _gather(nodes: NDArray[np.uint32], node: int, missing: int, counts: Floats) -> None:
-    """Sum the counts of the nodes that differ from this one only at the missing levels."""
+def _descend(state: ForestState, below: int) -> None:
+    """Take each tree's class shares one level down. A node with no counts leaves them as they are.
+
+    All the trees go together, so that their reads overlap and the arithmetic is done in vectors.
+    """
+    nodes, counts, shares, inverses = state.nodes, state.counts, state.shares, state.inverses
     for label in range(len(counts)):
-        counts[label] = nodes[node, label]
-    turned = missing
-    while turned:
-        for label in range(len(counts)):
-            counts[label] += nodes[node ^ turned, label]
-        turned = (turned - 1) & missing
+        for tree in range(TREES):
+            counts[label, tree] = nodes[np.uint64(state.paths.leaves[tree]) >> np.uint64(below), tree, label]
+    gaps = 0
+    for tree in range(TREES):
+        inverses[tree], gaps = _PARENT_EXAMPLES, gaps | state.paths.missing[tree]
+    if gaps:
+        for tree in range(TREES):
+            if state.paths.missing[tree] >> below:
+                _gather_around_gaps(state, tree, below)
+    for label in range(len(counts)):
+        for tree in range(TREES):
+            inverses[tree] += counts[label, tree]
+    for tree in range(TREES):
+        inverses[tree] = 1 / inverses[tree]
+    for label in range(len(counts)):
+        for tree in range(TREES):
+            shares[label, tree] = (counts[label, tree] + _PARENT_EXAMPLES * shares[label, tree]) * inverses[
+                tree
+            ]
 
 
 @inlined
-def _walk(nodes: NDArray[np.uint32], path: Path, depth: int, shares: Floats, counts: Floats) -> None:
-    """Turn the root's class shares into the leaf's."""
-    missing_levels = 0
-    for below in range(depth - 1, -1, -1):
-        missing = path.missing >> below
-        if missing & 1:
-            missing_levels += 1
-            if missing_levels > _MOST_MISSING_LEVELS:
-                return
-            continue
-        _gather(nodes, path.leaf >> below, missing, counts)
-        total = _PARENT_EXAMPLES
-        for count in counts:
-            total += count
-        if total == _PARENT_EXAMPLES:
-            return
-        inverse = 1 / total
-        for label in range(len(shares)):
-            shares[label] = (counts[label] + _PARENT_EXAMPLES * shares[label]) * inverse
+def _mean_log(values: Floats) -> float:
+    """Factors are multiplied up before their log is taken, since a log costs twenty products."""
+    total, product = 0.0, 1.0
+    for value in values:
+        product *= value
+        if product < _SMALLEST_PRODUCT:
+            total, product = total + math.log(product), 1.0
+    return (total + math.log(product)) / len(values)
+
+
+@inlined
+def _examples(nodes: NDArray[np.uint32], node: int, tree: int) -> float:
+    total = 0.0
+    for label in range(nodes.shape[2]):
+        total += nodes[node, tree, label]
+    return total
 
 
 @subroutine
 def _score(state: ForestState, likelihoods: Floats, votes: Floats) -> float:
     """Write the mean over trees of log(p / θ), and the log of their mean p / θ. Return the evidence scale."""
-    priors, shares, counts = state.by_class[0], state.by_class[1], state.by_class[2]
-    examples, classes, trees = 0.0, 0, len(state.paths)
-    for count in state.nodes[0, 1]:
-        examples, classes = examples + count, classes + (count > 0)
-    if examples == 0 or state.trees.depths[0] == 0:
+    root, examples, classes = state.nodes[1, 0], _examples(state.nodes, 1, 0), 0
+    if examples == 0 or state.trees.depth == 0:
         return SILENT
-    for label in range(len(priors)):
-        priors[label] = max(state.nodes[0, 1, label], _UNSEEN_EXAMPLES) / examples
-        likelihoods[label] = votes[label] = 0.0
-    for tree, path in enumerate(state.paths):
-        for label in range(len(priors)):
-            shares[label] = priors[label]
-        _walk(state.nodes[tree], path, state.trees.depths[tree], shares, counts)
-        for label in range(len(priors)):
-            likelihoods[label] += math.log(shares[label])
-            votes[label] += shares[label]
-    for label in range(len(priors)):
-        likelihoods[label] = likelihoods[label] / trees - math.log(priors[label])
-        votes[label] = math.log(votes[label] / trees / priors[label])
+    for label in range(len(root)):
+        for tree in range(TREES):
+            state.shares[label, tree] = max(root[label], _UNSEEN_EXAMPLES) / examples
+    for below in range(state.trees.depth - 1, -1, -1):
+        _descend(state, below)
+    for label in range(len(root)):
+        prior, total = max(root[label], _UNSEEN_EXAMPLES) / examples, 0.0
+        for share in state.shares[label]:
+            total += share
+        likelihoods[label] = _mean_log(state.shares[label]) - math.log(prior)
+        votes[label] = math.log(total / TREES / prior)
+        classes += root[label] > 0
     return 1.0 if classes > 1 else 0.0
+
+
+@subroutine
+def _nearness(state: ForestState) -> float:
+    """How surprisingly near the event is to the last example, in nats.
+
+    It is the mean over trees of −log of the share of all examples in the smallest node that has them both.
+    """
+    examples, shares = _examples(state.nodes, 1, 0), state.inverses
+    if state.last.leaves[0] == 0 or examples == 0:
+        return 0.0
+    for tree in range(TREES):
+        leaf = np.uint64(state.paths.leaves[tree])
+        apart = np.uint64(64) - leading_zeros(leaf ^ np.uint64(state.last.leaves[tree]))
+        shares[tree] = max(_examples(state.nodes, leaf >> apart, tree), 1.0) / examples
+    return -_mean_log(shares)
+
+
+@subroutine
+def _set_last(state: ForestState, values: Floats, is_kept: bool) -> None:
+    """Keep the event whose paths were just found, or else none."""
+    for field in range(len(values)):
+        state.last.values[field] = values[field] + 0.0 if is_kept else math.nan
+    for tree in range(TREES):
+        state.last.leaves[tree] = state.paths.leaves[tree] if is_kept else 0
 
 
 @subroutine
@@ -173,11 +233,10 @@ def _count(state: ForestState, values: Floats, key: np.uint64, label: int, chang
     if cells[slot, DOCUMENTS] == 0:
         vacate(keys, slot)
         cursors.rows -= 1
-    for tree, path in enumerate(state.paths):
-        node = path.leaf
-        while node:
-            state.nodes[tree, node, label] += change
-            node >>= 1
+    for tree in range(TREES):
+        leaf = np.uint64(state.paths.leaves[tree])
+        for below in range(state.trees.depth + 1):
+            state.nodes[leaf >> np.uint64(below), tree, np.uint64(label)] += change
 
 
 @kernel
@@ -187,17 +246,19 @@ def run_forest(
     """Carry out steps from `first` on, and return the first that must wait for upkeep."""
     cursors = state.cursors[0]
     for step in range(first, len(steps.actions)):
-        if keys[step] == EMPTY:
-            output.evidence_scales[step, cursors.column] = ABSENT
-            continue
-        action = steps.actions[step] if steps.epochs[step] >= cursors.since else 0
-        _find_paths(state, values[step], keys[step])
-        if action & UNLEARN:
-            _count(state, values[step], keys[step], steps.labels[step], np.int64(-1))  # type: ignore[arg-type]
-        likelihoods = output.values[step]
-        scale = _score(state, likelihoods[cursors.column], likelihoods[cursors.meta_column])
-        output.evidence_scales[step, cursors.column] = scale
-        if action & LEARN:
+        action, is_present = steps.actions[step], keys[step] != EMPTY
+        counted = action if is_present and steps.epochs[step] >= cursors.since else 0
+        output.evidence_scales[step, cursors.column] = ABSENT
+        if is_present:
+            _find_paths(state, values[step], keys[step])
+            if counted & UNLEARN:
+                _count(state, values[step], keys[step], steps.labels[step], np.int64(-1))  # type: ignore[arg-type]
+            likelihoods = output.values[step]
+            scale = _score(state, likelihoods[cursors.column], likelihoods[cursors.meta_column])
+            output.evidence_scales[step, cursors.column], output.nearness[step] = scale, _nearness(state)
+        if action & (LEARN | UNLEARN):
+            _set_last(state, values[step], counted & LEARN != 0)
+        if counted & LEARN:
             _count(state, values[step], keys[step], steps.labels[step], np.int64(1))  # type: ignore[arg-type]
             cursors.learned += 1
             if cursors.learned >= cursors.stop_at_learned or cursors.rows >= cursors.stop_at_rows:
@@ -206,8 +267,8 @@ def run_forest(
 
 
 @kernel
-def count_sample(state: ForestState) -> None:
-    """Count the whole sample in nodes that are empty: first in the leaves, and then in their ancestors."""
+def count_sample(state: ForestState, last_keys: Hashes) -> None:
+    """Count the whole sample in the leaves, which are empty, and find those of the last example."""
     keys, cells = state.sample
     nodes, classes = state.nodes, state.nodes.shape[2]
     for slot in range(len(keys)):
@@ -216,9 +277,7 @@ def count_sample(state: ForestState) -> None:
             for label in range(classes):
                 count = int(cells[slot, COUNTS + label])
                 if count:
-                    for tree, path in enumerate(state.paths):
-                        nodes[tree, path.leaf, label] += count
-    for tree in range(len(nodes)):
-        for node in range((1 << state.trees.depths[tree]) - 1, 0, -1):
-            for label in range(classes):
-                nodes[tree, node, label] = nodes[tree, 2 * node, label] + nodes[tree, 2 * node + 1, label]
+                    for tree in range(TREES):
+                        nodes[state.paths.leaves[tree], tree, label] += count
+    _find_paths(state, state.last.values, last_keys[0])
+    _set_last(state, state.last.values, last_keys[0] != EMPTY)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.model.jit import kernel
 from streamnb.model.sensors.forest.scale import Scale
 from streamnb.model.sensors.pruning import draws_of
 from streamnb.model.steps import Floats, Integers
@@ -26,23 +27,31 @@ _REPEAT_WEIGHT = 0.8  # of a field, for each time that the tree has split on it
 _FIELD, _CUT, _LINEARITY, _ORDER = range(4)  # what is drawn
 
 
+Bits = NDArray[np.uint16]  # a bit for each level, with the root's split highest
+
+
 class Trees(NamedTuple):
     """Each field's bins, and each tree's splits."""
 
     is_category: NDArray[np.bool_]
     bin_counts: Integers
     bin_values: Floats  # fields × QUANTILES, ascending up to the field's count
-    depths: Integers  # by tree; less than the forest's if its fields have no more to split
-    fields: Integers  # trees × levels
-    sides: NDArray[np.uint8]  # trees × levels × BINS
+    depth: int  # less than was asked for, if the fields have no more to split
+    fields: Integers  # those that are split on
+    levels: Bits  # those fields × trees: where each is split on
+    sides: Bits  # those fields × BINS × trees: where a bin goes to the second child
 
 
-def grow(scale: Scale, is_category: NDArray[np.bool_], depth: int) -> Trees:
+def grow(scale: Scale, is_category: NDArray[np.bool_], most_depth: int) -> Trees:
     bin_counts = 1 + np.count_nonzero(scale.quantiles[:, 1:] != scale.quantiles[:, :-1], axis=1)
-    fields = _choose_fields(scale.weights, np.ceil(np.log2(bin_counts)), depth)
-    bin_values, sides = scale.quantiles.copy(), np.zeros((TREES, depth, BINS), np.uint8)
+    most_visits = np.ceil(np.log2(bin_counts)) * (scale.weights > 0)
+    depth = min(most_depth, int(most_visits.sum()))
+    chosen = _choose_fields(scale.weights, most_visits, depth)
+    fields, bin_values = np.unique(chosen), scale.quantiles.copy()
+    levels = ((chosen == fields[:, None, None]) @ (1 << np.arange(depth))[::-1]).astype(np.uint16)
+    sides = np.zeros((len(fields), BINS, TREES), np.uint16)
     cuts = _LEAST_CUT + (1 - 2 * _LEAST_CUT) * _draws(_CUT, 0, depth)
-    for field in np.unique(fields[fields >= 0]).tolist():
+    for place, field in enumerate(fields.tolist()):
         values, repeats = np.unique(scale.quantiles[field], return_counts=True)
         bin_values[field, : len(values)] = values
         places = (
@@ -50,13 +59,24 @@ def grow(scale: Scale, is_category: NDArray[np.bool_], depth: int) -> Trees:
             if is_category[field]
             else _place_numbers(field, values, repeats)
         )
-        visits = (fields == field).cumsum(axis=1) * (fields == field)
-        for visit in range(1, visits.max() + 1):
-            trees, levels = (visits == visit).nonzero()
-            cut, before = cuts[trees, levels, np.newaxis], places[trees]
-            sides[trees, levels, : places.shape[1]] = is_above = before >= cut
-            places[trees] = np.where(is_above, (before - cut) / (1 - cut), before / cut)
-    return Trees(is_category, bin_counts, bin_values, np.count_nonzero(fields >= 0, axis=1), fields, sides)
+        _cut(places, levels[place], cuts, sides[place])
+    return Trees(is_category, bin_counts, bin_values, depth, fields, levels, sides)
+
+
+@kernel
+def _cut(places: Floats, levels: Bits, cuts: Floats, sides: Bits) -> None:
+    """Set one field's sides. At each of its levels, each bin's place is taken within the part that has it."""
+    depth = cuts.shape[1]
+    for tree in range(TREES):
+        own = places[tree]
+        for level in range(depth):
+            bit, cut = 1 << (depth - 1 - level), cuts[tree, level]
+            if levels[tree] & bit:
+                for number in range(len(own)):
+                    sides[number, tree] |= bit * (own[number] >= cut)
+                for number in range(len(own)):
+                    is_above = own[number] >= cut
+                    own[number] = (own[number] - cut * is_above) / (1 - cut if is_above else cut)
 
 
 def _draws(purpose: int, field: int, count: int) -> Floats:
@@ -66,13 +86,12 @@ def _draws(purpose: int, field: int, count: int) -> Floats:
 
 
 def _choose_fields(weights: Floats, most_visits: Floats, depth: int) -> Integers:
-    """Each tree's field at each level, or -1 once none has bins left to tell apart."""
+    """Each tree's field at each level, among those that have bins left to tell apart."""
     fields, visits = np.empty((TREES, depth), np.int64), np.zeros((TREES, len(weights)))
     chances, trees = np.tile(weights, (TREES, 1)), np.arange(TREES)
     for level, draws in enumerate(_draws(_FIELD, 0, depth).T):
         totals = (chances * (visits < most_visits)).cumsum(axis=1)
-        chosen = (totals > (draws * totals[:, -1])[:, np.newaxis]).argmax(axis=1)
-        fields[:, level] = np.where(totals[:, -1] > 0, chosen, -1)
+        fields[:, level] = chosen = (totals > (draws * totals[:, -1])[:, np.newaxis]).argmax(axis=1)
         visits[trees, chosen] += 1
         chances[trees, chosen] *= _REPEAT_WEIGHT
     return fields
