@@ -35,3 +35,16 @@ def evidence_and_vote(trees, examples, bins, classes):
     priors = np.maximum(counts, UNSEEN_EXAMPLES) / len(examples)
     ratios = np.array([tree_shares(splits, examples, bins, priors) / priors for splits in trees])
     return np.log(ratios).mean(axis=0), [log(mean) for mean in ratios.mean(axis=0)]
+
+
+def nearness(trees, examples, bins):
+    """Of an event to the last example."""
+    nats = []
+    for splits in trees:
+        within = [own for own, _ in examples]
+        for field, sides in splits:
+            if sides[bins[field]] != sides[within[-1][field]]:
+                break
+            within = [own for own in within if sides[own[field]] == sides[bins[field]]]
+        nats.append(log(len(examples) / len(within)))
+    return np.mean(nats)

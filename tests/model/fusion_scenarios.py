@@ -5,7 +5,7 @@ from math import exp
 from typing import NamedTuple
 
 from tests.model.fusion_twin.fusion import Step
-from tests.model.streams import EVERY_FIELD, examples
+from tests.model.streams import EVERY_FIELD, examples, readings
 
 EVEN = {"type": "posterior", "prior": {"a": 0.5, "b": 0.5}}
 OTHER = {"a": "b", "b": "a"}
@@ -199,6 +199,12 @@ def a_faint_sensor_that_turns_loud(draw):
     return of_two_classes(late(pairs) + scored(classified("abab", draw, mean=30)))
 
 
+def readings_in_long_runs(draw):
+    pairs = readings(500, mean_run=70)
+    steps = prompt(pairs[:300]) + scored(draw.sample(pairs, 30)) + withdrawn(pairs[:1]) + prompt(pairs[300:])
+    return Scenario(dict.fromkeys(pairs[0][0], "number"), {}, steps)
+
+
 SCENARIOS = {
     make.__name__: make
     for make in (
@@ -210,6 +216,7 @@ SCENARIOS = {
         runs_that_begin_and_end,
         runs_and_then_confident_mistakes,
         a_saving_that_fades,
+        readings_in_long_runs,
         runs_of_three_classes,
         runs_without_recent_labels,
         classes_that_alternate,

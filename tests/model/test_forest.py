@@ -37,14 +37,14 @@ def sample(rig):
 
 
 def assert_same_sample(one, other):
-    for name in ("forest.counts", "forest.values"):
-        np.testing.assert_array_equal(*(each.model.dump().arrays[name] for each in (one, other)))
+    np.testing.assert_array_equal(sample(one), sample(other))
+    np.testing.assert_array_equal(*(each.model.dump().arrays["forest.values"][:-1] for each in (one, other)))
 
 
 @pytest.mark.parametrize("absent", ["", "x", "yz"])
 def test_it_equals_its_twin(absent):
     stream = crossed(110)
-    rig = rig_of().learn(stream).unlearn(stream[:10])
+    rig = rig_of().learn(stream[:-1]).unlearn(stream[:10]).learn(stream[-1:])
     grown = rig.model._forest._trees
 
     def bins(event):
@@ -53,13 +53,24 @@ def test_it_equals_its_twin(absent):
         fields = zip(values, known, [False, False, True], strict=True)
         return [None if field[0] is None else forest_twin.bin_of(*field) for field in fields]
 
-    trees = [list(zip(*own, strict=True))[:depth] for depth, *own in zip(*grown[3:], strict=True)]
+    bits, splits = [1 << below for below in reversed(range(grown.depth))], list(zip(*grown[4:], strict=True))
+    trees = [
+        [
+            (field, sides[:, tree] & bit)
+            for bit in bits
+            for field, levels, sides in splits
+            if levels[tree] & bit
+        ]
+        for tree in range(48)
+    ]
     examples = [(bins(event), "ab".index(label)) for event, label in stream[10:]]
     for event, _ in [*crossed(3, seed=1), ({"x": 1e9, "y": 0, "z": "new"}, None)]:
         event = {name: value for name, value in event.items() if name not in absent}
-        _, [(values, _)] = run_and_record(rig, [(SCORE, event, None)], False)
+        _, [(values, _, nearness)] = run_and_record(rig, [(SCORE, event, None)], False)
         wanted = forest_twin.evidence_and_vote(trees, examples, bins(event), 2)
         np.testing.assert_allclose(values[-2:], wanted, rtol=0, atol=1e-9)
+        if not absent:
+            assert nearness == pytest.approx(forest_twin.nearness(trees, examples, bins(event)))
 
 
 @pytest.mark.parametrize(
@@ -88,6 +99,13 @@ def test_the_digest_is_the_same_with_no_forest_a_late_one_or_a_thinned_one():
     thinned = rig_of().learn(stream)
     thinned.model._forest.decay(0.5)
     assert plain.digest == late.digest == thinned.digest == rig_of().learn(stream).digest
+
+
+def test_a_withdrawn_event_is_not_kept_as_the_last_example():
+    odd = [({"x": 123.5, "y": 1}, "a")]
+    rig = rig_of().learn(crossed(20) + odd)
+    assert rig.model.dump().arrays["forest.values"][-1, 0] == 123.5
+    assert 123.5 not in rig.unlearn(odd).model.dump().arrays["forest.values"]
 
 
 def test_a_full_sample_keeps_the_rare_class():

@@ -15,7 +15,7 @@ FROZEN_EVERY_BATCHES = 5
 
 
 def run_and_record(rig, steps, frozen):
-    """The model's scores, and each step's log-likelihoods and evidence scales as fusion was given them.
+    """The model's scores, and each step's log-likelihoods, evidence scales and nearness as fusion got them.
 
     Only this function knows the inside of the model.
     """
@@ -23,7 +23,7 @@ def run_and_record(rig, steps, frozen):
     with patch.object(fusion, "run", wraps=fusion.run) as spy:
         scores = rig.run(steps, frozen=frozen)
     given = [call.args[1] for call in spy.call_args_list]
-    return scores, [pair for each in given for pair in zip(each.values, each.evidence_scales, strict=True)]
+    return scores, [inputs for each in given for inputs in zip(*each, strict=True)]
 
 
 def action_of(step):

@@ -23,7 +23,7 @@ def test_length_and_peak():
     steps = SliceSteps(
         *np.array([[LEARN, LEARN, LEARN, SCORE], [0, 0, 1, 0], [0] * 4, range(4), [0] * 4, [0] * 4])
     )
-    likelihoods = LogLikelihoods(np.empty((4, 5, 2)), np.empty((4, 3)))
+    likelihoods = LogLikelihoods(np.empty((4, 5, 2)), np.empty((4, 3)), np.zeros(4))
     family.run({"x": [text.split() for text in texts]}, steps, likelihoods)
     found = {sensor.meta_feature: likelihoods.values[-1, sensor.meta_column] for sensor in sensors}
 

@@ -7,6 +7,7 @@ from streamnb import gamma_opt
 from streamnb.model.steps import LEARN, PROMPT, SCORE, UNLEARN
 from tests.model.made_up import coin, in_runs, log_loss, opinions, tempered
 from tests.model.rig import Rig
+from tests.model.streams import readings
 
 RUNS = in_runs(3000)
 UNDECIDED = {"x": {"a": 0.5, "b": 0.5}}
@@ -95,3 +96,37 @@ def test_batches_and_restarts_change_nothing():
 def test_the_shift_ends_when_the_runs_do():
     labels = np.concatenate([RUNS, coin(15_000)])
     np.testing.assert_array_equal(answers(labels)[-2000:], answers(labels, recent_labels=False)[-2000:])
+
+
+def meter(state=None, **model):
+    fields = {f"x{place}": "number" for place in range(4)}
+    return Rig(fields, state, fusion="tempered", classes=["a", "b"], **model)
+
+
+def loss_on(rig, pairs, action=SCORE | LEARN | PROMPT):
+    answers = rig.run([(action, *pair) for pair in pairs]).probabilities
+    return log_loss(answers, np.array([label == "b" for _, label in pairs], int))
+
+
+def test_readings_near_the_last_labelled_one_follow_it_through_a_long_run():
+    pairs = readings(4000, mean_run=300)
+    assert loss_on(meter(), pairs) < min(0.06, 0.3 * loss_on(meter(recent_labels=False), pairs))
+
+
+@pytest.mark.parametrize("history", ["readings", "sorted"])
+def test_the_last_label_of_a_history_in_long_runs_hardly_moves_unrelated_events(history):
+    pairs, later = readings(3000, mean_run=300), readings(2000, mean_run=2, memory=0, seed=1)
+    if history == "sorted":
+        pairs = sorted(readings(3000, mean_run=2, memory=0), key=lambda pair: pair[1])
+    rigs = meter(), meter(recent_labels=False)
+    for rig in rigs:
+        loss_on(rig, pairs)
+    assert loss_on(rigs[0], later, SCORE) < 1.1 * loss_on(rigs[1], later, SCORE)
+
+
+def test_batches_and_restarts_change_nothing_in_long_runs():
+    rig, found, every = meter(), [], [(SCORE | LEARN | PROMPT, *pair) for pair in readings(900, mean_run=150)]
+    for start in range(0, len(every), 71):
+        found += list(rig.run(every[start : start + 71]).probabilities)
+        rig = meter(rig.model.dump())
+    np.testing.assert_array_equal(found, meter().run(every).probabilities)

@@ -9,7 +9,7 @@ import numpy as np
 from tests.model.fusion_twin.kalman import KalmanFilter
 from tests.model.fusion_twin.logits import clip, log_loss, log_odds_and_gradient, softmax
 from tests.model.fusion_twin.missing import SHARPENING_POWER, imputed, shares_to_impute
-from tests.model.fusion_twin.recency import Recency
+from tests.model.fusion_twin.recency import CHANCE_NEARNESS, Recency
 from tests.model.fusion_twin.step_size import StepSizeControl
 from tests.model.fusion_twin.upstream import Upstream
 
@@ -125,7 +125,7 @@ class TemperedFusion:
             [*np.array(starts) / sqrt(max(len(sensors) / FEW_SENSORS, 1)), SHARES_START]
         )
         self.mean_contributions = np.zeros(len(sensors))
-        self.control, self.recency = StepSizeControl(), Recency()
+        self.control, self.recency, self.is_skipped = StepSizeControl(), Recency(), False
         self.upstream = Upstream(sensors, upstream_shares or {})
         self.classes = {}
         self.since_decay = 0
@@ -134,7 +134,7 @@ class TemperedFusion:
         self.classes[name] = ClassState(len(self.classes), is_declared)
         self.filter.add_weight(*BIAS_START)
 
-    def step(self, step, log_likelihoods, evidence_scales, frozen=False):
+    def step(self, step, log_likelihoods, evidence_scales, nearness, frozen=False):
         """The probabilities by class and the status, if the step scores.
 
         `log_likelihoods` is (sensors, then meta-features) × classes. A sensor whose evidence scale is not
@@ -147,11 +147,14 @@ class TemperedFusion:
         upstream = self.upstream.logits(active, len(self.classes), log_likelihoods, evidence_scales)
         answer = None
         if step.score:
-            answer = self.probabilities(active, stacked, upstream, frozen), self.status(evidence_scales)
+            answer = (
+                self.probabilities(active, stacked, upstream, nearness, frozen),
+                self.status(evidence_scales),
+            )
         if step.learn or step.unlearn:
             self.recency.is_on = False
         if step.learn:
-            self.learn(step, active, stacked, upstream)
+            self.learn(step, active, stacked, upstream, nearness)
             self.count(step.label, 1)
             self.decay()
         elif step.unlearn and not step.changed and step.label in active:
@@ -198,12 +201,13 @@ class TemperedFusion:
         logits = held_to_shares(logits, log_masses, maturities)
         return Stacked(log_masses, features, bias_input, sharpness, maturities, logits)
 
-    def probabilities(self, active, stacked, upstream, frozen):
+    def probabilities(self, active, stacked, upstream, nearness, frozen):
         if not active:
             return {}
         logits = stacked.logits
         if self.recency.is_on and not frozen:
-            logits = self.recency.shifted(logits, np.array([each.traces for each in active.values()]))
+            traces = np.array([each.traces for each in active.values()])
+            logits = self.recency.shifted(logits, traces, nearness, self.is_skipped)
         if upstream is not None:
             logits = self.upstream.mixed(upstream, logits)
         return dict(zip(active, softmax(logits).tolist(), strict=True))
@@ -214,12 +218,19 @@ class TemperedFusion:
             return "warming_up"
         return "ok" if (evidence_scales > 0).any() else "no_evidence"
 
-    def learn(self, step, active, stacked, upstream):
+    def learn(self, step, active, stacked, upstream, nearness):
         learned = sum(each.examples for each in active.values())
-        is_skipped = self.control.skips(step.label, self.classes[step.label], learned)
-        if is_skipped or step.label not in active or len(active) < 2:
+        self.is_skipped = self.control.skips(step.label, self.classes[step.label], learned)
+        if step.label not in active or len(active) < 2:
             return
         label_index = list(active).index(step.label)
+        if step.prompt and self.recent_labels and (not self.is_skipped or nearness > CHANCE_NEARNESS):
+            before = np.array([each.traces for each in active.values()])
+            after = self.recency.learn(stacked.logits, before, label_index, nearness, self.is_skipped)
+            for each, traces in zip(active.values(), after, strict=True):
+                each.traces = traces
+        if self.is_skipped:
+            return
         log_odds, by_logit = log_odds_and_gradient(stacked.logits, label_index)
         following = softmax(np.where(stacked.maturities == 1, stacked.logits, -inf))
         held = by_logit @ (1 - stacked.maturities)
@@ -240,11 +251,6 @@ class TemperedFusion:
         sensors = len(self.sensors)
         largest = np.abs(self.filter.weights[:sensors, None] * stacked.features[:sensors]).max(axis=1)
         self.mean_contributions += (largest - self.mean_contributions) / CONTRIBUTION_LABELS
-        if step.prompt and self.recent_labels:
-            before = np.array([each.traces for each in active.values()])
-            after = self.recency.learn(stacked.logits, before, label_index)
-            for each, traces in zip(active.values(), after, strict=True):
-                each.traces = traces
 
     def withdraw(self, label_index, stacked):
         at_start = stacked.log_masses + self.filter.start_weights[: len(stacked.features)] @ stacked.features

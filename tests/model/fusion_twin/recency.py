@@ -13,6 +13,7 @@ RECENCY_MEAN_RATE = 0.1
 RECENCY_NOISE = 2e-5
 MAX_SHIFT = 0.35
 MAX_SHARPENING = 0.22
+CHANCE_NEARNESS = 1.0
 LEAST_SAVING = 2.0
 SAVING_LABELS = 2000
 MAX_SAVING = 1.0
@@ -25,16 +26,19 @@ class Recency:
         self.filter = KalmanFilter([(0, variance) for variance in RECENCY_VARIANCES])
         self.saving, self.is_on = 0.0, False
 
-    def shifted(self, logits, traces):
+    def shifted(self, logits, traces, nearness, is_in_sorted_run):
+        most_shift, most_sharpening = (0, 0) if is_in_sorted_run else (MAX_SHIFT, MAX_SHARPENING)
+        most_shift += max(nearness - CHANCE_NEARNESS, 0)
         shift, sharpening = traces @ self.filter.weights[:4], self.filter.weights[4]
-        return (1 + clip(sharpening, MAX_SHARPENING)) * logits + clip(shift, MAX_SHIFT)
+        return (1 + clip(sharpening, most_sharpening)) * logits + clip(shift, most_shift)
 
-    def learn(self, logits, traces, label_index):
+    def learn(self, logits, traces, label_index, *bounds):
         """Returns the new traces."""
         probabilities = softmax(logits)
         self.saving *= 1 - 1 / SAVING_LABELS
         if probabilities[label_index] > 0:
-            shifted_loss = log_loss(log_odds_and_gradient(self.shifted(logits, traces), label_index)[0])
+            shifted = self.shifted(logits, traces, *bounds)
+            shifted_loss = log_loss(log_odds_and_gradient(shifted, label_index)[0])
             self.saving += clip(-log(probabilities[label_index]) - shifted_loss, MAX_SAVING)
 
         features = np.column_stack([traces, logits])
