@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from streamnb.model.features.bags import Hashes, extend_hash, finish_hash
@@ -202,7 +201,7 @@ def _nearness(state: ForestState) -> float:
         return 0.0
     for tree in range(TREES):
         leaf = np.uint64(state.paths.leaves[tree])
-        apart = np.uint64(64) - leading_zeros(leaf ^ np.uint64(state.last.leaves[tree]))
+        apart = np.uint64(math.frexp(float(leaf ^ np.uint64(state.last.leaves[tree])))[1])  # its bit length
         shares[tree] = max(_examples(state.nodes, leaf >> apart, tree), 1.0) / examples
     return -_mean_log(shares)
 
