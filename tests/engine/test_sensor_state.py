@@ -21,9 +21,10 @@ EVENTS = [
 
 
 def arrays(harness, prefix):
-    return {
-        name: each for name, each in harness.engine.model.dump().arrays.items() if name.startswith(prefix)
-    }
+    found = harness.engine.model.dump().arrays
+    for name in found.keys() & ("forest.values", "forest.present"):
+        found[name] = found[name][:-1]  # the last example is each replica's own
+    return {name: each for name, each in found.items() if name.startswith(prefix)}
 
 
 def assert_agree(one, other, prefix):

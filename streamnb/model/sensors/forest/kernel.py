@@ -162,7 +162,7 @@ def _mean_log(values: Floats) -> float:
 
 
 @inlined
-def _examples(nodes: NDArray[np.uint32], node: int, tree: int) -> float:
+def _examples(nodes: NDArray[np.uint32], node: int | np.uint64, tree: int) -> float:
     total = 0.0
     for label in range(nodes.shape[2]):
         total += nodes[node, tree, label]
