@@ -16,6 +16,7 @@ from streamnb.estimators.learner import Learner, Row
 from streamnb.estimators.saving import load_learner, save_learner
 from streamnb.estimators.values import json_label, plain
 from streamnb.fields import FieldType
+from streamnb.fields.tenant import read_tenants
 from streamnb.model.steps import STATUSES
 
 
@@ -37,6 +38,8 @@ class FusedClassifier(Classifier):
         Turn it off if labels come late, or if learning ends before predicting begins.
     limits
         As `[limits]` in a config.
+    tenant
+        As `input.tenant`: the key that names an event's tenant, whose labels correct the model for it alone.
 
     Examples
     --------
@@ -48,6 +51,8 @@ class FusedClassifier(Classifier):
     'spam'
     """
 
+    tenant: str | None = None  # for a pickle from before there were tenants
+
     def __init__(
         self,
         fields: Mapping[str, Any] | None = None,
@@ -57,18 +62,21 @@ class FusedClassifier(Classifier):
         half_life_examples: int | None = None,
         recent_labels: bool = True,
         limits: Mapping[str, int] | None = None,
+        tenant: str | None = None,
     ) -> None:
         if isinstance(classes, str):
             raise ValueError(f"`classes` must be a list of labels, not the string {classes!r}")
         self.fields, self.classes, self.limits = fields, None if classes is None else list(classes), limits
         self.fusion, self.half_life_examples, self.recent_labels = fusion, half_life_examples, recent_labels
+        self.tenant = tenant
         model = {
             "classes": [json_label(label) for label in self.classes or ()],
             "fusion": fusion,
             "half_life_examples": plain(half_life_examples),
             "recent_labels": recent_labels,
         }
-        document = {"model": model, "limits": limits or {}} | ({} if fields is None else {"fields": fields})
+        document = {"input": {"tenant": tenant}, "model": model, "limits": limits or {}}
+        document |= {} if fields is None else {"fields": fields}
         self._learner = Learner(parse_config(document), self.classes or (), by_name=True)
 
     @property
@@ -99,7 +107,7 @@ class FusedClassifier(Classifier):
         loaded.fields, loaded.limits = settings["fields"], settings.get("limits")
         loaded.classes = list(model.classes) or None
         loaded.fusion, loaded.half_life_examples = model.fusion, model.half_life_examples
-        loaded.recent_labels = model.recent_labels
+        loaded.recent_labels, loaded.tenant = model.recent_labels, learner.config.input.tenant
         return loaded
 
     def explain_one(self, x: Example) -> dict[str, Any]:
@@ -129,10 +137,16 @@ class FusedClassifier(Classifier):
         if event and not any(path in event or path.partition(".")[0] in event for path in fields):
             warnings.warn(f"an event has none of the fields {list(fields)}", stacklevel=2)
         aliases = self.config.labels.classes_by_alias  # only a daemon's model has any
-        return [
+        row = [
             checked(path, field, _as_sent(field, _reach(event, path), aliases), classes)
             for path, field in fields.items()
         ]
+        if key := self.config.input.tenant:
+            tenants, errors = read_tenants(key, [_reach(event, key)])
+            if errors:
+                raise errors[0]
+            row += tenants
+        return row
 
 
 def _reach(event: Example, path: str) -> Any:

@@ -15,7 +15,7 @@ from streamnb.model.model import Model
 from streamnb.model.spec import column_names
 from streamnb.model.steps import FORMER_TOKENS, LEARN, PROMPT, SCORE, UNLEARN, Scores, Steps
 
-# An event's checked values, in the order of the config's fields, and then any embedded texts' vectors.
+# An event's checked values, in the order of the config's fields, then any tenant and any embeddings.
 Row = Sequence[Any]
 
 MAX_QUEUED_UPDATES = 256
@@ -65,7 +65,7 @@ class Learner:
         """The rows of the fields, with the lengths of their vectors checked and their texts embedded."""
         if not rows or not (self._lengths.fields or self._embeddings.fields):
             return rows
-        columns = dict(zip(self.config.fields, zip(*rows, strict=True), strict=True))
+        columns = dict(zip(self._columns, zip(*rows, strict=True), strict=False))
         if self._lengths.fields and self._rows:
             self.score([])  # the queued examples have a say in the length
         self._lengths.check(columns)

@@ -12,7 +12,7 @@ from streamnb.errors import StateError, UsageError
 from streamnb.fields.spec import SensorSpec
 from streamnb.fields.text import split_revision
 from streamnb.fields.values import some_names
-from streamnb.model.spec import embedded_fields
+from streamnb.model.spec import TENANT_SENSOR, embedded_fields
 from streamnb.model.stored import Arrays, stored_array
 
 # Kernels hold these in 64 bits, and they must have room to grow.
@@ -137,6 +137,14 @@ def warn_of_removed(removed: list[str]) -> None:
             "the config leaves out the stored model's fields %s, so their counts are dropped. To have them "
             "back, put the fields back and `streamnb model rollback` to a snapshot from before this change",
             some_names(removed),
+        )
+
+
+def warn_of_removed_tenants(description: Description, config: Config) -> None:
+    if TENANT_SENSOR in description.sensors and not config.input.tenant:
+        log.warning(
+            "the config has no `input.tenant`, so the tenants' layers are dropped. To have them back, put it "
+            "back and `streamnb model rollback` to a snapshot from before this change"
         )
 
 

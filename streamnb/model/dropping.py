@@ -12,6 +12,7 @@ from streamnb.model.fusion.resuming import rearranged
 from streamnb.model.sensors.gaussian.moments import TierSums, add_sums
 from streamnb.model.sensors.vectors.family import VectorSensors, drop_vector_class
 from streamnb.model.stored import Arrays, floats_to_records, records_to_floats
+from streamnb.model.tenants.storing import drop_tenant_class
 
 # The axis of each array whose last places are the classes'.
 _CLASS_AXES = {
@@ -60,6 +61,7 @@ def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> Mo
         del description.classes[label]
         heir = None if into is None else keys.index(class_key(into))
         _remove(arrays, label - len(keys), None if heir is None else heir - len(keys))
+        drop_tenant_class(arrays, label, heir, int(state.arrays["fusion.classes"][:, 0].sum()))
         drop_vector_class(arrays, len(description.families.get(VectorSensors.NAME, ())), label, heir)
     description.epoch = epoch
     description.dropped.append(DroppedClass(name, into, epoch))

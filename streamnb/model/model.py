@@ -1,6 +1,5 @@
 """The model: the sensor families and their fusion."""
 
-import hashlib
 from collections.abc import Iterable
 from functools import cache, cached_property, partial
 from typing import Any
@@ -10,8 +9,7 @@ import numpy as np
 
 from streamnb.class_names import class_key
 from streamnb.config import Config
-from streamnb.config.settings import Limits
-from streamnb.fields.spec import SensorSpec
+from streamnb.fields.tenant import TENANT_COLUMN
 from streamnb.model.description import (
     Description,
     DroppedClass,
@@ -22,21 +20,23 @@ from streamnb.model.description import (
     kept_pins,
     read_description,
     warn_of_removed,
+    warn_of_removed_tenants,
     warn_of_untrained,
 )
 from streamnb.model.explain import explainer, telling
+from streamnb.model.families import build_families, counts_digest
 from streamnb.model.fusion.baseline import FusionWithBaseline, needs_baseline
 from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.state import Fusion, as_scores
-from streamnb.model.sensors import FAMILIES
 from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
-from streamnb.model.sensors.forest.family import Forest, forest_bytes
+from streamnb.model.sensors.forest.family import Forest
 from streamnb.model.sensors.vectors.family import VectorSensors
 from streamnb.model.slicing import Slicer, most_steps
-from streamnb.model.spec import column_names, sensor_specs
+from streamnb.model.spec import column_names, counted_options, sensor_specs
 from streamnb.model.steps import (
     LEARN,
+    RESIDUAL_PARTS,
     SCORE,
     UNKNOWN_RESIDUAL,
     UNLEARN,
@@ -49,7 +49,9 @@ from streamnb.model.steps import (
     SliceSteps,
     Steps,
 )
-from streamnb.model.stored import Arrays, rounded_bytes
+from streamnb.model.stored import Arrays
+from streamnb.model.tenants.layer import TenantLayers
+from streamnb.model.tenants.marks import for_sensors, strip_marks
 
 __all__ = ["Model", "ModelState", "warm_up", "warm_up_explanations"]
 
@@ -72,26 +74,32 @@ class Model:
         self._config = config
         self._declared = {class_key(name): name for name in config.model.class_names}
         self._sensors = sensor_specs(config)
-        self.sensor_names = [sensor.name for sensor in self._sensors]
+        self._options = counted_options(config, self._sensors)
+        self.sensor_names = list(self._options)
         self._slicer = Slicer(config)
         self._since = dict.fromkeys(self.sensor_names, 0)
         self._first_epoch = self._since_decay = 0
+        self._has_marks = config.input.tenant is not None  # or it has met those of former tenants
         half_life = config.model.half_life_examples
         self._decay_period = max(half_life // DECAYS_PER_HALF_LIFE, 1) if half_life else 0
         self._fusion = Fusion(self._sensors, config.model)
-        self._families = _build_families(self._sensors, config.limits)
+        self._families = build_families(self._sensors, config.limits)
         forest = self._families.get(Forest.NAME)
         self._forest = forest if isinstance(forest, Forest) else None
         counts = self._families.get(CountSensors.NAME)
         self._counts = counts if isinstance(counts, CountSensors) else CountSensors([], config.limits)
         vectors = self._families.get(VectorSensors.NAME)
         self.vectors = vectors if isinstance(vectors, VectorSensors) else VectorSensors([], config.limits)
+        self.tenants = (
+            TenantLayers(self._sensors, self._counts, config.limits) if config.input.tenant else None
+        )
         self._share_memory()
 
     def _share_memory(self) -> None:
-        """Let the counts use what is set aside for vectors, until longer ones need it."""
-        if self.vectors.names and self._counts.names:
-            self._counts.set_spare_bytes(self.vectors.reserved_bytes - self.vectors.used_bytes)
+        """Let the counts use the vectors' memory, until longer ones need it, but not the tenants'."""
+        if (self.vectors.names or self.tenants) and self._counts.names:
+            of_tenants = self.tenants.reserved_bytes if self.tenants else 0
+            self._counts.set_spare_bytes(self.vectors.reserved_bytes - self.vectors.used_bytes - of_tenants)
 
     @property
     def learned(self) -> int:
@@ -119,6 +127,8 @@ class Model:
         for family in self._families.values():
             family.reuse_class(label, class_key(name))
         self._fusion.reuse_class(label, class_key(name))
+        if self.tenants:
+            self.tenants.reuse_class(label)
         self.classes[label] = name
 
     def present_class(self, name: str, epoch: int) -> str | None:
@@ -157,7 +167,8 @@ class Model:
         """
         checked = self._checked(steps, len(next(iter(columns.values()), ())), residuals)
         opinions, self._counts.is_traced = opinions or tokens, tokens
-        answers = self._fusion.blank_answers(int(np.count_nonzero(checked.actions & SCORE)), opinions)
+        scoring = int(np.count_nonzero(checked.actions & SCORE))
+        answers = self._fusion.blank_answers(scoring, opinions, later_sensors=self.tenants is not None)
         scored, cost, found = 0, 1, None
         most = most_steps(len(self._sensors), len(self.classes))
         if tokens:  # a trace holds a row of counts for each token
@@ -186,7 +197,11 @@ class Model:
             raise ValueError("a step has a row that is not one of the batch's")
         if self._first_epoch:
             actions[epochs < self._first_epoch] &= SCORE
-        return SliceSteps(actions, labels, epochs, rows, np.zeros(len(rows), np.int64), residuals)
+        checked = SliceSteps(actions, labels, epochs, rows, np.zeros(len(rows), np.int64), residuals)
+        if not self.tenants and len(residuals) and residuals[residuals.argmax()] > RESIDUAL_PARTS:
+            self._has_marks = True
+            strip_marks(checked)
+        return checked
 
     def _end_of_slice(self, columns: Columns, steps: SliceSteps, start: int, end: int) -> int:
         """Decay and the sharing of memory come between slices, at the same step in any batch."""
@@ -212,19 +227,31 @@ class Model:
         frozen: bool,
         found: Explanations | None,
     ) -> int:
-        likelihoods = self._fusion.blank_likelihoods(len(steps.actions))
-        for family in self._families.values():
-            family.run(values, steps, likelihoods)
-        first, scored = scored, self._fusion.run(steps, likelihoods, answers, scored, frozen)
-        if found is not None:
-            run = explainer.Slice(values, steps.actions, likelihoods, answers, slice(first, scored))
-            self._explainer.explain(run, self.classes, found)
-        self._share_memory()
+        if self.tenants:
+            run_shared = partial(self._run_shared, row=0, frozen=frozen)
+            parts = self.tenants.run(values, steps, answers, scored, self._fusion, run_shared)
+        else:
+            parts = iter([self._run_shared(values, steps, answers, scored, frozen)])
+        for part in parts:
+            if found is not None:
+                self._explainer.explain(part, self.classes, found)
+            self._share_memory()
+            scored = part.rows.stop
         if self._decay_period and (learned := int(np.count_nonzero(steps.actions & LEARN))):
             self._since_decay += learned
             if self._since_decay >= self._decay_period:
                 self._decay()
         return scored
+
+    def _run_shared(
+        self, values: Columns, steps: SliceSteps, answers: Answers, row: int, frozen: bool
+    ) -> explainer.Slice:
+        likelihoods = self._fusion.blank_likelihoods(len(steps.actions))
+        counted = for_sensors(steps) if self._has_marks else steps
+        for family in self._families.values():
+            family.run(values, counted, likelihoods)
+        end = self._fusion.run(steps, likelihoods, answers, row, frozen)
+        return explainer.Slice(values, steps.actions, likelihoods, answers, slice(row, end))
 
     @cached_property
     def _explainer(self) -> explainer.Explainer:
@@ -236,6 +263,8 @@ class Model:
         self._fusion.decay(factor)
         for family in self._families.values():
             family.decay(factor)
+        if self.tenants:
+            self.tenants.decay(factor)
 
     def telling_words(
         self, field: str, texts: Iterable[Any], most: int = 20
@@ -250,16 +279,18 @@ class Model:
         }
 
     def sizes(self) -> ModelSizes:
-        counts = self._counts
+        counts, tenants = self._counts, self.tenants.sizes() if self.tenants else None
         return ModelSizes(
             classes=len(self.classes),
             learned=self.learned,
             table_bytes=counts.used_bytes
             + self.vectors.used_bytes
-            + (self._forest.used_bytes if self._forest else 0),
+            + (self._forest.used_bytes if self._forest else 0)
+            + (tenants.size_bytes if tenants else 0),
             vocabulary=dict(zip(counts.names, counts.state.sensors["vocabulary"].tolist(), strict=True)),
             evicted_tokens=dict(zip(counts.names, counts.evicted.tolist(), strict=True)),
-            weights=dict(zip(self.sensor_names, self._fusion.sensor_weights.tolist(), strict=True)),
+            weights=dict(zip(self.sensor_names, self._fusion.sensor_weights.tolist(), strict=False)),
+            tenants=tenants,
         )
 
     def take_forest_scale(self) -> bytes:
@@ -276,27 +307,18 @@ class Model:
 
         It leaves out the sensors whose counts depend on that order.
         """
-        masses = self._fusion.classes["mass"]
-        keys = sorted((class_key(name), label) for label, name in enumerate(self.classes) if masses[label])
-        order = np.array([label for _, label in keys], np.int64)
-        names = [name for family in self._families.values() if family.IS_ORDER_FREE for name in family.names]
-        digests = {name: hashlib.sha256(name.encode()) for name in sorted(names)}
-        for family in self._families.values():
-            for name, counts in family.counts(order):
-                digests[name].update(counts)
-        classes = repr([key for key, _ in keys]).encode() + rounded_bytes(masses[order])
-        return hashlib.sha256(classes + b"".join(digest.digest() for digest in digests.values())).hexdigest()
+        return counts_digest(self._families, self.classes, self._fusion.classes["mass"])
 
     def dump(self) -> ModelState:
         """A copy, which `load` takes up exactly where this model is."""
+        stored: dict[str, SensorFamily | TenantLayers] = {**self._families}
+        if self.tenants:
+            stored[self.tenants.NAME] = self.tenants
         description = Description(
             classes=self.classes,
             fields={name: field.type for name, field in self._config.fields.items()},
-            sensors={
-                each.name: StoredSensor(self._since[each.name], each.counted_options)
-                for each in self._sensors
-            },
-            families={name: family.names for name, family in self._families.items()},
+            sensors={name: StoredSensor(self._since[name], each) for name, each in self._options.items()},
+            families={name: part.names for name, part in stored.items()},
             weights=self._fusion.weight_names,
             epoch=self.epoch,
             first_epoch=self._first_epoch,
@@ -304,9 +326,7 @@ class Model:
             dropped=self._dropped,
             sentence_models=self.sentence_models or msgspec.UNSET,
         )
-        parts = {"fusion": self._fusion.dump()} | {
-            name: family.dump() for name, family in self._families.items()
-        }
+        parts = {"fusion": self._fusion.dump()} | {name: part.dump() for name, part in stored.items()}
         arrays = {f"{part}.{name}": array for part, dumped in parts.items() for name, array in dumped.items()}
         return ModelState(msgspec.to_builtins(description), arrays)
 
@@ -320,6 +340,7 @@ class Model:
         model = cls.__new__(cls)
         model._build(config)
         warn_of_removed(check_fit(description, config, model._sensors, state.arrays))
+        warn_of_removed_tenants(description, config)
         if needs_baseline(model._sensors, _part(state.arrays, "fusion"), description.weights):
             model._fusion = FusionWithBaseline(model._sensors, config.model)
         for name in description.classes:
@@ -327,7 +348,7 @@ class Model:
         model._restore(description, state.arrays)
         if model.learned:
             warn_of_untrained(
-                [name for name in model.sensor_names if name not in description.sensors], config
+                [each.name for each in model._sensors if each.name not in description.sensors], config
             )
         known = set(map(class_key, model.classes))
         for key, name in model._declared.items():
@@ -350,24 +371,10 @@ class Model:
                 family.load(_part(arrays, name), description.families[name], self._since)
             else:
                 family.load(family.dump(), family.names, self._since)
+        if self.tenants:
+            features = description.families.get(self.tenants.NAME, [])
+            self.tenants.load(_part(arrays, self.tenants.NAME), features, self._since, len(self.classes))
         self._share_memory()
-
-
-def _build_families(sensors: list[SensorSpec], limits: Limits) -> dict[str, SensorFamily]:
-    """The families that these sensors belong to, by name."""
-    by_model = {model: family for family in FAMILIES for model in family.MODELS}
-    members: dict[type[SensorFamily], list[SensorSpec]] = {family: [] for family in FAMILIES}
-    for sensor in sensors:
-        members[by_model[sensor.model]].append(sensor)
-    # The vectors' memory is set aside first, then the forest's, and the counts have the rest.
-    vector_bytes = VectorSensors(members[VectorSensors], limits).reserved_bytes
-    left = msgspec.structs.replace(limits, model_bytes=limits.model_bytes - vector_bytes)
-    rest = msgspec.structs.replace(left, model_bytes=left.model_bytes - forest_bytes(members[Forest], left))
-    return {
-        family.NAME: family(own, limits if family is VectorSensors else left if family is Forest else rest)
-        for family, own in members.items()
-        if own
-    }
 
 
 def _part(arrays: Arrays, part: str) -> Arrays:
@@ -378,10 +385,12 @@ def warm_up(config: Config) -> None:
     """Compile, or load from the cache, every kernel that this config needs."""
     model = Model(config)
     steps = Steps(*np.array([[0], [SCORE | LEARN], [model.add_class("a")], [0]]))
-    examples = {name: field.EXAMPLE for name, field in config.fields.items()}
+    examples = {name: field.EXAMPLE for name, field in config.fields.items()} | {TENANT_COLUMN: "a"}
     columns = {name: [examples.get(name)] for name in column_names(config)}
     model.run(columns, steps)
-    model.dump()
+    state = model.dump()
+    if config.input.tenant:
+        Model.load(config, state)
     if config.output.explain == "tokens" or config.http.review:
         warm_up_explanations()
 

@@ -1,5 +1,7 @@
 """The sensors that a config asks for, in the order in which fusion weighs them."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from streamnb.config import Config
@@ -7,9 +9,11 @@ from streamnb.errors import UsageError
 from streamnb.fields.category import CategoryField
 from streamnb.fields.number import NumberField
 from streamnb.fields.spec import Combination, Embedding, SensorSpec, WeightPrior, is_rereading, with_columns
+from streamnb.fields.tenant import TENANT_COLUMN
 from streamnb.fields.text import TextField
 
 MAX_SENSORS = 2**16 - 2  # a sensor's number shares a 64-bit key with a token's hash
+TENANT_SENSOR = "tenant"  # the name of a tenant's layer. It runs after fusion, and has no `SensorSpec`
 
 # A few trees can make the forest's evidence very large, so it is clipped early, and their vote leads.
 _FOREST_WEIGHT = WeightPrior(0.3, 0.1, 1.0)
@@ -49,6 +53,12 @@ def sensor_specs(config: Config) -> list[SensorSpec]:
     return with_columns(sensors)
 
 
+def counted_options(config: Config, sensors: list[SensorSpec] | None = None) -> dict[str, dict[str, Any]]:
+    """All sensors by name, with the settings that their counts depend on. The tenants' layer is the last."""
+    options = {sensor.name: sensor.counted_options for sensor in sensors or sensor_specs(config)}
+    return options | ({TENANT_SENSOR: {}} if config.input.tenant else {})
+
+
 def embedded_fields(config: Config) -> dict[str, TextField]:
     return {name: each for name, each in config.fields.items() if isinstance(each, TextField) and each.embed}
 
@@ -59,5 +69,6 @@ def without_embeddings(config: Config) -> Config:
 
 
 def column_names(config: Config) -> list[str]:
-    """The columns that the model reads: the fields, and then the vectors of the embedded ones."""
-    return [*config.fields, *(Embedding(name).column for name in embedded_fields(config))]
+    """The columns that the model reads: the fields, any tenant, and the vectors of the embedded fields."""
+    tenant = [TENANT_COLUMN] if config.input.tenant else []
+    return [*config.fields, *tenant, *(Embedding(name).column for name in embedded_fields(config))]

@@ -23,10 +23,12 @@ COUNTS_ONLY = 32  # with LEARN or UNLEARN: the label is no test of the model, so
 UNBOUNDED = 64  # with LEARN or UNLEARN: all its tokens count, as they did before there was a bound
 REPLAYED = 128  # with LEARN: the row's residual is given, since another model has learned it first
 FORMER_TOKENS = 256  # its texts are tokenised as counting versions 1 and 2 did
+WITHHELD = 512  # with LEARN or UNLEARN, from the tenants to fusion: no shared sensor counts the example
 
 # An example's residual is its error, from 0 to 1, as a whole number of these parts. It is stored so.
 RESIDUAL_PARTS = 2**16 - 1
 UNKNOWN_RESIDUAL = -1
+MARK_SHIFT = 16  # above its bits, a residual has the example's mark: see tenants/marks.py
 
 STATUSES = ("ok", "warming_up", "no_evidence", "unsure")
 OK, WARMING_UP, NO_EVIDENCE, UNSURE = range(4)
@@ -101,6 +103,17 @@ class Scores(NamedTuple):
     reasons: JsonLists | None = None  # with `tokens`
 
 
+class TenantSizes(NamedTuple):
+    """What the monitor reports of the tenants."""
+
+    tenants: int  # that have labels, against `limits.tenants`
+    withheld_tenants: int  # whose labels the shared model is not counting
+    size_bytes: int
+    most_bytes: int  # at which the idlest are evicted
+    evicted: dict[str, int]  # by limit, since this model was built or loaded
+    withheld_labels: int  # likewise
+
+
 class ModelSizes(NamedTuple):
     """What the monitor reports of a model."""
 
@@ -110,3 +123,4 @@ class ModelSizes(NamedTuple):
     vocabulary: dict[str, int]  # by sensor, against `limits.vocabulary`
     evicted_tokens: dict[str, int]  # by sensor, since this model was built or loaded
     weights: dict[str, float]  # by sensor; 1 under plain fusion
+    tenants: TenantSizes | None = None  # with `input.tenant`

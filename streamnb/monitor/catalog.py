@@ -158,6 +158,20 @@ class Metric(Enum):
         "The setting `limits.vocabulary`, which holds for each sensor.")
     EVICTED = _declare("State", "evicted_tokens_total", "counter", "sensor",
         "Rare tokens evicted at a limit, since the model was loaded.")
+    TENANTS = _declare("State", "tenants", "gauge", "",
+        "Tenants that have labels. This and the next six need `input.tenant`.")
+    TENANTS_LIMIT = _declare("State", "tenants_limit", "gauge", "",
+        "The setting `limits.tenants`.")
+    TENANT_BYTES = _declare("State", "tenant_bytes", "gauge", "",
+        "Size of the tenants' layers, which is part of `streamnb_model_bytes`.")
+    TENANT_CAPACITY = _declare("State", "tenant_capacity_bytes", "gauge", "",
+        "What they may take of `limits.model_bytes`.")
+    EVICTED_TENANTS = _declare("State", "evicted_tenants_total", "counter", "limit",
+        "Idle tenants that lost their layers, at `tenants` or `model_bytes`, since the model was loaded.")
+    WITHHELD_TENANTS = _declare("State", "withheld_tenants", "gauge", "",
+        "Tenants whose labels teach their own layers only, since they contradict or flood the shared model.")
+    WITHHELD_LABELS = _declare("State", "withheld_labels_total", "counter", "",
+        "Labels that were kept from the shared model, since it was loaded.")
     REMEMBERED_EVENTS = _declare("State", "remembered_events", "gauge", "",
         "Events that a label can still join.")
     WAITING_LABELS = _declare("State", "waiting_labels", "gauge", "",

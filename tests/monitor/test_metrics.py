@@ -41,8 +41,10 @@ def test_the_docs_list_the_declared_metrics():
 
 def test_every_declared_metric_is_exported(rig):
     exported = {sample.metric for sample in rig.monitor.samples()}
+    of_tenants = {metric for metric in Metric if "TENANT" in metric.name} | {Metric.WITHHELD_LABELS}
+    assert not exported & of_tenants  # tests/tenants has them
     # The HTTP side adds these.
-    assert set(Metric) - exported == {Metric.BUILD, Metric.HTTP_REQUESTS, Metric.HTTP_ANSWERS}
+    assert set(Metric) - exported - of_tenants == {Metric.BUILD, Metric.HTTP_REQUESTS, Metric.HTTP_ANSWERS}
 
 
 def test_promtool_finds_nothing_wrong(rig):

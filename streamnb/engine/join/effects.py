@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from streamnb.engine.join.record import JoinRecord, ShardArrays
+from streamnb.engine.join.record import MARK_FLAGS_SHIFT, JoinRecord, ShardArrays
 from streamnb.model.jit import inlined, subroutine
 from streamnb.model.records import KernelRecord, RecordArray
-from streamnb.model.steps import Integers
+from streamnb.model.steps import MARK_SHIFT, Integers
 
 # The places in `Work.counts`.
 COUNTED = (
@@ -45,7 +45,7 @@ class Effect(KernelRecord):
     label: int
     epoch: int
     version: int
-    residual: int
+    residual: int  # with its mark
     rejection: int  # 0 for no dead letter
     delay_seconds: float
     is_evaluated: bool
@@ -103,7 +103,8 @@ def add_effect(work: Work, record: JoinRecord, number: int, action: int) -> int:
         work.added[number - cursors.first_added] if number >= cursors.first_added else NOT_IN_SUB_BATCH
     )
     effect.label, effect.epoch, effect.version = record.label, record.epoch, record.version
-    effect.residual, effect.rejection = record.residual, 0
+    effect.residual = record.residual | record.flags >> MARK_FLAGS_SHIFT << MARK_SHIFT
+    effect.rejection = 0
     effect.is_evaluated = effect.is_assumed = effect.confirms = False
     cursors.spent_bytes += record.size_bytes * (effect.row == NOT_IN_SUB_BATCH)
     cursors.earlier += effect.row == NOT_IN_SUB_BATCH

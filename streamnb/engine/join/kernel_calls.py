@@ -22,14 +22,14 @@ from streamnb.engine.join.effects import (
 )
 from streamnb.engine.join.index import slot_of
 from streamnb.engine.join.label_coding import LabelCoder
-from streamnb.engine.join.record import ShardArrays
+from streamnb.engine.join.record import MARK_FLAGS_SHIFT, ShardArrays
 from streamnb.engine.join.shard import Shard
 from streamnb.engine.records import DeadLetter, Tally
 from streamnb.engine.table import ID, LABEL, MESSAGE, POSITION, RowTable
 from streamnb.errors import BadMessageError
 from streamnb.model.jit import kernel
 from streamnb.model.records import RecordArray
-from streamnb.model.steps import Integers
+from streamnb.model.steps import MARK_SHIFT, RESIDUAL_PARTS, Integers
 
 NO_CODES: Integers = np.empty(0, np.int64)
 
@@ -161,4 +161,6 @@ def _write_residuals(shard: ShardArrays, own: int, effects: RecordArray[Effect],
     for effect in effects:
         if effect.action and effect.shard == own and cursors.floor <= effect.number < cursors.end:
             record = shard.records[slot_of(shard, effect.number)]
-            record.residual = residuals[effect.row] if record.label >= 0 else 0
+            marked = residuals[effect.row] if record.label >= 0 else 0
+            record.residual = marked & RESIDUAL_PARTS
+            record.flags = record.flags % 2**MARK_FLAGS_SHIFT | marked >> MARK_SHIFT << MARK_FLAGS_SHIFT

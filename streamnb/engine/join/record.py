@@ -27,6 +27,7 @@ REFUSED = -3  # a waiting label whose class the model can no longer take
 # The bits of a record's flags.
 EVALUATED = 1  # a label has come, so later ones do not count towards quality
 STANDS_IN = 2  # a label made the record, and its event will replace it
+MARK_FLAGS_SHIFT = 2  # the other bits have the mark that its tenant learned it with
 
 # Of the code that turns an example into counts. A withdrawal must subtract what that version added.
 COUNTING_VERSION = 3

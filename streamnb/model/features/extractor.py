@@ -72,6 +72,10 @@ class FeatureExtractor:
             if preprocessor.rewrites:
                 preprocessor.prepare(columns[field])
 
+    @property
+    def latest_bags(self) -> Bags:
+        return self._bags
+
     def extract(self, columns: Columns, actions: Integers) -> Bags:
         """The bags of each step's event, valid until the next call."""
         steps, former = len(actions), (actions & FORMER_TOKENS).nonzero()[0].tolist()

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.model.jit import inlined
 from streamnb.model.records import KernelRecord, RecordArray
-from streamnb.model.steps import LEARN, NO_EVIDENCE, OK, UNLEARN, WARMING_UP, Floats, Integers
+from streamnb.model.steps import LEARN, NO_EVIDENCE, OK, UNLEARN, WARMING_UP, WITHHELD, Floats, Integers
 
 WARM_EXAMPLES = 5
 _UNSEEN_MASS = 0.5  # a declared class without examples counts as half of one
@@ -17,7 +17,7 @@ class ClassCounts(KernelRecord):
     """What fusion counts for one class."""
 
     examples: int
-    mass: float  # the examples, less what has been forgotten
+    mass: float  # the examples, less what has been forgotten or withheld
     runs: int  # how often a run of this label has begun
     is_declared: bool
 
@@ -74,8 +74,10 @@ def begin_step(
 
 
 @inlined
-def count_example(counts: ClassCounts, change: int) -> None:
-    counts.examples, counts.mass = max(counts.examples + change, 0), max(counts.mass + change, 0.0)
+def count_example(counts: ClassCounts, change: int, action: int) -> None:
+    counts.examples = max(counts.examples + change, 0)
+    if not action & WITHHELD:
+        counts.mass = max(counts.mass + change, 0.0)
 
 
 @inlined

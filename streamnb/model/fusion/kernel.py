@@ -148,7 +148,7 @@ def run_fusion(
         scales = all_likelihoods.evidence_scales[number]
         likelihoods = LogLikelihoods(all_likelihoods.values[number], scales, all_likelihoods.nearness)
         if action & UNLEARN:
-            count_example(classes[label], -1)
+            count_example(classes[label], -1, action)
 
         step = begin_step(classes, action, label, memory)
         is_evaluated = action & (LEARN | COUNTS_ONLY) == LEARN and step.label_index >= 0
@@ -197,5 +197,5 @@ def run_fusion(
             elif not is_changed:
                 stacking.withdraw(stack, step)
         if action & LEARN:
-            count_example(classes[label], 1)
+            count_example(classes[label], 1, action)
     return row

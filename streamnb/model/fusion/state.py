@@ -117,9 +117,9 @@ class Fusion:
             np.zeros(steps),
         )
 
-    def blank_answers(self, scored: int, opinions: bool) -> Answers:
-        """Memory for `run` to write to."""
-        sensors, classes = len(self._sensors), len(self.classes)
+    def blank_answers(self, scored: int, opinions: bool, later_sensors: int = 0) -> Answers:
+        """Memory for `run` to write to, or for sensors that come after it."""
+        sensors, classes = len(self._sensors) + later_sensors, len(self.classes)
         opinion_logits = np.empty((2, scored if opinions else 0, 1 + sensors, classes))
         probabilities, counts = np.empty((scored, classes)), np.empty((2, scored), np.int64)
         opinion_logits.fill(np.nan)

@@ -47,6 +47,8 @@ def limit_samples(config: Config) -> Iterator[Sample]:
     yield Sample(Metric.REMEMBERED_LIMIT, config.limits.remembered_bytes)
     yield Sample(Metric.WINDOW_LIMIT, config.labels.window_seconds)
     yield Sample(Metric.SNAPSHOT_INTERVAL, config.snapshots.every_seconds)
+    if config.input.tenant:
+        yield Sample(Metric.TENANTS_LIMIT, config.limits.tenants)
 
 
 def size_samples(sizes: EngineSizes) -> Iterator[Sample]:
@@ -63,6 +65,13 @@ def size_samples(sizes: EngineSizes) -> Iterator[Sample]:
     yield from samples_by_label(Metric.VOCABULARY, _bounded(sizes.model.vocabulary, max))
     yield from samples_by_label(Metric.EVICTED, _bounded(sizes.model.evicted_tokens, sum))
     yield from samples_by_label(Metric.SENSOR_WEIGHT, _bounded(sizes.model.weights, fmean))
+    if tenants := sizes.model.tenants:
+        yield Sample(Metric.TENANTS, tenants.tenants)
+        yield Sample(Metric.TENANT_BYTES, tenants.size_bytes)
+        yield Sample(Metric.TENANT_CAPACITY, tenants.most_bytes)
+        yield from samples_by_label(Metric.EVICTED_TENANTS, tenants.evicted)
+        yield Sample(Metric.WITHHELD_TENANTS, tenants.withheld_tenants)
+        yield Sample(Metric.WITHHELD_LABELS, tenants.withheld_labels)
 
 
 def _bounded(by_sensor: Mapping[str, float], merge: Callable[[list[float]], float]) -> dict[str, float]:

@@ -236,6 +236,10 @@ class CountSensors(SensorFamily):
                 yield name, rounded_bytes(rows[:, [DOCUMENTS, *(COUNTS + class_order)]])
 
     @property
+    def most_bytes(self) -> int:
+        return self._limits.model_bytes
+
+    @property
     def used_bytes(self) -> int:
         """The table's size, scaled so that it reaches `limits.model_bytes` when eviction starts."""
         return int(self._rows * self._row_bytes(self._classes) / (MAX_LOAD * _HEADROOM))

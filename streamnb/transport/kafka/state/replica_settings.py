@@ -11,7 +11,7 @@ from msgspec import Struct
 from streamnb.config import Config, class_key
 from streamnb.fields.values import some_names
 from streamnb.model.description import read_description
-from streamnb.model.spec import sensor_specs
+from streamnb.model.spec import TENANT_SENSOR, counted_options
 from streamnb.state.snapshot import Snapshot
 from streamnb.transport.kafka.topology import GroupOptions
 
@@ -81,7 +81,7 @@ class ReplicaSettings(Struct, frozen=True):
         values["kafka.client"] = config.kafka.client
         values["--input"] = options.input.topic
         values["--labels"] = options.labels and options.labels.topic
-        as_stored = msgspec.json.encode([values, config.fields, _counted_options(config)])
+        as_stored = msgspec.json.encode([values, config.fields, counted_options(config)])
         return cls(*msgspec.json.decode(as_stored))
 
     @property
@@ -113,7 +113,8 @@ class ReplicaSettings(Struct, frozen=True):
                     key = f"fields.{_field_of(name)}.{option}"
                     yield Difference(key, counted.get(option), theirs.get(option), _OTHER_COUNTS)
         only_here, only_there = (
-            sorted(one.sensors.keys() - two.sensors.keys()) for one, two in ((self, other), (other, self))
+            sorted(one.sensors.keys() - two.sensors.keys() - {TENANT_SENSOR})
+            for one, two in ((self, other), (other, self))
         )
         if only_here and only_there:
             harm = (
@@ -136,17 +137,13 @@ class ReplicaSettings(Struct, frozen=True):
 
 
 def config_sensor_ids(config: Config) -> SensorIds:
-    return _sensor_ids({name: field.type for name, field in config.fields.items()}, _counted_options(config))
+    return _sensor_ids({name: field.type for name, field in config.fields.items()}, counted_options(config))
 
 
 def snapshot_sensor_ids(snapshot: Snapshot) -> SensorIds:
     description = read_description(snapshot.model.meta)
     counted = {name: sensor.counted_options for name, sensor in description.sensors.items()}
     return _sensor_ids(description.fields, counted)
-
-
-def _counted_options(config: Config) -> dict[str, dict[str, Any]]:
-    return {sensor.name: sensor.counted_options for sensor in sensor_specs(config)}
 
 
 def _sensor_ids(field_types: Mapping[str, str], sensors: Mapping[str, Mapping[str, Any]]) -> SensorIds:
