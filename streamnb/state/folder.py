@@ -173,7 +173,8 @@ class StateFolder:
         self.snapshots()  # so that a mistyped folder is not created
         if self._lock is None:
             self.lock()
-        self.load()
+        if self._log_path.exists():
+            self.load()
         self._write_changed(self.read(None), change)
 
     def _read_checkpoint(self) -> Checkpoint | None:

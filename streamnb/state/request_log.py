@@ -5,10 +5,11 @@ emptying of the log replays nothing twice. The file is filled with zeros ahead o
 then found before a batch has changed anything, and a sync has no new size to record.
 """
 
+import logging
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from operator import length_hint
 from pathlib import Path
@@ -30,6 +31,8 @@ _REQUESTS = b"requests"
 _GROWTH_BYTES = 2**20
 _MOST_EXPANSION = 2  # of a message by its decoding; past this and the growth, a full disk is a failed write
 _sync_data = getattr(os, "fdatasync", os.fsync)
+
+log = logging.getLogger(__name__)
 
 
 class LogPosition(Struct, frozen=True):
@@ -60,6 +63,8 @@ class RequestLog:
         with self._writing():
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
             sync_path(path.parent)
+        with suppress(OSError):  # the folder may be new too
+            sync_path(path.absolute().parent.parent)
 
     def reserve(self, batch: Batch) -> None:
         """Make room for a batch. If this raises, the log is as good as before."""
@@ -118,8 +123,8 @@ def read_log(path: Path, position: LogPosition) -> Iterator[tuple[Batch, Decoded
         data = path.read_bytes()
     except OSError as error:
         raise StateError(str(error.strerror)) from None
-    wanted = position.entries
-    for entry in _whole_entries(data):
+    wanted, whole_bytes = position.entries, 0
+    for entry, whole_bytes in _whole_entries(data):  # noqa: B007
         if entry.after.run == position.run and entry.after.entries >= wanted:
             if entry.after.entries > wanted:
                 raise StateError(f"its entry number {wanted:,} is damaged, and later ones are whole")
@@ -127,6 +132,8 @@ def read_log(path: Path, position: LogPosition) -> Iterator[tuple[Batch, Decoded
             values, decoded = unpack_decoded(entry.packed_batch)
             batch = request_batch(values, entry.are_labels, entry.first_offset, entry.now, entry.stream_time)
             yield batch, decoded
+    if data[whole_bytes:].strip(b"\0"):
+        log.warning("%s ends in an unfinished write, as a crash leaves one; it is ignored", path)
 
 
 def request_batch(
@@ -137,7 +144,8 @@ def request_batch(
     return Batch(values, origins, offsets, [now] * len(values), now, group_time=stream_time)
 
 
-def _whole_entries(data: bytes) -> Iterator[_LogEntry]:
+def _whole_entries(data: bytes) -> Iterator[tuple[_LogEntry, int]]:
+    """Each entry whose checksum is right, and where it ends."""
     file, end = BytesIO(data), 0
     for start in frame_starts(data):
         if start >= end:
@@ -147,4 +155,4 @@ def _whole_entries(data: bytes) -> Iterator[_LogEntry]:
             except (StateError, msgspec.DecodeError):
                 continue
             end = file.tell()
-            yield entry
+            yield entry, end

@@ -67,6 +67,9 @@ class RecordingListener:
     def few_replicas(self, message):
         self.replication_warning = message
 
+    def writes_refused(self, message):
+        self.write_refusal = message
+
     def restored(self, seconds):
         self.restores += 1
 

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 import pytest
 
 from streamnb.errors import StreamnbError, UsageError
-from streamnb.monitor.http import batching, bodies, connections, pacing
+from streamnb.monitor.http import connections, pacing
+from streamnb.monitor.http.api import batching, bodies
 from streamnb.monitor.http.server import HttpServer
 from streamnb.monitor.observer import FIRST_ITERATION_WITHIN_SECONDS, STALLED_AFTER_SECONDS
 from tests.monitor.support import SPAM_AND_HAM, Rig, Scrape, labelled_events, request, serving

@@ -3,7 +3,6 @@
 import json
 import shutil
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
@@ -16,14 +15,11 @@ from streamnb.monitor.observer import Monitor
 from streamnb.transport.http.pipeline import HttpPipeline
 from streamnb.transport.http.requests import RequestQueue
 from tests.monitor.support import Scrape, request
+from tests.support import wait_for
 
 
-def eventually(check, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := check()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
+def eventually(check):
+    return wait_for(check, "the daemon")
 
 
 class Client:

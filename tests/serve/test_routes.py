@@ -9,7 +9,7 @@ from streamnb.cli.run_options import RunOptions
 from streamnb.cli.wiring import open_pipeline, read_addresses
 from streamnb.config import parse_config
 from streamnb.engine import Engine
-from streamnb.monitor.http import bodies
+from streamnb.monitor.http.api import bodies
 from streamnb.monitor.observer import Monitor
 from tests.monitor import support
 from tests.monitor.support import SPAM_AND_HAM, labelled_events

@@ -7,7 +7,7 @@ import socket
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from streamnb.monitor.http.api import Api
+from streamnb.monitor.http.api.handlers import Api
 from streamnb.monitor.http.connections import Connections
 from streamnb.monitor.http.pacing import CpuBudget, PacedSelector
 from streamnb.monitor.http.routes import make_application

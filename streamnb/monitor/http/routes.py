@@ -6,7 +6,7 @@ import msgspec
 from aiohttp import hdrs, web
 
 from streamnb.monitor.http.answers import json_response
-from streamnb.monitor.http.api import Api
+from streamnb.monitor.http.api.handlers import Api
 from streamnb.monitor.http.page import render_page
 from streamnb.monitor.http.service import Service
 from streamnb.monitor.metrics import exposition

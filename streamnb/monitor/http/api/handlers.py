@@ -1,4 +1,4 @@
-"""The routes under /v1."""
+"""The handlers of the routes under /v1."""
 
 import time
 from collections import Counter
@@ -15,17 +15,17 @@ from streamnb.engine import Engine
 from streamnb.engine.records import Answer
 from streamnb.errors import BadMessageError, EmbeddingError, ReadOnlyError, StreamnbError, UnavailableError
 from streamnb.monitor.catalog import Metric
-from streamnb.monitor.http import lookups
-from streamnb.monitor.http.access import Access
 from streamnb.monitor.http.answers import RefusedError, as_list, bad_request, json_response
-from streamnb.monitor.http.batching import Batcher
-from streamnb.monitor.http.bodies import BodyReader, list_items
+from streamnb.monitor.http.api import lookups
+from streamnb.monitor.http.api.access import Access
+from streamnb.monitor.http.api.batching import Batcher
+from streamnb.monitor.http.api.bodies import BodyReader, list_items
+from streamnb.monitor.http.api.openapi import EXPLAIN, describe
 from streamnb.monitor.http.connections import Connections
 from streamnb.monitor.http.pacing import CpuBudget
 from streamnb.monitor.http.service import Service
 from streamnb.monitor.metrics.samples import Sample
 
-EXPLAIN = ("none", "sensors", "tokens")
 GROUP_ITEMS = 2048
 PREDICTED_AT_ONCE = 256  # for which the stream may have to wait
 
@@ -68,6 +68,7 @@ class Api:
             web.get("/v1/events", self._counted("lookup", self._get_events)),
             web.get(r"/v1/events/{id:[\s\S]*}", self._counted("lookup", self._get_event)),
             web.get("/capabilities.json", self._get_capabilities),
+            web.get("/openapi.json", self._get_description),
         ]
 
     def samples(self) -> list[Sample]:
@@ -127,6 +128,9 @@ class Api:
     async def _get_event(self, request: web.Request) -> web.Response:
         self._check_review(request)
         return (await self._wait(request, self._lookups.ask([lookups.one_event(request)], 0)))[0]
+
+    async def _get_description(self, _: web.Request) -> web.Response:
+        return json_response(msgspec.json.encode(describe(self._service)))
 
     async def _get_capabilities(self, _: web.Request) -> web.Response:
         service, engine = self._service, self._service.monitor.engine
