@@ -23,7 +23,7 @@ class _PlainLabel(Struct, forbid_unknown_fields=True):
 class LabelRecord(NamedTuple):
     """A label as a Kafka record."""
 
-    value: bytes
+    value: bytes | None
     key: bytes | None
     headers: Headers
 
@@ -57,7 +57,8 @@ class LabelShape:
             for path, value in moved.items()
             if path.startswith(HEADER) and value is not None
         ]
-        return LabelRecord(msgspec.json.encode(body), key, headers)
+        is_tombstone = len(moved) == 2 and moved[self._label] is None  # no header can be null
+        return LabelRecord(None if is_tombstone else msgspec.json.encode(body), key, headers)
 
 
 def answers_of(batch: Batch, outcome: Outcome) -> list[Answer]:

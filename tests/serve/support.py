@@ -42,6 +42,18 @@ class Client:
     def metric(self, name, **labels):
         return Scrape(self.get("/metrics").text)(name, **labels)
 
+    @contextmanager
+    def paused(self):
+        """Hold the daemon's loop between two batches."""
+        entered, release = threading.Event(), threading.Event()
+        self.monitor.alive = lambda: (entered.set(), release.wait(60))
+        try:
+            assert entered.wait(60)
+            yield
+        finally:
+            del self.monitor.alive
+            release.set()
+
     def model(self):
         """All of the model, as something that can be compared."""
         state = self.monitor.engine.model.dump()

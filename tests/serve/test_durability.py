@@ -74,11 +74,10 @@ def test_recovery_gives_the_same_model_and_events(state, monkeypatch, log_bytes)
             server.post(
                 "labels", [{"id": draw.randrange(250), "label": draw.choice(names)} for _ in range(5)]
             )
-        server.post("labels", {})  # it is too small to make a save due, and waits for any that is
-        expected = server.model(), server.get("/v1/events?limit=1000").json, server.monitor.engine.sizes()
-        eventually(lambda: len((state / "requests").read_bytes().rstrip(b"\0")) < log_bytes)
-        server.post("labels", {})
-        killed = as_if_killed(state)
+        with server.paused():
+            expected = server.model(), server.get("/v1/events?limit=1000").json, server.monitor.engine.sizes()
+            killed = as_if_killed(state)
+    assert len((killed / "requests").read_bytes().rstrip(b"\0")) < log_bytes
     with serving(killed, settings) as server:
         assert server.model() == expected[0]
         assert server.get("/v1/events?limit=1000").json == expected[1]

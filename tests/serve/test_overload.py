@@ -71,13 +71,9 @@ def test_bodies_that_wait_are_bounded_and_their_room_is_given_back(state, monkey
 
 
 def test_a_request_that_times_out_in_the_queue_has_no_effect(server, monkeypatch):
-    entered, release, alive = threading.Event(), threading.Event(), server.monitor.alive
-    with monkeypatch.context() as stalled:
-        stalled.setattr(batching, "ANSWER_WITHIN_SECONDS", 0.05)
-        stalled.setattr(server.monitor, "alive", lambda: (entered.set(), release.wait(60), alive()))
-        assert entered.wait(60)
+    with monkeypatch.context() as impatient, server.paused():
+        impatient.setattr(batching, "ANSWER_WITHIN_SECONDS", 0.05)
         reply = server.post("events", {"id": "late", "text": "hi"})
-        release.set()
     assert (reply.status, reply.json["reason"], reply.headers["Retry-After"]) == (503, "busy", "1")
     assert server.post("events", {"id": "next", "text": "hi"}).status == 200
     assert server.ids("limit=2") == ["next", "99"]

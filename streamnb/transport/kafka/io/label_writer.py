@@ -64,7 +64,7 @@ class LabelWriter:
         for row, (record, event_id) in enumerate(zip(records, ids, strict=True)):
             key = record.key or (event_id.encode() if event_id else None)
             header_bytes = sum(len(name) + len(value or b"") for name, value in record.headers)
-            if len(record.value) + len(key or b"") + header_bytes > self._max_bytes:
+            if len(record.value or b"") + len(key or b"") + header_bytes > self._max_bytes:
                 answers[row] = BadMessageError("too_large", f"the label is too large for {self._address}")
             elif not isinstance(answers[row], BadMessageError):
                 kept.append((record.value, key, record.headers))
