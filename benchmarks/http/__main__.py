@@ -73,7 +73,10 @@ def _measure(name: str, port: int, process: psutil.Process, messages: Messages, 
     for case in CASES:
         before = sum(process.cpu_times()[:2])
         load = post(port, _bodies(events, case.events_in_request), case.connections, seconds, case.rate)
-        cpu_seconds, count = sum(process.cpu_times()[:2]) - before, load.statuses[200] * case.events_in_request
+        cpu_seconds, count = (
+            sum(process.cpu_times()[:2]) - before,
+            load.statuses[200] * case.events_in_request,
+        )
         if set(load.statuses) != {200} or load.refused_items:
             raise SystemExit(f"{name} answered {dict(load.statuses)}, and refused {load.refused_items} items")
         cuts = quantiles(load.latencies_seconds, n=100)

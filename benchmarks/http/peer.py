@@ -28,7 +28,9 @@ def main() -> None:
     async def post_events(request: web.Request) -> web.Response:
         body = msgspec.json.decode(await request.read())
         answers = list(map(answer, body)) if isinstance(body, list) else answer(body)
-        return web.Response(body=msgspec.json.encode(answers, enc_hook=float), content_type="application/json")
+        return web.Response(
+            body=msgspec.json.encode(answers, enc_hook=float), content_type="application/json"
+        )
 
     async def get_readiness(_: web.Request) -> web.Response:
         return web.Response()

@@ -253,24 +253,34 @@ def sensors() -> Iterator[Panel]:
 
 
 def rejects() -> Iterator[Panel]:
-    yield chart(
-        "Rejects by reason",
-        "The dead letters have each message and what is wrong with it.",
-        PER_SECOND,
-        {"{{reason}}": f"{rate(Metric.REJECTED, 'reason')} > 0"},
-    ).no_value("None")
+    yield (
+        chart(
+            "Rejects by reason",
+            "The dead letters have each message and what is wrong with it.",
+            PER_SECOND,
+            {"{{reason}}": f"{rate(Metric.REJECTED, 'reason')} > 0"},
+        )
+        .no_value("None")
+        .span(6)
+    )
     yield chart(
         "Share rejected",
         "Of all records read.",
         SHARE,
         {"rejected": ratio(rate(Metric.REJECTED), rate(Metric.RECORDS))},
-    )
+    ).span(6)
     yield chart(
         "Labels without an event",
         "They are rejected if the window ends before it comes.",
         "short",
         {"waiting": aggregate("sum", series(Metric.WAITING_LABELS))},
-    )
+    ).span(6)
+    yield chart(
+        "HTTP answers",
+        "Of the routes under /v1, by status. 429 and 503 are requests that could not be served.",
+        PER_SECOND,
+        {"{{code}}": rate(Metric.HTTP_ANSWERS, "code")},
+    ).span(6)
 
 
 def state() -> Iterator[Panel]:

@@ -97,6 +97,24 @@ tests:
               summary: A quota holds over of spam back for 50% of its time.
               runbook: docs/runbook.md#streamnbthrottled
 
+  - name: http refusals
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_http_requests_total{job="spam", route="labels", code="202"}', values: 0+3x30 }
+      - { series: 'streamnb_http_requests_total{job="spam", route="labels", code="503"}', values: 0+1x30 }
+      - { series: 'streamnb_http_requests_total{job="spam", route="events", code="400"}', values: 0+90x30 }
+      - { series: 'streamnb_http_requests_total{job="spam", route="events", code="429"}', values: 0x3 500x26 }
+      - { series: 'streamnb_http_requests_total{job="spam", route="predict", code="503"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: StreamnbHttpRefusals, eval_time: 12m, exp_alerts: [] }
+      - alertname: StreamnbHttpRefusals
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: spam, route: labels, severity: warning }
+            exp_annotations:
+              summary: spam cannot serve 25% of its requests for labels.
+              runbook: docs/runbook.md#streamnbhttprefusals
+
   - name: not ready
     interval: 1m
     input_series:

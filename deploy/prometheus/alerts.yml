@@ -86,6 +86,17 @@ groups:
           summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its records as {{ $labels.reason }}."
           runbook: docs/runbook.md#streamnbrejects
 
+      - alert: StreamnbHttpRefusals
+        expr: |
+          sum by (job, route) (increase(streamnb_http_requests_total{code=~"429|503"}[10m]))
+          / sum by (job, route) (increase(streamnb_http_requests_total[10m]))
+          > 0.01
+        for: 15m # longer than the range, so that one restart does not raise it
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} cannot serve {{ $value | humanizePercentage }} of its requests for {{ $labels.route }}."
+          runbook: docs/runbook.md#streamnbhttprefusals
+
   - name: streamnb-quality
     rules:
       - alert: StreamnbAccuracyUnderBaseline

@@ -29,8 +29,8 @@ from streamnb.model.steps import STATUSES, Integers
 # A search holds the engine's lock for one step at a time.
 STEP_RECORDS = 4096
 STEP_BYTES = 2**18
-MAX_SEARCH_STEPS = 64
-MAX_FOUND_BYTES = 2**23
+MAX_SEARCH_STEPS = 32
+MAX_FOUND_BYTES = 2**22
 
 Cursor = Mapping[int, int]  # for each shard, the number below which a search goes on
 

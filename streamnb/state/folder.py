@@ -207,8 +207,8 @@ class StateFolder:
     def _recover_for_reading(self) -> None:
         try:
             self.lock()
-        except UsageError as error:
-            log.info("this is the model as of the last save, without later requests, since %s", error)
+        except UsageError:
+            log.info("%s is in use or read-only, so this is the model as of its last save", self._path)
             return
         try:
             self.load()

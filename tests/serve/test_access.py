@@ -7,6 +7,7 @@ import pytest
 from streamnb.cli import main
 from streamnb.errors import UsageError
 from streamnb.monitor.http.server import HttpServer
+from tests.browser import browser  # noqa: F401
 from tests.monitor.support import Rig
 from tests.serve.support import serving
 
@@ -48,6 +49,35 @@ def test_without_a_token_only_this_machines_own_pages_and_programs_are_served(st
             headers = server.get(path).headers
             assert "frame-ancestors 'none'" in headers["Content-Security-Policy"]
             assert "Access-Control-Allow-Origin" not in headers
+
+
+def test_in_a_browser_another_sites_page_can_neither_post_nor_read(browser, server):  # noqa: F811
+    """The other site is this server's own /healthz, under a name that Chromium resolves to loopback."""
+    other, own = f"http://site.localhost:{server.port}", f"http://127.0.0.1:{server.port}"
+    page = browser.new_page()
+    page.goto(f"{other}/healthz")
+    outcomes = page.evaluate(
+        """async own => {
+            const body = '{"id": 1, "label": null}';
+            await fetch(`${own}/v1/labels`, {method: "POST", mode: "no-cors", body}).catch(() => null);
+            const frame = Object.assign(document.createElement("iframe"), {src: own});
+            await new Promise(loaded => { frame.onload = loaded; document.body.append(frame); });
+            return [
+                await fetch(`${own}/v1/events`).then(() => "read", () => "blocked"),
+                (await fetch("/v1/labels", {method: "POST", body})).status,
+                (await fetch("/v1/events")).status,
+            ];
+        }""",
+        own,
+    )
+    assert outcomes == ["blocked", 403, 403]
+    assert not page.frames[1].url.startswith(own)
+    assert server.metric("http_requests_total", route="labels", code="403") == 2
+    page.goto(f"{own}/healthz")
+    own_post = (
+        """fetch("/v1/labels", {method: "POST", body: '{"id": 1, "label": null}'}).then(r => r.status)"""
+    )
+    assert page.evaluate(own_post) == 202
 
 
 def test_with_a_token_a_proxy_works_and_nothing_else_does(state):

@@ -43,6 +43,10 @@ def test_a_label_corrects_and_a_null_one_withdraws(server):
     assert server.monitor.engine.model.counts_digest() == before
 
 
+def test_an_explanation_is_not_silently_left_out(server):
+    assert "output.explain" in server.post("events?explain=tokens", SPAM).json["detail"]
+
+
 def test_a_retry_doubles_nothing(server):
     for _ in range(3):
         server.post("events", [SPAM, {"id": "b", "text": "lunch", "label": "ham"}])

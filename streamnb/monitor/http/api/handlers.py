@@ -112,6 +112,8 @@ class Api:
         if self._events is None:
             detail = "only `streamnb serve` takes events over HTTP; /v1/predict scores one and forgets it"
             raise RefusedError(HTTPStatus.NOT_FOUND, "not_enabled", detail)
+        if "explain" in request.query:
+            raise bad_request("`output.explain` decides here; /v1/events/ID explains an event afterwards")
         return await self._post(request, self._events, HTTPStatus.OK)
 
     async def _post_labels(self, request: web.Request) -> web.Response:
