@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from streamnb.config import parse_config
 from streamnb.daemon import run_daemon
+from streamnb.engine import lookup, warm_up
 from streamnb.monitor.http.server import HttpServer
 from streamnb.monitor.http.service import Intake
 from streamnb.monitor.observer import Monitor
@@ -62,6 +63,8 @@ class Client:
 
 @contextmanager
 def daemon(config, monitor, intake, open_pipeline):
+    warm_up(config)  # as the commands do, or the first request would time out while kernels compile
+    lookup.warm_up()
     server, stop = HttpServer(monitor, config, "127.0.0.1", 0, intake), threading.Event()
     with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
         client = Client(server.start(), monitor)

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import threading
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 
