@@ -29,7 +29,8 @@ def post(port: int, bodies: Iterator[bytes], connections: int, seconds: float, r
     soon as it has its answer.
     """
     head = b"POST /v1/events HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %d\r\n\r\n%b"
-    latencies, statuses, refused = [], Counter[int](), 0
+    latencies: list[float] = []
+    statuses, refused = Counter[int](), 0
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
         free = deque(stack.enter_context(_connect(port, selector)) for _ in range(connections))
         waiting: dict[socket.socket, tuple[float, bytearray]] = {}
