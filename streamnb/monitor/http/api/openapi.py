@@ -1,8 +1,8 @@
 """The OpenAPI 3.1 description that GET /openapi.json serves."""
 
+from importlib.metadata import version
 from typing import Any
 
-import streamnb
 from streamnb.model.steps import STATUSES
 from streamnb.monitor.http.api.bodies import MAX_LIST_ITEMS
 from streamnb.monitor.http.api.lookups import DEFAULT_LIMIT, MAX_LIMIT, SHARDS_HEADER
@@ -84,7 +84,7 @@ def describe(service: Service) -> Json:
     }
     return {
         "openapi": "3.1.0",
-        "info": {"title": "streamnb", "version": streamnb.__version__},
+        "info": {"title": "streamnb", "version": version("streamnb")},
         "paths": paths,
         "security": [] if service.token is None else [{"token": []}],
         "components": {
