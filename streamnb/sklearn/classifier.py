@@ -19,7 +19,7 @@ from streamnb.fields.values import some_names
 from streamnb.model.steps import Floats
 from streamnb.sklearn.inputs import Samples, read_samples
 
-_MODEL_PARAMETERS = ("fusion", "half_life_examples", "recent_labels", "limits")
+_MODEL_PARAMETERS = ("fusion", "half_life_examples", "recent_labels", "limits", "tenant")
 _FITTED = ("model_", "classes_", "n_features_in_", "feature_names_in_")
 
 
@@ -30,7 +30,7 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     fields
         As `[fields]` in a config. By default they are inferred from the first `X`.
-    fusion, half_life_examples, limits
+    fusion, half_life_examples, limits, tenant
         As in `FusedClassifier`.
     recent_labels
         As in `FusedClassifier`, but off: here learning ends before predicting begins.
@@ -61,11 +61,12 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         half_life_examples: int | None = None,
         recent_labels: bool = False,
         limits: Mapping[str, int] | None = None,
+        tenant: str | None = None,
         shuffle: bool = True,
         random_state: Any = 0,
     ) -> None:
         self.fields, self.fusion, self.half_life_examples = fields, fusion, half_life_examples
-        self.recent_labels, self.limits = recent_labels, limits
+        self.recent_labels, self.limits, self.tenant = recent_labels, limits, tenant
         self.shuffle, self.random_state = shuffle, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -136,19 +137,20 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._names = samples.names(self.fields)
         events = samples.events(self._names)
         model = FusedClassifier(
-            samples.infer_fields(events) if self.fields is None else self.fields,
+            samples.infer_fields(events, self.tenant) if self.fields is None else self.fields,
             classes=None if declared is None else declared.tolist(),
             **{name: getattr(self, name) for name in _MODEL_PARAMETERS},
         )
         if samples.shape != "events":
-            _check_columns(model, self._names)
+            _check_columns("fields", model.config.fields, self._names)
+        _check_columns("tenant", filter(None, [self.tenant]), self._names)
         return model, events
 
     def _events(self, samples: Samples) -> list[Example]:
         if samples.is_table and hasattr(self, "n_features_in_"):
             validate_data(self, _native(samples), skip_check_array=True, reset=False)
         elif samples.shape == "frame":
-            _check_columns(self.model_, samples.names(None))
+            _check_columns("fields", self.model_.config.fields, samples.names(None))
         return samples.events(self._names)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -189,7 +191,7 @@ def _check_distinct(labels: list[Hashable]) -> None:
             )
 
 
-def _check_columns(model: FusedClassifier, names: list[str]) -> None:
+def _check_columns(role: str, paths: Iterable[str], names: list[str]) -> None:
     given = set(names)
-    if absent := [path for path in model.config.fields if given.isdisjoint((path, path.partition(".")[0]))]:
-        raise ValueError(f"X has no column for the fields {some_names(absent)}; it has {some_names(names)}")
+    if absent := [path for path in paths if given.isdisjoint((path, path.partition(".")[0]))]:
+        raise ValueError(f"X has no column for the {role} {some_names(absent)}; it has {some_names(names)}")

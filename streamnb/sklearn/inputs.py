@@ -58,15 +58,17 @@ class Samples(NamedTuple):
             )
         return [{names[0]: row} for row in rows]
 
-    def infer_fields(self, events: Sequence[Example]) -> dict[str, Any]:
+    def infer_fields(self, events: Sequence[Example], tenant: str | None) -> dict[str, Any]:
+        """A field for each column that suits one, other than the tenant's."""
         if self.shape == "column":
             return {self.name: "text"}
         if self.shape == "sparse":
             return {"tokens": "tokens"}
         if self.shape == "array" and self.values.dtype.kind in "iuf":
-            return dict.fromkeys(self.names(None), "number")
+            return {name: "number" for name in self.names(None) if name != tenant}
         schema = self.values.schema if self.shape == "frame" else {}
-        return _as_init_would(events, {name for name in schema if schema[name] in (nw.Categorical, nw.Enum)})
+        categories = {name for name in schema if schema[name] in (nw.Categorical, nw.Enum)}
+        return _as_init_would(events, categories, tenant)
 
 
 def read_samples(X: Any) -> Samples:
@@ -103,11 +105,12 @@ def _sparse_rows(matrix: Any) -> list[dict[str, float]]:
     return [dict(zip(tokens[row], counts[row], strict=True)) for row in map(slice, ends, ends[1:])]
 
 
-def _as_init_would(events: Sequence[Example], categories: set[str]) -> dict[str, Any]:
+def _as_init_would(events: Sequence[Example], categories: set[str], tenant: str | None) -> dict[str, Any]:
     sample = events[:: len(events) // MAX_SAMPLE_ROWS + 1]
     guesses = {
         name: _guess(name, column, name in categories)
         for name, column in columns_of(enumerate(map(_deeply_plain, sample))).items()
+        if name != tenant
     }
     left_out = ", ".join(f"{name!r} ({guess.reason})" for name, guess in guesses.items() if not guess.type)
     if not any(guess.type for guess in guesses.values()):

@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import (
 
 from streamnb import FusedClassifier
 from streamnb.sklearn import StreamNBClassifier
-from tests.analysis.support import messages
+from tests.analysis.support import command, messages
 from tests.estimators.test_saving import daemon_s_answer
 
 ROWS = messages(400)
@@ -165,6 +165,25 @@ def test_it_is_saved_for_the_daemon_and_loaded_again(tmp_path):
     loaded = StreamNBClassifier.load(tmp_path / "a.model")
     assert loaded.classes_.dtype == bool
     assert (loaded.predict_proba(texts.to_frame()) == model.predict_proba(texts)).all()
+
+
+def test_tenants_go_to_the_daemon_and_come_back(tmp_path):
+    table = pd.DataFrame({"text": TEXTS, "account": pd.array([1, 2, None, 3] * 100, "Int64")})
+    own = pd.DataFrame({"text": ["our weekly newsletter"] * 20, "account": [1, 2] * 10})
+    model = StreamNBClassifier(tenant="account").fit(table, LABELS).partial_fit(own, ["spam", "ham"] * 10)
+    assert (model.fields_, model.predict(own[:2]).tolist()) == ({"text": "text"}, ["spam", "ham"])
+    path, state = tmp_path / "a.model", ["--state", tmp_path / "state"]
+    model.save(path, config=tmp_path / "a.toml")
+    command("model", "import", path, *state, "--config", tmp_path / "a.toml")
+    command("model", "export", path, *state)
+    loaded = StreamNBClassifier.load(path)
+    assert clone(loaded).tenant == loaded.model_.clone().tenant == "account"
+    for other in (loaded, pickle.loads(pickle.dumps(model))):
+        assert other.predict_proba(own) == pytest.approx(model.predict_proba(own), abs=1e-12)
+    said = daemon_s_answer(path, {"text": own.text[0], "account": "1"}, (tmp_path / "a.toml").read_text())
+    assert said["spam"] == pytest.approx(model.predict_proba(own)[0, 1], abs=1e-12)
+    with pytest.raises(ValueError, match=r"no column for the tenant \['account'\]"):
+        clone(model).fit(TEXTS, LABELS)
 
 
 def test_scikit_learn_is_needed_by_this_estimator_alone():
