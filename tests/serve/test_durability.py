@@ -61,12 +61,14 @@ def test_with_curl_alone_a_correction_survives_kill_9(state):
 def test_recovery_gives_the_same_model_and_events(state, monkeypatch, log_bytes):
     monkeypatch.setattr(pipeline, "MAX_LOG_BYTES", log_bytes)
     settings = {"fields": {"text": "text", "size": "number", "vec": "vector"}, "limits": {"classes": 3}}
+    settings["input"] = {"tenant": "account"}
     draw = random.Random(0)
     with serving(state, settings) as server:
         for first in range(0, 200, 8):
             events = [
                 {key: value for key, value in event.items() if draw.random() < 0.7}
                 | {"size": draw.choice([0, 1.5, 9, "x"]), "vec": [1, 2, draw.random()][draw.random() < 0.1 :]}
+                | {"account": draw.choice(["a", 7, None])}
                 for event in labelled_events(8, first, first)
             ]
             server.post("events", events)

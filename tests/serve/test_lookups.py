@@ -57,7 +57,8 @@ def test_filters_and_pages_agree_with_what_was_published(state, monkeypatch):
             assert [each for page in pages(server, query) for each in page] == expected != []
         # The work of a request is bounded, even where it finds nothing.
         assert len(none := pages(server, "prediction=eggs")) > 2 and not any(none)
-        assert server.event(5).json["tenant"] == "2"
+        shown = server.event(5).json
+        assert shown["tenant"] == "2" and "tenant" in shown["explanation"]["sensors"]
 
 
 def test_an_answers_size_is_bounded(server, monkeypatch):
