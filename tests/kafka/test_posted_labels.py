@@ -15,7 +15,7 @@ from tests.kafka.clients import in_memory, on_real_clients
 from tests.kafka.memory.simulation import LOST_RESPONSE
 from tests.kafka.rig import RecordingListener, event, ids, keyed, label
 from tests.registry.server import StandInRegistry
-from tests.serve.support import Client
+from tests.serve.support import Client, compile_for_review
 
 REVIEW = {"http": {"review": True}, "model": {"classes": ["ham", "spam"]}}
 
@@ -41,6 +41,7 @@ def posting(rig):
 
 @contextmanager
 def http_of(rig, replica):
+    compile_for_review(rig.config())
     monitor = Monitor(rig.config())
     monitor.engine_changed(replica.pipeline.engine)
     with review_of(rig, monitor, rig.runtime) as (intake, _):

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from streamnb.config import parse_config
 from streamnb.daemon import run_daemon
 from streamnb.engine import lookup, warm_up
@@ -21,6 +23,12 @@ from tests.support import wait_for
 
 def eventually(check):
     return wait_for(check, "the daemon")
+
+
+def compile_for_review(config):
+    """As the commands do, or the first request would time out while kernels compile."""
+    warm_up(replace(config, http=replace(config.http, review=True)))
+    lookup.warm_up()
 
 
 class Client:
@@ -63,8 +71,7 @@ class Client:
 
 @contextmanager
 def daemon(config, monitor, intake, open_pipeline):
-    warm_up(config)  # as the commands do, or the first request would time out while kernels compile
-    lookup.warm_up()
+    compile_for_review(config)
     server, stop = HttpServer(monitor, config, "127.0.0.1", 0, intake), threading.Event()
     with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
         client = Client(server.start(), monitor)
