@@ -1,12 +1,13 @@
 """The text of a page that a person would see, and what else its markup shows."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from turbohtml import Element, Node, Text
 
 from streamnb.markup.appearance import Appearance
-from streamnb.markup.brackets import parse_html
+from streamnb.markup.pieces import parse_in_pieces
 from streamnb.markup.sheets import Cascade
 
 _NEVER_SHOWN = frozenset(
@@ -49,14 +50,14 @@ def read_page(html: str) -> VisiblePage:
     >>> read_page('<p>fr<b>e</b>e <span style="font-size:0">lunch</span>').text.split()
     ['free']
     """
-    document = parse_html(html)
-    cascade = Cascade(document)
+    documents = parse_in_pieces(html)
+    cascade = Cascade(documents)
     texts: list[str] = []
     links: list[tuple[str, str]] = []
     tags: dict[str, None] = {}
     has_hidden_text = False
     # For each open element: its children to come, their appearance, and what follows its end.
-    stack: list[tuple[Iterator[Node], Appearance, str]] = [(iter(document), _USUAL, "")]
+    stack: list[tuple[Iterator[Node], Appearance, str]] = [(chain.from_iterable(documents), _USUAL, "")]
     while stack:
         children, appearance, ending = stack[-1]
         hides_text = appearance is not _USUAL and appearance.hides_text

@@ -31,12 +31,12 @@ _COLOURS = {"color", "background", "background-color", "background-image"}
 class Cascade:
     """The declarations that bear on whether text can be seen."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, documents: list[Document]) -> None:
         self._by_selector: dict[str, Declarations] = defaultdict(dict)
         self._by_element: dict[Element, Declarations] = defaultdict(dict)
         searched: dict[str, Declarations] = defaultdict(dict)
         places = count(0, len(PROPERTIES))
-        for sheet in document.iter_elements("style"):
+        for sheet in (each for document in documents for each in document.iter_elements("style")):
             is_used = is_for_screen(sheet.attr("media") or "")
             for rule in StyleSheet(plain_sheet(sheet.text) if is_used else "").rules:
                 style, place = _relevant(rule.style), next(places)
@@ -49,7 +49,7 @@ class Cascade:
         likeliest_to_hide = sorted(searched, key=lambda selector: searched[selector].keys() <= _COLOURS)
         for selector in likeliest_to_hide[:MAX_SEARCHED_SELECTORS]:
             with suppress(ValueError):  # a browser too passes over a selector that it cannot read
-                for element in document.select(selector):
+                for element in (each for document in documents for each in document.select(selector)):
                     _overlay(self._by_element[element], searched[selector])
         self.is_empty = not (self._by_selector or self._by_element)  # of the style sheets
 

@@ -1,6 +1,7 @@
 import pytest
 
 from streamnb.markup import read_page
+from streamnb.markup.pieces import MAX_PIECE_TAGS
 from streamnb.model.features.normalise import HIDDEN_TEXT_WORD, strip_html
 from tests.engine.harness import Harness
 from tests.mail.made_up import WORDS
@@ -52,6 +53,8 @@ from tests.mail.made_up import WORDS
                 "color:hsl(0,100%,50%);background:red none",
             )
         ),
+        pytest.param("<div hidden>" + "<b>lunch</b>" * MAX_PIECE_TAGS + "</div>", id="long"),
+        pytest.param("<style>p{opacity:0}</style>" + "<br>" * MAX_PIECE_TAGS + "<p>lunch</p>", id="far"),
         "<dialog>lunch</dialog>",
         "<video>lunch</video>",
     ],
@@ -85,6 +88,7 @@ def test_hidden_text_is_left_out_and_noted(hidden):
         ("hi <!-- claim <b>your</b> prize", "hi claim your prize"),
         ('hi <a href="x>claim</a> your prize', "hi claim your prize"),
         ("hi <a href='x claim your prize", "hi claim your prize"),
+        pytest.param("<p>" + "<b>a </b>" * MAX_PIECE_TAGS, " ".join("a" * MAX_PIECE_TAGS), id="long"),
         pytest.param("<div>" * 5000 + "cash", "cash", id="deep"),
     ],
 )
