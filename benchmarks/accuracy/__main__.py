@@ -1,14 +1,20 @@
 """The command that prints the accuracy tables: `python -m benchmarks.accuracy`."""
 
 import argparse
+import inspect
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from joblib import Memory
 
 from benchmarks.accuracy import peers
 from benchmarks.accuracy.scoring import Figures, figures, naive_bayes_alone, streamnb
-from benchmarks.accuracy.streams import NINE, Stream, held_out, tuned_on
+from benchmarks.accuracy.streams import NINE, Stream, held_out, long_runs, tuned_on
+from streamnb.model.features import normalise
+
+PEER_CACHE = Path(__file__).with_name("__pycache__")
 
 OWN_COLUMNS = ["Stream", "Rows", "Majority", "Last label", "streamnb", "ECE"]
 OWN_COLUMNS += ["Without recent labels", "Without residuals or forest"]
@@ -27,6 +33,20 @@ def _baselines(labels: list[int]) -> list[str]:
     return [f"{majority.mean():.3f}", f"{np.count_nonzero(np.diff(labels) == 0) / len(labels):.3f}"]
 
 
+def _peer_cells(stream: Stream, _made_with: tuple[str, ...]) -> list[str]:
+    river = [figures(answers, stream.labels) for answers in peers.river(stream)]
+    vowpal_wabbit = [figures(answers, stream.labels) for answers in peers.vowpal_wabbit(stream)]
+    forest = _best(river[-1:]) if "number" in stream.fields.values() else ""
+    return [_best(river[:1]), forest, _best(river), _best(vowpal_wabbit)]
+
+
+def _cached_peer_cells(stream: Stream) -> list[str]:
+    """Worked out again only if the stream, the peers' versions, their settings or their tokens change."""
+    sources = map(inspect.getsource, (peers, normalise))
+    cached = Memory(PEER_CACHE, verbose=0).cache(_peer_cells)
+    return list(cached(stream, (version("river"), version("vowpalwabbit"), *sources)))
+
+
 def _cells(stream: Stream, with_peers: bool, label_delay: int) -> list[str]:
     labels = stream.labels
     own = figures(streamnb(stream, label_delay), labels)
@@ -35,12 +55,7 @@ def _cells(stream: Stream, with_peers: bool, label_delay: int) -> list[str]:
         alone = figures(streamnb(stream, label_delay), labels)
     cells = [stream.name, f"{len(labels):,}", *_baselines(labels)]
     cells += [_best([own]), f"{own.calibration_error:.3f}", _best([timeless]), _best([alone])]
-    if with_peers:
-        river = [figures(answers, labels) for answers in peers.river(stream)]
-        vowpal_wabbit = [figures(answers, labels) for answers in peers.vowpal_wabbit(stream)]
-        forest = _best(river[-1:]) if "number" in stream.fields.values() else ""
-        cells += [_best(river[:1]), forest, _best(river), _best(vowpal_wabbit)]
-    return cells
+    return cells + (_cached_peer_cells(stream) if with_peers else [])
 
 
 def _print_table(streams: Iterable[Stream], with_peers: bool, label_delay: int) -> None:
@@ -63,7 +78,7 @@ def main() -> None:
         parser.error("--label-delay cannot be negative")
     if absent := [name for name in NINE if not (args.data / f"{name}.jsonl.gz").exists()]:
         parser.error(f"{args.data} lacks {absent[0]}.jsonl.gz: see docs/accuracy.md")
-    for streams in (tuned_on(args.data), held_out(args.data)):
+    for streams in (tuned_on(args.data), held_out(args.data), long_runs()):
         _print_table(streams, not (args.no_peers or args.label_delay), args.label_delay)
 
 

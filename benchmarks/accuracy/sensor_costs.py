@@ -16,8 +16,8 @@ from streamnb.config import parse_config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Origin
 
-ROUNDS = 9
-TABLE_ROWS = 10_000
+ROUNDS = 5
+TABLE_ROWS = 30_000
 BATCH_ROWS = 1000
 
 
@@ -72,10 +72,12 @@ def main() -> None:
         print(f"| {stream.name} | {' | '.join(f'{default / alone:.2f}' for default, alone in pairs)} |")
     generators: Any = synth
     examples = list(generators.RandomRBF(1, 2, n_features=10).take(TABLE_ROWS))
-    default, alone = _with_and_without(partial(_engine_run, numeric("table", examples)))
-    peer = _seconds(partial(_river_forest, examples))
+    table, peer = numeric("table", examples), _seconds(partial(_river_forest, examples))
+    times = {"river's forest": peer}
+    for name, run in (("The model", _model_run), ("The engine, from JSON to JSON", _engine_run)):
+        times[name], times[f"{name}, without its forest"] = _with_and_without(partial(run, table))
     print("\n| Ten numbers | Events a second | Over river's forest |\n|---|---|---|")
-    for name, seconds in (("streamnb", default), ("Without its forest", alone), ("river's forest", peer)):
+    for name, seconds in times.items():
         print(f"| {name} | {TABLE_ROWS / seconds:,.0f} | {peer / seconds:.1f} |")
 
 

@@ -91,6 +91,23 @@ def numeric(name: str, examples: Iterable[tuple[dict[Any, Any], Any]]) -> Stream
     return Stream(name, {field: "number" for field in rows[0] if field != "label"}, rows)
 
 
+def readings(count: int, mean_run: float, memory: float = 0.99, seed: int = 0) -> list[tuple[Row, str]]:
+    """Four numbers that wander, each keeping `memory` of its last value, and say a little of the class."""
+    draw, label, values, made = random.Random(seed), "a", [0.0] * 4, []
+    for _ in range(count):
+        if draw.random() < 1 / mean_run:
+            label = "ab"[label == "a"]
+        values = [memory * value + draw.gauss(0, (1 - memory**2) ** 0.5) for value in values]
+        shift = 0.5 * (label == "b")
+        made.append(({f"x{place}": value + shift for place, value in enumerate(values)}, label))
+    return made
+
+
+def long_runs() -> Iterator[Stream]:
+    for memory in (0.99, 0.9, 0):
+        yield numeric(f"readings, memory {memory}", readings(10_000, mean_run=300, memory=memory, seed=2))
+
+
 def tuned_on(folder: Path) -> Iterator[Stream]:
     from river import datasets
 

@@ -4,8 +4,9 @@ import random
 from math import exp
 from typing import NamedTuple
 
+from benchmarks.accuracy.streams import readings
 from tests.model.fusion_twin.fusion import Step
-from tests.model.streams import EVERY_FIELD, examples, readings
+from tests.model.streams import EVERY_FIELD, examples
 
 EVEN = {"type": "posterior", "prior": {"a": 0.5, "b": 0.5}}
 OTHER = {"a": "b", "b": "a"}

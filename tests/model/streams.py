@@ -64,19 +64,6 @@ def examples(count, seed=0):
     return made
 
 
-def readings(count, mean_run, memory=0.99, seed=0):
-    """Four numbers that wander, each keeping `memory` of its last value, and say a little of the class."""
-    draw, label, values, made = random.Random(seed), "a", [0.0] * 4, []
-    for _ in range(count):
-        if draw.random() < 1 / mean_run:
-            label = "ab"[label == "a"]
-        values = [memory * value + draw.gauss(0, (1 - memory**2) ** 0.5) for value in values]
-        made.append(
-            ({f"x{place}": value + 0.5 * (label == "b") for place, value in enumerate(values)}, label)
-        )
-    return made
-
-
 def steps(count, seed=0):
     """Events with labels, labels that come late, and withdrawals. Classes come in runs."""
     draw = random.Random(seed)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from benchmarks.accuracy.streams import readings
 from streamnb import gamma_opt
 from streamnb.model.steps import LEARN, PROMPT, SCORE, UNLEARN
 from tests.model.made_up import coin, in_runs, log_loss, opinions, tempered
 from tests.model.rig import Rig
-from tests.model.streams import readings
 
 RUNS = in_runs(3000)
 UNDECIDED = {"x": {"a": 0.5, "b": 0.5}}
