@@ -1,5 +1,6 @@
 """A model that gains residual counts and a forest mixes its answers with those that it would have given."""
 
+import json
 from itertools import pairwise
 from math import exp, log
 
@@ -8,9 +9,12 @@ import pytest
 
 from benchmarks.accuracy.scoring import naive_bayes_alone
 from streamnb import gamma_opt
+from streamnb.config import parse_config
 from streamnb.errors import StateError
 from streamnb.model.dropping import drop_class
+from streamnb.model.model import Model
 from streamnb.model.steps import COUNTS_ONLY, LEARN, SCORE
+from tests.engine.harness import Harness
 from tests.model.rig import Rig, assert_normalised, assert_same_state
 from tests.model.streams import EVERY_FIELD, examples, steps
 
@@ -109,3 +113,21 @@ def test_a_damaged_baseline_is_refused(name):
     state.arrays[f"fusion.baseline_{name}"][:] = -9
     with pytest.raises(StateError):
         rig_of(state)
+
+
+def test_an_upgraded_model_may_have_tenants_and_give_reasons():
+    config = {"fields": {"text": "text"}, "input": {"tenant": "who"}, "output": {"explain": "sensors"}}
+    messages = [
+        {"id": number, "text": f"w{number % 7}", "who": f"t{number % 3}", "label": "ab"[number % 7 > 2]}
+        for number in range(200)
+    ]
+    with naive_bayes_alone():
+        old = Harness(config)
+    old.send(*messages[:100])
+    new = Harness(config, model=Model.load(parse_config(config), old.engine.model.dump()))
+    new.send(*messages[100:])
+    assert has_baseline(new.engine)
+    said = json.loads(new.engine.predict(b'{"text": "w1", "who": "t1"}', explain="tokens"))
+    odds = said["probability"] / (1 - said["probability"])
+    assert said["prediction"] == "a"
+    assert sum(reason["weight"] for reason in said["reasons"]) == pytest.approx(log(odds), rel=0.05)
