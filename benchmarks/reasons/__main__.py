@@ -30,6 +30,10 @@ def mail_stream(folder: Path) -> Stream:
 
 def print_speed(arguments: argparse.Namespace) -> None:
     streams = [(read_stream(arguments.data, name), TIMED[name]) for name in TIMED if name in arguments.only]
+    if "sms_spam" in arguments.only:
+        sms = streams[0][0]
+        rows = [row if number % 10 == 0 else {"text": row["text"]} for number, row in enumerate(sms.rows * 3)]
+        streams.insert(1, (Stream("sms_spam, a tenth labelled", sms.fields, rows), TIMED["sms_spam"]))
     streams += [(mail_stream(arguments.mail), MAILS)] if arguments.mail else []
     print("| Stream | Plain | Explained | Cost |\n|---|---|---|---|")
     for stream, events in streams:

@@ -12,7 +12,7 @@ from streamnb.cli import main
 
 
 def rates(stream: Stream, events: int, rounds: int, folder: Path) -> tuple[float, float]:
-    """Labelled events for each second of processor time, plain and explained: the best of the rounds."""
+    """Events for each second of processor time, plain and explained: the best of the rounds."""
     rows = (row | {"id": number} for number, row in enumerate(islice(cycle(stream.rows), events)))
     source, output, config = write_lines(folder / "in.jsonl", rows), folder / "out.jsonl", folder / "c.toml"
     fields = "".join(f"{json.dumps(name)} = {json.dumps(kind)}\n" for name, kind in stream.fields.items())

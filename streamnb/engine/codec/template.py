@@ -7,16 +7,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.model.jit import inlined, kernel
+from streamnb.model.jit import kernel
+from streamnb.model.lines import ARRAY, BINARY, HEADER_BYTES, decode_lines, write_header
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Integers
 
 # Text is copied a whole chunk at a time. What that writes past a part's end, the next part overwrites.
 _CHUNK = np.dtype([("bytes", np.uint8, 32)])
 _encode_lines = msgspec.json.Encoder().encode_lines
-
-# The kernel writes a MessagePack array of lines, which becomes a list in a third of the time of a `split`.
-_ARRAY, _BINARY, _HEADER_BYTES = 0xDD, 0xC6, 5
 
 
 class Part(NamedTuple):
@@ -69,23 +67,15 @@ class Template:
             raise ValueError(f"{values} values are not {self._columns} columns of {lines}")
         cells = b"".join((b"\n", self._texts, *map(_encode_lines, runs), bytes(_CHUNK.itemsize)))
         bounds = (np.frombuffer(cells, np.uint8) == ord("\n")).nonzero()[0]
-        most_bytes = (1 + lines) * (_HEADER_BYTES + self._most_text_bytes) + self._most_uses * len(cells)
+        most_bytes = (1 + lines) * (HEADER_BYTES + self._most_text_bytes) + self._most_uses * len(cells)
         output = np.empty(most_bytes, np.uint8)
         size = _fill(self._parts, choices, self._text_count, bounds, _chunks(cells), _chunks(output), output)
-        filled: list[bytes] = msgspec.msgpack.decode(output.data[:size])
-        return filled
+        return decode_lines(output, size)
 
 
 def _chunks(buffer: bytes | NDArray[np.uint8]) -> NDArray[Any]:
     """A view with the chunk that starts at each byte."""
     return np.ndarray(len(buffer) - _CHUNK.itemsize + 1, _CHUNK, buffer, strides=(1,))
-
-
-@inlined
-def _write_header(output: NDArray[np.uint8], start: int, kind: int, length: int) -> None:
-    output[start] = kind
-    for byte in range(1, _HEADER_BYTES):
-        output[start + _HEADER_BYTES - byte] = length >> 8 * (byte - 1)
 
 
 @kernel
@@ -99,10 +89,10 @@ def _fill(
     output: NDArray[np.uint8],
 ) -> int:
     """Write the lines, and return their size. Cell n lies between the line feeds at bounds n and n + 1."""
-    lines, end = choices.shape[1], _HEADER_BYTES
-    _write_header(output, 0, _ARRAY, lines)
+    lines, end = choices.shape[1], HEADER_BYTES
+    write_header(output, 0, ARRAY, lines)
     for line in range(lines):
-        header, end = end, end + _HEADER_BYTES
+        header, end = end, end + HEADER_BYTES
         for part in parts:
             option = part.first + (choices[part.choice, line] if part.choice >= 0 else 0)
             cell = texts + option * lines + line if part.is_column else option
@@ -112,5 +102,5 @@ def _fill(
                 chunks[np.uint64(end + copied)] = cells[np.uint64(start + copied)]
                 copied += cells.itemsize
             end += size
-        _write_header(output, header, _BINARY, end - header - _HEADER_BYTES)
+        write_header(output, header, BINARY, end - header - HEADER_BYTES)
     return end

@@ -42,14 +42,14 @@ class Candidates(NamedTuple):
 
     @property
     def weights(self) -> Floats:
-        return summed(self.margins)
+        return summed(self.margins.transpose(2, 0, 1))
 
 
-def summed(margins: Floats) -> Floats:
-    """The sum along the last axis, which is too short for numpy's own to be quick."""
-    total = margins[..., 0]
-    for rival in range(1, margins.shape[-1]):
-        total = total + margins[..., rival]
+def summed(parts: Floats) -> Floats:
+    """The sum along the first axis. numpy's own is slow on a short one, and its order can vary."""
+    total: Floats = parts[0].copy()
+    for place in range(1, len(parts)):
+        total += parts[place]
     return total
 
 

@@ -8,15 +8,15 @@ import numpy as np
 from streamnb.config import Config
 from streamnb.fields.email import EmailField
 from streamnb.fields.spec import Embedding, Ngrams, SensorSpec
+from streamnb.model.explain import settling
 from streamnb.model.explain.candidates import Candidates, Chooser, summed
-from streamnb.model.explain.contest import Contest, contest_of
+from streamnb.model.explain.contest import SHARES, Contest, Published, contest_of
 from streamnb.model.explain.sharing import Credits, Scored
 from streamnb.model.explain.whole_fields import WholeFields
 from streamnb.model.explain.word_fields import MAX_TOKENS, MAX_WORDS, FieldCandidates, WordField
 from streamnb.model.explain.wording import Wording
 from streamnb.model.explain.writing import (
     ENTRY_COLUMNS,
-    FAVOURS,
     NO_ENTRY,
     PHRASE,
     TEXT_END,
@@ -31,10 +31,10 @@ from streamnb.model.fusion.kernel import Answers
 from streamnb.model.fusion.trace import FusionTrace
 from streamnb.model.sensors.base import LogLikelihoods
 from streamnb.model.sensors.counts.family import CountSensors
-from streamnb.model.steps import SCORE, Columns, Explanations, Floats, Integers
+from streamnb.model.steps import SCORE, Columns, Explanations, Integers
 
 MAX_REASONS = 12  # before the rest
-MAX_STEPS = 512  # of a slice, so that its trace stays in the processor's cache
+MAX_STEPS = 2048  # of a slice, whose entries take several kilobytes a step
 _ALWAYS = 1e18  # a rank above that of any weight
 
 
@@ -71,10 +71,7 @@ class Explainer:
             for field in self._word_fields
             if field.mail_part and not field.is_text
         }
-        # For each column of evidence, the sensor that it belongs to.
-        self._owners = [each.column for each in sensors] + [
-            each.column for each in sensors if each.meta_feature
-        ]
+        self._owners = np.array([each.column for each in (*sensors, *(s for s in sensors if s.meta_feature))])
         scales = [sensor.weight_prior.soft_clip_scale for sensor in sensors]
         self._clip_scales = np.array(scales if config.model.fusion == "tempered" else [np.inf] * len(scales))
 
@@ -85,12 +82,14 @@ class Explainer:
             for lists in found:
                 lists.encoded += [b"[]"] * len(steps)
             return
-        contest = contest_of(
+        published = Published(
             answers.probabilities[run.rows],
             answers.fused_opinion_logits[run.rows],
-            answers.raw_opinion_logits[run.rows, 0],
+            answers.raw_opinion_logits[run.rows],
             FusionTrace(*(each[run.rows] for each in answers.trace)),
+            self._owners,
         )
+        contest = contest_of(published)
         counts, values = self._counts, Values()
         scored = Scored(
             steps, contest, run.likelihoods, counts.trace, counts.state.sensors, self._clip_scales
@@ -98,7 +97,7 @@ class Explainer:
         fields = self._of_word_fields(scored, run.columns, values)
         reasons = self._of_words(fields, values) + self._whole_fields.candidates(scored, run.columns, values)
         entries, chosen = self._choose_reasons(
-            Candidates.joined([*reasons, self._of_prior(contest)]), contest, values
+            Candidates.joined(reasons + self._of_prior(contest)), contest, values
         )
         self._describe_mail(entries, chosen, values)
         codes, write = values.codes, self._wording.phrases.write
@@ -108,7 +107,7 @@ class Explainer:
         )
 
     def _of_word_fields(self, scored: Scored, columns: Columns, values: Values) -> list[FieldCandidates]:
-        (events, rivals), rows = scored.contest.whole.shape, int(scored.trace.used[0])
+        (events, _, rivals), rows = scored.contest.prior.shape, int(scored.trace.used[0])
         tokens, scratch, found = np.zeros((rivals, rows)), np.empty(rows), []
         for field in self._word_fields:
             absent, length = np.zeros((events, rivals)), np.zeros((events, rivals))
@@ -129,35 +128,23 @@ class Explainer:
             for field, own in zip(fields, np.split(is_chosen, ends[:-1], axis=1), strict=True):
                 field.words.margins[~own] = 0
         for field in fields:
-            field.others.margins[:, 0] -= summed(field.words.margins.transpose(0, 2, 1))
+            field.others.margins[:, 0] -= summed(field.words.margins.swapaxes(0, 1))
         return [each for field in fields for each in (field.words, field.others, *field.besides)]
 
-    def _of_prior(self, contest: Contest) -> Candidates:
-        """All that is no sensor's contribution."""
-        margins = np.zeros((len(contest.whole), 4, contest.whole.shape[1]))
-        missing, recent, rivals, shares = margins.transpose(1, 0, 2)
-        missing += np.where(contest.speaks[:, self._owners, None], 0, contest.terms).sum(axis=1)
-        recent += contest.shifts
-        rivals[:, 0] = contest.log_odds - summed(contest.whole)
-        shares += contest.whole - contest.sensors.sum(axis=1) - missing - recent
+    def _of_prior(self, contest: Contest) -> list[Candidates]:
+        """All that is no sensor's contribution, and last a place for the rest."""
         words = self._wording
-        found = Candidates.of([words.missing, words.recent, words.rivals, words.leaning], margins)
-        # The class that it favours is named, so it is that class which must be the commoner.
-        weights, events = summed(shares), np.arange(len(shares))
-        is_commoner = np.where(
-            weights > 0, summed(contest.shares) > 0, contest.shares[events, shares.argmin(axis=1)] < 0
-        )
-        found.entries[is_commoner, -1, PHRASE] = words.commoner
-        return found
+        found = Candidates.of([words.missing, words.recent, words.leaning, words.rivals], contest.prior)
+        found.entries[contest.is_commoner, SHARES, PHRASE] = words.commoner
+        return [found, Candidates.of(words.rest, np.zeros(contest.prior[:, :1].shape))]
 
     def _choose_reasons(
         self, found: Candidates, contest: Contest, values: Values
     ) -> tuple[Integers, Integers]:
         """The entries, laid end to end, and each event's places in them."""
-        (events, width), entries = found.entries.shape[:2], found.entries
-        weights = entries[:, :, WEIGHT] = in_parts(found.weights) * contest.is_open[:, None]
-        entries[:, :, FAVOURS] = _favoured(contest.classes, weights, found.margins)
-        ranks = np.abs(weights).astype(np.float64)
+        entries, margins = found.entries, np.ascontiguousarray(found.margins)
+        ranks = np.empty(entries.shape[:2])
+        settling.weigh(contest.classes, margins, entries, ranks)
         if unknown := self._whole_fields.unknown:
             is_unknown = np.isin(entries[:, :, PHRASE], unknown) & contest.is_open[:, None]
             # They take up to half of the places, and are put in their order by weight afterwards.
@@ -169,20 +156,9 @@ class Explainer:
             chosen = np.take_along_axis(chosen, order, axis=1)
         else:
             chosen = self._chooser.choose(entries, ranks, MAX_REASONS, values)
-
-        is_shown = chosen != NO_ENTRY
-        rest = np.zeros((events, ENTRY_COLUMNS), np.int64)
-        rest[:, PHRASE] = self._wording.rest
-        rest[:, WEIGHT] = (
-            in_parts(contest.log_odds) - (weights.take(chosen) * is_shown).sum(axis=1)
-        ) * contest.is_open
-        found.margins.reshape(events * width, -1)[chosen[is_shown]] = 0
-        left = (
-            found.margins.sum(axis=1, keepdims=True) if found.margins.shape[2] > 1 else found.margins[:, :1]
-        )
-        rest[:, FAVOURS] = _favoured(contest.classes, rest[:, WEIGHT, None], left)[:, 0]
-        last = np.where(contest.is_open, events * width + np.arange(events), NO_ENTRY)
-        return np.vstack([entries.reshape(-1, ENTRY_COLUMNS), rest]), np.column_stack([chosen, last])
+        chosen = np.concatenate([chosen, chosen[:, :1]], axis=1)
+        settling.add_rest(contest.classes, contest.log_odds, margins, entries, chosen)
+        return entries.reshape(-1, ENTRY_COLUMNS), chosen
 
     def _choose_tokens(self, fields: list[FieldCandidates], values: Values) -> tuple[Integers, Integers]:
         entries, margins = Candidates.joined([field.tokens for field in fields])
@@ -203,15 +179,6 @@ class Explainer:
             ]
             texts = [describe(part, token) or f"“{token}” in the {part}" for part, token in tokens]
             entries[places, TEXT_START : TEXT_END + 1] = values.add(texts)
-
-
-def _favoured(classes: Integers, weights: Integers, margins: Floats) -> Integers:
-    """The verdict, or for a negative weight the rival that gains most."""
-    if margins.shape[2] == 1:
-        return np.where(weights < 0, classes[:, 1:], classes[:, :1])
-    is_rival = (classes[:, 1:] != classes[:, :1])[:, None]
-    rivals = np.where(is_rival, margins, np.inf).argmin(axis=2)
-    return np.take_along_axis(classes, (1 + rivals) * (weights < 0), axis=1)
 
 
 def _word_fields(

@@ -64,17 +64,18 @@ def _gains(
     )
 
 
-@subroutine
+@inlined
 def _sides(margins: Floats) -> tuple[float, float]:
     pro = contra = 0.0
     for row in range(len(margins)):
-        pro, contra = pro + max(margins[row], 0.0), contra + min(margins[row], 0.0)
-    return pro, contra
+        size = abs(margins[row])
+        pro, contra = pro + (margins[row] + size), contra + (margins[row] - size)
+    return pro / 2, contra / 2
 
 
 @inlined
 def _gained(margin: float, gains: tuple[float, float]) -> float:
-    return max(margin, 0.0) * gains[0] + min(margin, 0.0) * gains[1]
+    return margin * (gains[0] if margin > 0 else gains[1])
 
 
 @subroutine
@@ -103,13 +104,13 @@ def _token_margins(scored: Scored, step: int, number: int, pair: tuple[int, int]
         documents += total.documents
     for row in range(len(rows)):
         count, other_count = rows[row, np.uint64(COUNTS + one)], rows[row, np.uint64(COUNTS + other)]
-        ratio = estimates.smoothed(count, added, if_none) / estimates.smoothed(
+        margins[row] = estimates.smoothed(count, added, if_none) / estimates.smoothed(
             other_count, other_added, other_if_none
         )
-        amount = 1.0 if is_bernoulli else amounts[row]
-        if sensor.tfidf and not is_bernoulli:
-            amount *= estimates.rarity(rows[row, DOCUMENTS], documents)
-        margins[row] = amount * (math.log(ratio) + sizes)
+    for row in range(len(rows)):  # apart, so that the loop above has no call
+        margins[row] = (math.log(margins[row]) + sizes) * (1.0 if is_bernoulli else amounts[row])
+    for row in range(len(rows) if sensor.tfidf and not is_bernoulli else 0):
+        margins[row] *= estimates.rarity(rows[row, DOCUMENTS], documents)
 
 
 @inlined

@@ -69,13 +69,13 @@ class WordField:
         )
         share_out(scored, self._numbers, credits)
         words = self._split_texts(scored.steps, features) if self.is_text else _split_tokens(given)
-        credited = self._credit(scored, words, credits)
+        longest = max(int((words.offsets[1:] - words.offsets[:-1]).max()), 1)
+        credited = self._credit(scored, words, credits, longest)
         if self.mail_part in _PARTS_WITH_HOSTS:
             _credit_hosts(given, credited.margins)
         most = (_MOST_TOKENS_OF_A_PART, _MOST_WORDS_OF_A_PART) if self.mail_part else (MAX_TOKENS, MAX_WORDS)
-        longest = max(int(np.diff(words.offsets).max()), 1)
         telling = heaviest(np.abs(credited.ratios), words.offsets, min(most[0], longest))
-        weighty = heaviest(np.abs(summed(credited.margins.T)), words.offsets, min(most[1], longest))
+        weighty = heaviest(np.abs(summed(credited.margins)), words.offsets, min(most[1], longest))
 
         # The place after the last word has no credit, and `NO_ENTRY` leads to it.
         counted, written = words.bounds.take(telling, axis=0), words.bounds.take(weighty, axis=0)
@@ -91,7 +91,7 @@ class WordField:
             counted, written = counted + first, written + first
         tokens = Candidates.of(self.phrases.token, credited.ratios.take(telling)[:, :, None], counted)
         tokens.entries[:, :, FAVOURS] = credited.favoured.take(telling)
-        chosen = Candidates.of(phrases, credited.margins.T.take(weighty, axis=0), written)
+        chosen = Candidates.of(phrases, credited.margins.take(weighty, axis=1).transpose(1, 2, 0), written)
         return FieldCandidates(tokens, chosen, *self._besides(scored, credits))
 
     def _split_texts(self, steps: Integers, features: FeatureExtractor) -> Words:
@@ -103,14 +103,15 @@ class WordField:
         bounds[offsets[-1]] = words.hashes[offsets[-1]] = 0
         return words._replace(bounds=bounds[: offsets[-1] + 1], hashes=words.hashes[: offsets[-1] + 1])
 
-    def _credit(self, scored: Scored, words: Words, credits: Credits) -> WordCredits:
-        size, buffers = len(words.hashes), text_buffers(int(np.diff(words.offsets).max()))
+    def _credit(self, scored: Scored, words: Words, credits: Credits, longest: int) -> WordCredits:
+        size, buffers = len(words.hashes), text_buffers(longest)
         credited = WordCredits(
             np.zeros((len(credits.tokens), size)),
             np.zeros(size),
             np.zeros(size, np.int64),
             np.empty(size, np.int64),
             np.empty(len(buffers.characters), np.int64),
+            np.empty(len(buffers.words), np.uint64),
         )
         keys = scored.trace.rows.view(np.uint64)
         sources = Sources(
@@ -129,8 +130,7 @@ class WordField:
             phrases[words.hashes.take(chosen) == _hidden_text_hash()] = self.phrases.hidden_text
 
     def _besides(self, scored: Scored, credits: Credits) -> tuple[Candidates, list[Candidates]]:
-        whole = sum(scored.contest.sensors[:, column, None] for column in self.columns)
-        assert isinstance(whole, np.ndarray)
+        whole = summed(scored.contest.sensors.swapaxes(0, 1)[self.columns])[:, None]
         if self.mail_part and not self.is_text:  # how many headers a mail has or lacks is nothing to act on
             return Candidates.of(self.phrases.others, whole), []
         absent, length = credits.absent[:, None], credits.length[:, None]

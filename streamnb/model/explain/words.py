@@ -19,7 +19,7 @@ from streamnb.model.features.tokenise import (
     spaced_characters,
     word_bounds,
 )
-from streamnb.model.jit import kernel, subroutine
+from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import RecordArray
 from streamnb.model.sensors.counts.state import ClassTotals
 from streamnb.model.sensors.counts.trace import CountTrace
@@ -47,6 +47,7 @@ class WordCredits(NamedTuple):
     favoured: Integers  # and the class that those favour
     firsts: Integers  # working memory from here on: a word's first occurrence in its event
     owners: Integers  # the word that each item of a text lies in
+    found: Hashes  # the item at which each of a bag's rows first occurs
 
 
 @kernel
@@ -98,19 +99,33 @@ def _own_characters(bounds: Integers, firsts: Integers, owners: Integers) -> Non
 
 
 @subroutine
-def _credit(owners: Integers, tokens: Floats, row: int, margins: Floats, offset: int) -> None:
-    """Split one token's credit equally among the words, or the characters, that it is made of."""
-    parts = 0
-    for place in range(len(owners)):
-        parts += owners[place] != NOWHERE
-    for rival in range(len(tokens)):
-        part = tokens[rival, np.uint64(row)] / max(parts, 1)
-        for place in range(len(owners)):
-            if owners[place] != NOWHERE:
-                margins[rival, np.uint64(offset + owners[place])] += part
+def _find_rows(items: Hashes, keys: Hashes, base: np.uint64, found: Hashes) -> int:
+    """Write the item at which each of a bag's rows first occurs, and return how many were found."""
+    row = np.uint64(0)
+    for item in range(len(items)):
+        if row < np.uint64(len(keys)) and keys[row, KEY] == base + items[item]:
+            found[row] = item
+            row += np.uint64(1)
+    return int(np.int64(row))
 
 
 @subroutine
+def _credit(found: Hashes, length: int, owners: Integers, tokens: Floats, margins: Floats) -> None:
+    """Split each token's credit equally among the words, or the characters, that it is made of.
+
+    Without branches, since a processor cannot foresee where the spaces are.
+    """
+    for row in range(len(found)):
+        parts = 0
+        for offset in range(length):
+            parts += owners[found[row] + np.uint64(offset)] != NOWHERE
+        part = tokens[row] / max(parts, 1)
+        for offset in range(length):
+            owner = owners[found[row] + np.uint64(offset)]
+            margins[np.uint64(max(owner, 0))] += part * (owner != NOWHERE)
+
+
+@inlined
 def _ratio(totals: RecordArray[ClassTotals], row: Floats, verdict: int) -> tuple[float, int]:
     """A word's log-likelihood ratio for the verdict against all others, and the class with the largest."""
     size = count = 0.0
@@ -155,14 +170,19 @@ def credit_words(words: Words, sources: Sources, credits: WordCredits, buffers: 
                 _own_characters(bounds, firsts, owners)
             if rule.of_characters or rule.length > 1:
                 items = buffers.words[: hash_ngrams(items, rule.length, buffers.words)]
-            bag, base = trace.bags[step][rule.feature], first_key(rule.feature)
-            row = bag.start
-            for item in range(len(items)):
-                if row < bag.end and sources.keys[np.uint64(row), KEY] == base + items[item]:
-                    _credit(owners[item : item + rule.length], sources.tokens, row, credits.margins, start)
-                    if number == 0:
-                        totals = trace.totals[step][rule.feature]
-                        ratio, favoured = _ratio(totals, trace.rows[row], sources.classes[event, 0])
-                        credits.ratios[start + item] = ratio * trace.amounts[row]
-                        credits.favoured[start + item] = favoured
-                    row += 1
+            bag, totals = trace.bags[step][rule.feature], trace.totals[step][rule.feature]
+            keys = sources.keys[bag.start : bag.end]
+            found = credits.found[: _find_rows(items, keys, first_key(rule.feature), credits.found)]
+            for rival in range(len(sources.tokens)):
+                tokens, margins = (
+                    sources.tokens[rival][bag.start : bag.end],
+                    credits.margins[rival][start:end],
+                )
+                _credit(found, rule.length, owners, tokens, margins)
+            for row in range(len(found) if number == 0 else 0):
+                ratio, favoured = _ratio(totals, trace.rows[bag.start + row], sources.classes[event, 0])
+                word = np.uint64(start) + found[row]
+                credits.ratios[word], credits.favoured[word] = (
+                    ratio * trace.amounts[bag.start + row],
+                    favoured,
+                )

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamnb.model.features.bags import Codes, Strings, pack_strings, string_ends
 from streamnb.model.jit import kernel, subroutine
+from streamnb.model.lines import ARRAY, BINARY, HEADER_BYTES, decode_lines, write_header
 from streamnb.model.steps import Floats, Integers
 
 Bytes = NDArray[np.uint8]
@@ -95,7 +95,7 @@ class Phrases:
         self._table: tuple[tuple[str, ...], _Table] | None = None
 
     def add(self, parts: Iterable[bytes | Slot]) -> int:
-        """Returns the phrase's number. Each slot may come twice at most."""
+        """Returns the phrase's number. It may have the value and the class twice."""
         first, start, before = len(self._pieces), len(self._texts), len(self._texts)
         for part in (*parts, Slot.END):
             if isinstance(part, Slot):
@@ -109,14 +109,12 @@ class Phrases:
     def write(self, entries: Integers, chosen: Integers, codes: Codes, classes: Sequence[str]) -> list[bytes]:
         """A JSON list for each row of `chosen`, which has places in `entries`, or `NO_ENTRY`."""
         table = self._table_for(tuple(classes))
-        taken = entries[chosen[chosen != NO_ENTRY], VALUE_START : TEXT_END + 1]
-        quoted = int(np.minimum(taken[:, 1::2] - taken[:, ::2], _MAX_TEXT_CHARACTERS).sum())
-        fixed = self._longest + 2 * int(np.diff(table.classes).max()) + _MOST_WEIGHT_BYTES
-        output = np.empty(2 * len(chosen) + len(taken) * fixed + 2 * _MOST_CHARACTER_BYTES * quoted, np.uint8)
-        ends = np.zeros(len(chosen) + 1, np.int64)
-        _write_lists(table, entries, chosen, codes, output, ends)
-        written = output[: ends[-1]].tobytes()
-        return [written[start:end] for start, end in pairwise(ends.tolist())]
+        fixed = self._longest + 2 * _MOST_CHARACTER_BYTES * max(map(len, classes)) + _MOST_WEIGHT_BYTES
+        quoted = 2 * MAX_VALUE_CHARACTERS + _MAX_TEXT_CHARACTERS
+        entry_bytes = fixed + _MOST_CHARACTER_BYTES * quoted
+        # Little of it is ever touched.
+        output = np.empty((1 + len(chosen)) * (HEADER_BYTES + 2) + chosen.size * entry_bytes, np.uint8)
+        return decode_lines(output, _write_lists(table, entries, chosen, codes, output))
 
     def _table_for(self, classes: tuple[str, ...]) -> _Table:
         if self._table is None or self._table[0] != classes:
@@ -205,11 +203,12 @@ def _write_weight(parts: int, output: Bytes) -> int:
 
 
 @kernel
-def _write_lists(
-    table: _Table, entries: Integers, chosen: Integers, codes: Codes, output: Bytes, ends: Integers
-) -> None:
-    end = 0
+def _write_lists(table: _Table, entries: Integers, chosen: Integers, codes: Codes, output: Bytes) -> int:
+    """Returns the size of all the lines."""
+    end = HEADER_BYTES
+    write_header(output, 0, ARRAY, len(chosen))
     for event in range(len(chosen)):
+        header, end = end, end + HEADER_BYTES
         output[end] = 0x5B
         end = first = end + 1
         for place in chosen[event]:
@@ -235,4 +234,6 @@ def _write_lists(
                 elif slot == _WEIGHT:
                     end += _write_weight(entry[WEIGHT], output[end:])
         output[end] = 0x5D
-        end = ends[event + 1] = end + 1
+        end += 1
+        write_header(output, header, BINARY, end - header - HEADER_BYTES)
+    return end

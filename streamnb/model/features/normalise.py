@@ -139,10 +139,10 @@ def pack_texts(texts: Sequence[str | None]) -> Strings:
 
 
 def reshaped_rows(written: Strings) -> Integers:
-    """The texts whose characters `pack_texts` does not just replace one for one."""
+    """The texts whose characters `pack_texts` does not just replace one for one, some of them many times."""
     positions = (written.codes >= _ASCII).nonzero()[0]
     left = positions[_SUBSTITUTES.take(written.codes.take(positions)) == _NO_SUBSTITUTE]
-    return np.unique(string_ends(written).searchsorted(left, "right"))
+    return string_ends(written).searchsorted(left, "right")
 
 
 def with_former_texts(strings: Strings, texts: dict[int, str]) -> Strings:

@@ -221,6 +221,7 @@ def as_scores(answers: Answers, opinions: bool, found: Explanations | None, resi
 
 
 def _opinions(logits: Floats) -> Opinions:
-    shares = np.exp(logits - np.fmax.reduce(logits, axis=-1, keepdims=True, initial=-np.inf))
-    shares /= np.nansum(shares, axis=-1, keepdims=True)
-    return Opinions(shares[:, 0], shares[:, 1:])
+    shares = logits.T.copy()  # the classes first, since numpy is slow along a short last axis
+    shares = np.exp(shares - np.fmax.reduce(shares, initial=-np.inf))
+    shares /= np.nansum(shares, axis=0)
+    return Opinions(shares.T[:, 0], shares.T[:, 1:])

@@ -69,10 +69,14 @@ def token_margins(
     usual = (totals[one].residuals - totals[other].residuals) / residuals if residuals else 0.0
     factor = _RATE * _BAG_LENGTH / math.sqrt(size) if residuals else 0.0
     for row in range(len(rows)):
-        sums, total = rows[row, squares + 1 :], 0.0
+        total = 0.0
         for label in range(len(totals)):
-            total += sums[label]
-        lead = sums[np.uint64(one)] - sums[np.uint64(other)] - total * usual
+            total += rows[row, np.uint64(squares + 1 + label)]
+        lead = (
+            rows[row, np.uint64(squares + 1 + one)]
+            - rows[row, np.uint64(squares + 1 + other)]
+            - total * usual
+        )
         margins[row] = factor * lead / math.sqrt(rows[row, np.uint64(squares)] + _ADDED_SQUARES)
 
 
