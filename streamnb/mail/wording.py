@@ -17,6 +17,9 @@ _WORDING = {
     },
     "structure": {"html": "it has hidden text", "defect": "it is malformed ({})"},
 }
+_ROUTE_SIGNS = {
+    f"from:{sign}": f"a relay wrote “{sign}” of the host before it" for sign in ("unknown", "forged", "helo")
+}
 
 
 def describe(part: str, token: str) -> str | None:
@@ -24,7 +27,11 @@ def describe(part: str, token: str) -> str | None:
 
     >>> describe("sender", "from-domain:a.example"), describe("structure", "tag:p")
     ("the sender's domain a.example", None)
+    >>> describe("route", "from:forged")
+    'a relay wrote “forged” of the host before it'
     """
+    if part == "route" and token in _ROUTE_SIGNS:
+        return _ROUTE_SIGNS[token]
     kind, _, value = token.partition(":")
     wording = _WORDING.get(part, {}).get(kind)
     return wording.format(value) if wording and value.strip("@") else None

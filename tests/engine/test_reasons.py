@@ -143,3 +143,10 @@ def test_a_mail_is_explained_by_what_an_operator_can_act_on():
     assert sum(reason["weight"] for reason in answer["reasons"]) == pytest.approx(
         odds(answer, "spam"), abs=1e-4
     )
+
+
+def test_a_value_that_was_never_learned_keeps_its_place_among_many_fields():
+    fields = dict.fromkeys((f"f{number}" for number in range(20)), "category")
+    events = [dict.fromkeys([*fields, "label"], kind) for kind in ("ham", "spam") * 10]
+    *shown, _ = ask(trained(fields, events), **dict.fromkeys(fields, "spam") | {"f7": "new"})["reasons"]
+    assert len(shown) == 12 and shown[-1]["text"] == "“f7” is “new”, which has never been learned"

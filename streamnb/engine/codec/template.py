@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.model.jit import kernel
-from streamnb.model.lines import ARRAY, BINARY, HEADER_BYTES, decode_lines, write_header
+from streamnb.model.lines import (
+    ARRAY,
+    BINARY,
+    CHUNK_BYTES,
+    HEADER_BYTES,
+    chunks_of,
+    copy_text,
+    decode_lines,
+    write_header,
+)
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.steps import Integers
 
-# Text is copied a whole chunk at a time. What that writes past a part's end, the next part overwrites.
-_CHUNK = np.dtype([("bytes", np.uint8, 32)])
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -65,17 +72,14 @@ class Template:
         lines, values = choices.shape[1], sum(map(len, runs))
         if values != lines * self._columns:
             raise ValueError(f"{values} values are not {self._columns} columns of {lines}")
-        cells = b"".join((b"\n", self._texts, *map(_encode_lines, runs), bytes(_CHUNK.itemsize)))
+        cells = b"".join((b"\n", self._texts, *map(_encode_lines, runs), bytes(CHUNK_BYTES)))
         bounds = (np.frombuffer(cells, np.uint8) == ord("\n")).nonzero()[0]
         most_bytes = (1 + lines) * (HEADER_BYTES + self._most_text_bytes) + self._most_uses * len(cells)
         output = np.empty(most_bytes, np.uint8)
-        size = _fill(self._parts, choices, self._text_count, bounds, _chunks(cells), _chunks(output), output)
+        size = _fill(
+            self._parts, choices, self._text_count, bounds, chunks_of(cells), chunks_of(output), output
+        )
         return decode_lines(output, size)
-
-
-def _chunks(buffer: bytes | NDArray[np.uint8]) -> NDArray[Any]:
-    """A view with the chunk that starts at each byte."""
-    return np.ndarray(len(buffer) - _CHUNK.itemsize + 1, _CHUNK, buffer, strides=(1,))
 
 
 @kernel
@@ -97,10 +101,6 @@ def _fill(
             option = part.first + (choices[part.choice, line] if part.choice >= 0 else 0)
             cell = texts + option * lines + line if part.is_column else option
             start = bounds[cell] + 1
-            size, copied = bounds[cell + 1] - start, 0
-            while copied < size:
-                chunks[np.uint64(end + copied)] = cells[np.uint64(start + copied)]
-                copied += cells.itemsize
-            end += size
+            end = copy_text(cells, start, bounds[cell + 1] - start, chunks, end)
         write_header(output, header, BINARY, end - header - HEADER_BYTES)
     return end

@@ -34,7 +34,7 @@ from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.steps import SCORE, Columns, Explanations, Integers
 
 MAX_REASONS = 12  # before the rest
-MAX_STEPS = 2048  # of a slice, whose entries take several kilobytes a step
+MAX_STEPS = 1024  # of a slice, whose entries take several kilobytes a step
 _ALWAYS = 1e18  # a rank above that of any weight
 
 

@@ -12,12 +12,12 @@ from streamnb.model.explain import spelling
 from streamnb.model.explain.candidates import Candidates, summed
 from streamnb.model.explain.sharing import Credits, Scored, share_out
 from streamnb.model.explain.wording import WordPhrases
-from streamnb.model.explain.words import Sources, WordCredits, Words, credit_words, split_texts
+from streamnb.model.explain.words import Sources, WordCredits, Words, credit_words, split_texts, word_memory
 from streamnb.model.explain.writing import FAVOURS, NO_ENTRY, Values, heaviest
 from streamnb.model.features.bags import pack_strings, string_ends
 from streamnb.model.features.extractor import FeatureExtractor, hash_tokens
 from streamnb.model.features.normalise import HIDDEN_TEXT_WORD, KINDS
-from streamnb.model.features.tokenise import LETTER, NgramRule, text_buffers
+from streamnb.model.features.tokenise import LETTER, NgramRule
 from streamnb.model.steps import Floats, Integers
 
 MAX_TOKENS = 10  # under `tokens`
@@ -104,20 +104,15 @@ class WordField:
         return words._replace(bounds=bounds[: offsets[-1] + 1], hashes=words.hashes[: offsets[-1] + 1])
 
     def _credit(self, scored: Scored, words: Words, credits: Credits, longest: int) -> WordCredits:
-        size, buffers = len(words.hashes), text_buffers(longest)
+        size = len(words.hashes)
         credited = WordCredits(
-            np.zeros((len(credits.tokens), size)),
-            np.zeros(size),
-            np.zeros(size, np.int64),
-            np.empty(size, np.int64),
-            np.empty(len(buffers.characters), np.int64),
-            np.empty(len(buffers.words), np.uint64),
+            np.zeros((len(credits.tokens), size)), np.zeros(size), np.zeros(size, np.int64)
         )
         keys = scored.trace.rows.view(np.uint64)
         sources = Sources(
             scored.steps, scored.contest.classes, scored.trace, keys, credits.tokens, self._rules
         )
-        credit_words(words, sources, credited, buffers)
+        credit_words(words, sources, credited, word_memory(longest))
         return credited
 
     def _name_words(

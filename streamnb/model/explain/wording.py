@@ -15,7 +15,7 @@ _MAIL_PARTS = {
     "headers": "the headers",
     "links": "the links",
     "attachments": "the attachments",
-    "structure": "the mail's make-up",
+    "structure": "the structure",
 }
 _MOST_NAMED_FIELDS = 4
 
@@ -85,9 +85,7 @@ class Wording:
             field,
             WordPhrases(
                 *(self._token(field), token, token, token),
-                self.reason(
-                    "others", field, f"{name}, in all else" if mail_part else f"the others in {name}"
-                ),
+                self.reason("others", field, f"the rest of {name}" if mail_part else f"the others in {name}"),
                 self.reason("absent", field, f"what {name} lacks"),
                 self.reason("length", field, f"there are few in {name}"),
                 self.reason("length", field, f"there are many in {name}"),

@@ -17,6 +17,7 @@ from streamnb.model.features.tokenise import (
     hash_ngrams,
     hash_words,
     spaced_characters,
+    text_buffers,
     word_bounds,
 )
 from streamnb.model.jit import inlined, kernel, subroutine
@@ -45,9 +46,24 @@ class WordCredits(NamedTuple):
     margins: Floats  # rivals × words
     ratios: Floats  # its weight under `tokens`: by the word counts alone
     favoured: Integers  # and the class that those favour
-    firsts: Integers  # working memory from here on: a word's first occurrence in its event
-    owners: Integers  # the word that each item of a text lies in
+
+
+class WordMemory(NamedTuple):
+    """Working memory for one text. Its items are its words, or its characters."""
+
+    buffers: TextBuffers
+    firsts: Integers  # where each word first occurs
+    owners: Integers  # the word that each character lies in
+    counts: Integers
+    changes: Floats
     found: Hashes  # the item at which each of a bag's rows first occurs
+
+
+def word_memory(most_words: int) -> WordMemory:
+    buffers = text_buffers(most_words)
+    size = len(buffers.words) + 1
+    firsts, owners, counts = (np.empty(size, np.int64) for _ in range(3))
+    return WordMemory(buffers, firsts, owners, counts, np.empty(size), np.empty(size, np.uint64))
 
 
 @kernel
@@ -110,19 +126,33 @@ def _find_rows(items: Hashes, keys: Hashes, base: np.uint64, found: Hashes) -> i
 
 
 @subroutine
-def _credit(found: Hashes, length: int, owners: Integers, tokens: Floats, margins: Floats) -> None:
+def _count_owned(owners: Integers, counts: Integers) -> None:
+    """Write how many of the items before each place lie in a word."""
+    count = counts[0] = 0
+    for place in range(len(owners)):
+        count += owners[place] != NOWHERE
+        counts[place + 1] = count
+
+
+@subroutine
+def _credit(
+    found: Hashes, length: int, owners: Integers, tokens: Floats, margins: Floats, memory: WordMemory
+) -> None:
     """Split each token's credit equally among the words, or the characters, that it is made of.
 
-    Without branches, since a processor cannot foresee where the spaces are.
+    An item's part is a running sum, which changes only where a token begins or ends.
     """
+    changes, part = memory.changes, 0.0
+    for place in range(len(owners) + 1):
+        changes[place] = 0.0
     for row in range(len(found)):
-        parts = 0
-        for offset in range(length):
-            parts += owners[found[row] + np.uint64(offset)] != NOWHERE
-        part = tokens[row] / max(parts, 1)
-        for offset in range(length):
-            owner = owners[found[row] + np.uint64(offset)]
-            margins[np.uint64(max(owner, 0))] += part * (owner != NOWHERE)
+        start, end = found[row], found[row] + np.uint64(length)
+        each = tokens[row] / max(memory.counts[end] - memory.counts[start], 1)
+        changes[start] += each
+        changes[end] -= each
+    for place in range(len(owners)):
+        part += changes[place]
+        margins[np.uint64(max(owners[place], 0))] += part * (owners[place] != NOWHERE)
 
 
 @inlined
@@ -154,31 +184,36 @@ class Sources(NamedTuple):
 
 
 @kernel
-def credit_words(words: Words, sources: Sources, credits: WordCredits, buffers: TextBuffers) -> None:
+def credit_words(words: Words, sources: Sources, credits: WordCredits, memory: WordMemory) -> None:
     """Fill in the credits, which start at 0."""
-    trace = sources.trace
+    trace, buffers = sources.trace, memory.buffers
     for event in range(len(sources.steps)):
         step, start, end = sources.steps[event], words.offsets[event], words.offsets[event + 1]
-        hashes, bounds, firsts = words.hashes[start:end], words.bounds[start:end], credits.firsts[start:end]
+        hashes, bounds, firsts = (
+            words.hashes[start:end],
+            words.bounds[start:end],
+            memory.firsts[: end - start],
+        )
         _find_firsts(hashes, buffers, firsts)
         for number in range(len(sources.rules) if end > start else 0):
             rule, items, owners = sources.rules[number], hashes, firsts
             if rule.of_characters:
                 codes = words.codes[bounds[0, 0] : bounds[end - start - 1, 1]]
                 items = buffers.characters[: spaced_characters(codes, words.kinds, buffers.characters)]
-                owners = credits.owners[: len(items)]
+                owners = memory.owners[: len(items)]
                 _own_characters(bounds, firsts, owners)
             if rule.of_characters or rule.length > 1:
                 items = buffers.words[: hash_ngrams(items, rule.length, buffers.words)]
             bag, totals = trace.bags[step][rule.feature], trace.totals[step][rule.feature]
             keys = sources.keys[bag.start : bag.end]
-            found = credits.found[: _find_rows(items, keys, first_key(rule.feature), credits.found)]
+            found = memory.found[: _find_rows(items, keys, first_key(rule.feature), memory.found)]
+            _count_owned(owners, memory.counts)
             for rival in range(len(sources.tokens)):
                 tokens, margins = (
                     sources.tokens[rival][bag.start : bag.end],
                     credits.margins[rival][start:end],
                 )
-                _credit(found, rule.length, owners, tokens, margins)
+                _credit(found, rule.length, owners, tokens, margins, memory)
             for row in range(len(found) if number == 0 else 0):
                 ratio, favoured = _ratio(totals, trace.rows[bag.start + row], sources.classes[event, 0])
                 word = np.uint64(start) + found[row]

@@ -3,14 +3,23 @@
 import json
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.model.features.bags import Codes, Strings, pack_strings, string_ends
-from streamnb.model.jit import kernel, subroutine
-from streamnb.model.lines import ARRAY, BINARY, HEADER_BYTES, decode_lines, write_header
+from streamnb.model.jit import inlined, kernel
+from streamnb.model.lines import (
+    ARRAY,
+    BINARY,
+    CHUNK_BYTES,
+    HEADER_BYTES,
+    chunks_of,
+    copy_text,
+    decode_lines,
+    write_header,
+)
 from streamnb.model.steps import Floats, Integers
 
 Bytes = NDArray[np.uint8]
@@ -80,7 +89,7 @@ def as_text(codes: Codes) -> str:
 class _Table(NamedTuple):
     """Phrases, as the kernel takes them. A phrase's number is that of its first piece."""
 
-    texts: Bytes
+    texts: NDArray[Any]  # as chunks
     pieces: Integers  # the start and end of a text, and the slot after it
     classes: Integers  # the start and end of each name
 
@@ -113,14 +122,16 @@ class Phrases:
         quoted = 2 * MAX_VALUE_CHARACTERS + _MAX_TEXT_CHARACTERS
         entry_bytes = fixed + _MOST_CHARACTER_BYTES * quoted
         # Little of it is ever touched.
-        output = np.empty((1 + len(chosen)) * (HEADER_BYTES + 2) + chosen.size * entry_bytes, np.uint8)
-        return decode_lines(output, _write_lists(table, entries, chosen, codes, output))
+        output = np.empty(
+            (1 + len(chosen)) * (HEADER_BYTES + 2) + chosen.size * entry_bytes + CHUNK_BYTES, np.uint8
+        )
+        return decode_lines(output, _write_lists(table, entries, chosen, codes, output, chunks_of(output)))
 
     def _table_for(self, classes: tuple[str, ...]) -> _Table:
         if self._table is None or self._table[0] != classes:
             names = list(map(escaped, classes))
             ends = np.cumsum([len(self._texts), *map(len, names)])
-            texts = np.frombuffer(b"".join([self._texts, *names]), np.uint8)
+            texts = chunks_of(b"".join([self._texts, *names, bytes(CHUNK_BYTES)]))
             self._table = classes, _Table(texts, np.array(self._pieces), np.stack([ends[:-1], ends[1:]], 1))
         return self._table[1]
 
@@ -154,14 +165,7 @@ def _choose(ranks: Floats, offsets: Integers, chosen: Integers) -> None:
                     best[np.uint64(place)], size = item, min(size + 1, most)
 
 
-@subroutine
-def _write_bytes(source: Bytes, output: Bytes) -> int:
-    for place in range(len(source)):
-        output[place] = source[place]
-    return len(source)
-
-
-@subroutine
+@inlined
 def _write_string(codes: Codes, output: Bytes) -> int:
     """Write code points as the inside of a JSON string, and return its size."""
     end = 0
@@ -184,7 +188,7 @@ def _write_string(codes: Codes, output: Bytes) -> int:
     return end
 
 
-@subroutine
+@inlined
 def _write_weight(parts: int, output: Bytes) -> int:
     """Write a weight in decimals, with no needless zeros, and return its size."""
     ten, left, point = np.uint64(10), np.uint64(abs(parts)), 1 + (parts < 0)
@@ -203,7 +207,9 @@ def _write_weight(parts: int, output: Bytes) -> int:
 
 
 @kernel
-def _write_lists(table: _Table, entries: Integers, chosen: Integers, codes: Codes, output: Bytes) -> int:
+def _write_lists(
+    table: _Table, entries: Integers, chosen: Integers, codes: Codes, output: Bytes, chunks: NDArray[Any]
+) -> int:
     """Returns the size of all the lines."""
     end = HEADER_BYTES
     write_header(output, 0, ARRAY, len(chosen))
@@ -221,7 +227,7 @@ def _write_lists(table: _Table, entries: Integers, chosen: Integers, codes: Code
             piece = entry[PHRASE]
             while slot != _END:
                 start, stop, slot = table.pieces[piece, 0], table.pieces[piece, 1], table.pieces[piece, 2]
-                end += _write_bytes(table.texts[start:stop], output[end:])
+                end = copy_text(table.texts, start, stop - start, chunks, end)
                 piece += 1
                 if slot in (_VALUE, _TEXT):
                     column = VALUE_START if slot == _VALUE else TEXT_START
@@ -230,7 +236,7 @@ def _write_lists(table: _Table, entries: Integers, chosen: Integers, codes: Code
                     end += _write_string(codes[start:stop], output[end:])
                 elif slot == _CLASS:
                     start, stop = table.classes[entry[FAVOURS], 0], table.classes[entry[FAVOURS], 1]
-                    end += _write_bytes(table.texts[start:stop], output[end:])
+                    end = copy_text(table.texts, start, stop - start, chunks, end)
                 elif slot == _WEIGHT:
                     end += _write_weight(entry[WEIGHT], output[end:])
         output[end] = 0x5D

@@ -142,7 +142,8 @@ def reshaped_rows(written: Strings) -> Integers:
     """The texts whose characters `pack_texts` does not just replace one for one, some of them many times."""
     positions = (written.codes >= _ASCII).nonzero()[0]
     left = positions[_SUBSTITUTES.take(written.codes.take(positions)) == _NO_SUBSTITUTE]
-    return string_ends(written).searchsorted(left, "right")
+    rows: Integers = string_ends(written).searchsorted(left, "right")
+    return rows
 
 
 def with_former_texts(strings: Strings, texts: dict[int, str]) -> Strings:

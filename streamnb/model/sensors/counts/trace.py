@@ -62,8 +62,9 @@ def record(trace: CountTrace, counts: Counts, step: int, number: int, known: Kno
     for label in range(counts.totals.shape[1]):
         copy, total = trace.totals[step][number][label], counts.totals[number][label]
         copy.documents, copy.tokens, copy.residuals = total.documents, total.tokens, total.residuals
+    rows, amounts = trace.rows[start : bag.end], trace.amounts[start : bag.end]
     for token in range(len(known.slots)):
-        row, slot = np.uint64(start + token), known.slots[token]
-        trace.amounts[row] = known.amounts[token]
-        for column in range(trace.rows.shape[1]):
-            trace.rows[row, np.uint64(column)] = known.cells[slot, np.uint64(column)]
+        amounts[token] = known.amounts[token]
+    for column in range(rows.shape[1]):  # the outer loop, since it is the short one
+        for token in range(len(known.slots)):
+            rows[token, column] = known.cells[known.slots[token], column]
