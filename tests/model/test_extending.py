@@ -12,7 +12,7 @@ from streamnb.fields import FIELD_TYPES, FieldType
 from streamnb.fields.counted import CountedField
 from streamnb.fields.spec import Feature, SensorSpec, Tokens
 from streamnb.fields.values import wrong_type
-from streamnb.model import model
+from streamnb.model import families, model
 from streamnb.model.sensors.base import SILENT, SensorFamily
 from streamnb.state.snapshot import decode_snapshot, encode_snapshot, restore_model, take_snapshot
 from tests.support import batch_of
@@ -82,7 +82,7 @@ class VoteSensors(SensorFamily):
 def registered(monkeypatch):
     monkeypatch.setitem(FIELD_TYPES, "path", PathField)
     monkeypatch.setitem(FIELD_TYPES, "vote", VoteField)
-    monkeypatch.setattr(model, "FAMILIES", (*model.FAMILIES, VoteSensors))
+    monkeypatch.setattr(families, "FAMILIES", (*families.FAMILIES, VoteSensors))
 
 
 def test_a_new_type_and_a_new_family_are_configured_scored_and_stored():

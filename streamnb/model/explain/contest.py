@@ -25,7 +25,7 @@ LEAST_RIVAL_MATURITY = 0.5
 MISSING_FIELDS, RECENT_LABELS, SHARES, RIVALS = range(PRIOR_PARTS := 4)
 
 
-class Published(NamedTuple):
+class AnswerRows(NamedTuple):
     """A slice's rows of `Answers`, with a row for each scored event."""
 
     probabilities: Floats
@@ -53,7 +53,7 @@ class Contest(NamedTuple):
         return np.not_equal(self.classes[:, 0], self.classes[:, 1])
 
 
-def contest_of(published: Published) -> Contest:
+def contest_of(published: AnswerRows) -> Contest:
     """There must be two classes or more, active or not."""
     (events, opinions, classes), columns = published.opinions.shape, len(published.owners)
     rivals = min(MAX_RIVALS, classes - 1)
@@ -105,7 +105,7 @@ def _choose_classes(
 
 
 @inlined
-def _set_margins(published: Published, contest: Contest, event: int, rival: int, q: float) -> float:
+def _set_margins(published: AnswerRows, contest: Contest, event: int, rival: int, q: float) -> float:
     """Write the margins over one rival but that of the shares, and return their sum."""
     one, other = contest.classes[event, 0], contest.classes[event, 1 + rival]
     opinions, trace, total, missing = published.opinions[event], published.trace, 0.0, 0.0
@@ -130,7 +130,7 @@ def _set_margins(published: Published, contest: Contest, event: int, rival: int,
 
 @inlined
 def _set_rivals(
-    published: Published, contest: Contest, event: int, logits: Floats, rivals: Integers
+    published: AnswerRows, contest: Contest, event: int, logits: Floats, rivals: Integers
 ) -> float:
     """Write the margins over all the rivals, and return their sum."""
     verdict, log_masses, total = contest.classes[event, 0], published.raw_opinions[event][0], 0.0
@@ -151,7 +151,7 @@ def _set_rivals(
 
 
 @kernel
-def _fill_contest(published: Published, contest: Contest, memory: Floats) -> None:
+def _fill_contest(published: AnswerRows, contest: Contest, memory: Floats) -> None:
     logits = memory[0]
     for event in range(len(contest.classes)):
         classes, maturities, rivals = contest.classes[event], published.trace.maturities[event], 0

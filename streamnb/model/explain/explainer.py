@@ -10,7 +10,7 @@ from streamnb.fields.email import EmailField
 from streamnb.fields.spec import Embedding, Ngrams, SensorSpec
 from streamnb.model.explain import settling
 from streamnb.model.explain.candidates import Candidates, Chooser, summed
-from streamnb.model.explain.contest import SHARES, Contest, Published, contest_of
+from streamnb.model.explain.contest import SHARES, AnswerRows, Contest, contest_of
 from streamnb.model.explain.sharing import Credits, Scored
 from streamnb.model.explain.whole_fields import WholeFields
 from streamnb.model.explain.word_fields import MAX_TOKENS, MAX_WORDS, FieldCandidates, WordField
@@ -82,7 +82,7 @@ class Explainer:
             for lists in found:
                 lists.encoded += [b"[]"] * len(steps)
             return
-        published = Published(
+        published = AnswerRows(
             answers.probabilities[run.rows],
             answers.fused_opinion_logits[run.rows],
             answers.raw_opinion_logits[run.rows],
