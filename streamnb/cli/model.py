@@ -15,10 +15,12 @@ from streamnb.cli.options import add_option, config_from
 from streamnb.errors import BadMessageError, UsageError
 
 if TYPE_CHECKING:
+    from streamnb.model.model import Model
     from streamnb.state.snapshot import Snapshot
     from streamnb.state.store import ModelStore
 
 _WHICH = "a snapshot's name or file, or a time (ISO 8601 or epoch seconds) for the last snapshot up to then"
+_LISTED_TENANTS = 10
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     drop = add("drop-class", _drop_class, "remove a class from the model, or merge it into another")
     drop.add_argument("name", metavar="NAME")
     drop.add_argument("--into", metavar="NAME", help="the class that gets its examples, or its new name")
+    forget = add("forget-tenant", _forget_tenant, "remove a tenant's layer and its remembered events")
+    forget.add_argument("name", metavar="NAME")
+    show.add_argument("--tenant", metavar="NAME", help="describe this tenant alone")
     for child in (show, export):
         child.add_argument("--snapshot", metavar="SNAPSHOT", help=f"not the present model, but {_WHICH}")
     for child in (show, snapshots):
@@ -62,7 +67,10 @@ def _show(args: argparse.Namespace) -> None:
 
     snapshot = _read_stored(args) if args.file is None else _read_exported(args.file)
     model = restore_model(snapshot.config, snapshot)
-    facts = {
+    if args.tenant is not None:
+        _print_facts(_tenant_facts(model, args.tenant), args.json)
+        return
+    facts: dict[str, Any] = {
         "format": FORMAT_VERSION,
         "taken_at": _iso_time(snapshot.taken_at),
         "learned": model.learned,
@@ -75,11 +83,48 @@ def _show(args: argparse.Namespace) -> None:
         "weights": model.sizes().weights,
         "vocabulary": model.sizes().vocabulary,
     }
-    if args.json:
+    if not (model.sentence_models or args.json):
+        del facts["sentence_models"]
+    largest = []
+    if model.tenants:
+        sizes, largest = (
+            model.tenants.sizes(),
+            [each._asdict() for each in model.tenants.largest(_LISTED_TENANTS)],
+        )
+        digest = model.tenants.digest(model.classes)
+        facts["tenants"] = {"count": sizes.tenants, "size_bytes": sizes.size_bytes, "digest": digest}
+        if args.json:
+            facts["tenants"]["largest"] = largest
+    _print_facts(facts, args.json)
+    if largest and not args.json:
+        print("\nThe tenants with the most labels:")
+        _print_table([list(largest[0]), *(list(each.values()) for each in largest)])
+
+
+def _tenant_facts(model: "Model", given: str) -> dict[str, Any]:
+    name = _tenant(given)
+    if model.tenants is None:
+        raise UsageError("the model has no tenants, since its config has no `input.tenant`")
+    if (facts := model.tenants.facts(name)) is None:
+        raise UsageError(
+            f"the tenant {name!r} has no layer, and gets the shared model: it has no labels, or was evicted "
+            "or forgotten. Letter case counts"
+        )
+    return facts._asdict()
+
+
+def _tenant(given: str) -> str:
+    from streamnb.fields.tenant import tenant_name
+
+    if (name := tenant_name(given)) is None:
+        raise UsageError("a tenant's name cannot be empty")
+    return name
+
+
+def _print_facts(facts: dict[str, Any], as_json: bool) -> None:
+    if as_json:
         print(json.dumps(facts))
         return
-    if not model.sentence_models:
-        del facts["sentence_models"]
     rows: list[list[Any]] = []
     for name, fact in facts.items():
         rows += (
@@ -151,6 +196,17 @@ def _drop_class(args: argparse.Namespace) -> None:
         else f"the examples of {args.name!r} are now {into!r}"
     )
     log.info("%s; `streamnb model rollback` undoes that", done)
+
+
+def _forget_tenant(args: argparse.Namespace) -> None:
+    name = _tenant(args.name)
+    with closing(_open_store(args)) as store:
+        forgotten = store.forget_tenant(name)
+    log.info(
+        "forgot the tenant's layer, of %d labels, and its %d remembered events. The shared model keeps what "
+        "it has counted, and earlier snapshots keep the layer until they expire",
+        *forgotten,
+    )
 
 
 def _is_unicode(text: str) -> bool:

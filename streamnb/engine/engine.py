@@ -29,7 +29,7 @@ from streamnb.engine.packing import pack
 from streamnb.engine.prequential import evaluate_predictions, keep_published, prediction_links
 from streamnb.engine.records import Answer, Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
 from streamnb.engine.replaying import pack_decoded
-from streamnb.engine.table import ID, FieldColumns, RowTable
+from streamnb.engine.table import ID, TENANT, FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.engine.vector_lengths import VectorLengths
 from streamnb.errors import BadMessageError, RecordError
@@ -292,6 +292,9 @@ class Engine:
         if self.config.labels.assumes:
             outcome.real_hits += (labelled.labels == labelled.predictions)[~labelled.is_assumed].tolist()
             labelled = labelled.where(~evaluations.confirms)
+        if self._detail and self.config.input.tenant:
+            rows = evaluations.rows[~evaluations.confirms].tolist()
+            outcome.labelled_tenants += map(table.column(TENANT).__getitem__, rows)
         outcome.labelled_predictions = _joined(outcome.labelled_predictions, labelled)
 
     def _run(self, columns: Columns, steps: Steps, explain: str, residuals: Integers | None = None) -> Scores:

@@ -201,6 +201,7 @@ class Outcome(Struct):
     # The model's scores, in the order of `predictions`. A new class starts a new item, one column wider.
     scores: list[Scores] = field(default_factory=list)
     links: Links | None = None  # from an engine that was asked for detail
+    labelled_tenants: list[str | None] = field(default_factory=list)  # likewise, with `input.tenant`
     rows_left: int = 0  # the batch's last records, which its `work_bytes` or `embedding_seconds` left
     has_work_left: bool = False  # more was due than `Batch.work_bytes` covered
     posterior_classes: dict[str, list[str]] = field(default_factory=dict)  # of each such field's first value

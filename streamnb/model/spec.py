@@ -68,6 +68,10 @@ def without_embeddings(config: Config) -> Config:
     return replace(config, fields=config.fields | plain)
 
 
+def without_tenants(config: Config) -> Config:
+    return replace(config, input=replace(config.input, tenant=None))
+
+
 def column_names(config: Config) -> list[str]:
     """The columns that the model reads: the fields, any tenant, and the vectors of the embedded fields."""
     tenant = [TENANT_COLUMN] if config.input.tenant else []

@@ -112,6 +112,7 @@ class TenantSizes(NamedTuple):
     most_bytes: int  # at which the idlest are evicted
     evicted: dict[str, int]  # by limit, since this model was built or loaded
     withheld_labels: int  # likewise
+    labels: int  # with a tenant or without, since the model has had `input.tenant`
 
 
 class ModelSizes(NamedTuple):

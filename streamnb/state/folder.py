@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +18,7 @@ from streamnb.errors import StateError, StreamnbError, UsageError
 from streamnb.state.atomic import write_atomically
 from streamnb.state.checkpoint import Checkpoint, JoinHead, encode_checkpoint, read_checkpoint
 from streamnb.state.folder_join import FolderJoin
+from streamnb.state.forgetting import Forgotten, require_tenant, without_tenant
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.locking import lock_folder
 from streamnb.state.request_log import RequestLog, read_log
@@ -176,6 +178,19 @@ class StateFolder:
         if self._log_path.exists():
             self.load()
         self._write_changed(self.read(None), change)
+
+    def forget_tenant(self, name: str) -> Forgotten:
+        self.snapshots()
+        if self._lock is None:
+            self.lock()
+        checkpoint, snapshot = self.load(), self.read(None)
+        self.resume(Engine(snapshot.config), checkpoint)
+        assert self._join is not None
+        forgotten = require_tenant(name, snapshot, self._join.count_events(name))
+        self._join.erase(name)
+        self._write_checkpoint(encode_snapshot(snapshot))
+        self._write_changed(snapshot, partial(without_tenant, name))
+        return forgotten
 
     def _read_checkpoint(self) -> Checkpoint | None:
         if not self._current.exists() and not self._list():

@@ -10,6 +10,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -113,6 +114,12 @@ class SegmentStorage:
     def head(self, shard: Shard) -> ShardHead:
         """The head to save. Encode it before the shard changes, and then call `delete_forgotten`."""
         return ShardHead(self._segments, shard.head())
+
+    def successor(self) -> "SegmentStorage":
+        """An empty storage in the same folder. These segments are deleted once its first head is saved."""
+        successor = copy(self)
+        successor._segments, successor._forgotten = [], [*self._forgotten, *self._segments]
+        return successor
 
     def sync(self) -> None:
         """Make all that was added safe from a power cut."""

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
+from streamnb.state.forgetting import Forgotten
 from streamnb.state.snapshot import Snapshot, restore_model, take_snapshot
 
 NEVER_THINNED = 10  # the newest snapshots, however close together
@@ -43,6 +44,9 @@ class ModelStore(Protocol):
 
     def change(self, change: ModelChange) -> None:
         """Like `replace`, with a model that is made from the present one once no daemon can change that."""
+
+    def forget_tenant(self, name: str) -> Forgotten:
+        """Remove a tenant's layer and erase its remembered events. Refused while a daemon runs."""
 
     def close(self) -> None: ...
 

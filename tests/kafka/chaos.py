@@ -23,6 +23,7 @@ from tests.kafka.clients import (
 from tests.kafka.daemons import Daemon, write_config
 from tests.kafka.rig import Rig
 from tests.kafka.stored_groups import FORMAT_1, StoredGroup, start_two
+from tests.kafka.tenants import with_tenants
 from tests.kafka.workload import BURST_SECONDS, WAIT_SECONDS, Feeder, check, keyed_by_reporter, make_messages
 from tests.support import wait_for
 
@@ -31,7 +32,7 @@ TIMEOUT_SECONDS = 3  # of sessions and transactions
 
 
 class Chaos:
-    def __init__(self, broker, client, folder, seed, events, kills, named=False, release=None):
+    def __init__(self, broker, client, folder, seed, events, kills, named=False, release=None, tenants=0):
         timeouts = {
             "session_timeout_seconds": TIMEOUT_SECONDS,
             "transaction_timeout_seconds": TIMEOUT_SECONDS,
@@ -39,6 +40,7 @@ class Chaos:
         settings = {"kafka": timeouts | {"batch_records": 2000}, "snapshots": {"every_seconds": 2}}
         settings["labels"] = {"window_seconds": 100 * 365 * 86400}  # however old the stored group is
         settings["limits"] = {"remembered_bytes": 2**20 + 400 * events}  # enough, if a cache is given up
+        settings["input"] = {"tenant": "tenant"} if tenants else {}
         self._release, self._stored = release, None if release else StoredGroup(FORMAT_1)
         partitions = PARTITIONS if release else self._stored.partitions
         self.rig = Rig(broker, client, partitions, partitions, **settings)
@@ -52,6 +54,7 @@ class Chaos:
         else:
             self._sent = self._stored.sent
             unsent = self._stored.unsent + make_messages(self._chance, events, first=len(self._sent) * 10)
+        unsent = with_tenants(unsent, tenants, self._sent) if tenants else unsent
         self.messages = self._sent + unsent
         self._feeder = Feeder(self.rig, unsent, bursts=kills + 6)
         self.replicas, self.started = {}, []
@@ -189,12 +192,25 @@ def main():
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--named", action="store_true", help="give each replica an --instance")
     parser.add_argument("--release", metavar="PYTHON", help="the interpreter that has the first release")
+    parser.add_argument(
+        "--tenants", type=int, default=0, metavar="N", help="spread the events over N tenants"
+    )
     args = parser.parse_args()
+    if args.tenants and args.release:
+        parser.error("the first release has no tenants")
     folder = Path(tempfile.mkdtemp(prefix="streamnb-chaos-"))
     print(f"logs: {folder}", flush=True)
     with Broker(java_options=SHORT_LIVED) as broker:
         chaos = Chaos(
-            broker, args.client, folder, args.seed, args.events, args.kills, args.named, args.release
+            broker,
+            args.client,
+            folder,
+            args.seed,
+            args.events,
+            args.kills,
+            args.named,
+            args.release,
+            args.tenants,
         )
         with closing(chaos.rig):
             for name, value in chaos.run().items():

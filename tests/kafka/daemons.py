@@ -56,7 +56,7 @@ class Daemon:
 
     @property
     def final_digest(self):
-        found = re.search(r"counts ([0-9a-f]+)", self.log)
+        found = re.search(r"counts ([0-9a-f]+(?:; tenants [0-9a-f]+)?)", self.log)
         return found and found[1]
 
     def count(self, word):

@@ -44,6 +44,12 @@ def keyed(messages):
     return [Record(message, key=message["id"]) for message in messages]
 
 
+def digests_of(model):
+    """As a replica logs them when it stops."""
+    tenants = f"; tenants {model.tenants.digest(model.classes)}" if model.tenants else ""
+    return model.counts_digest() + tenants
+
+
 class RecordingListener:
     """A pipeline listener that keeps what it is told."""
 
@@ -113,7 +119,7 @@ class Replica:
     @property
     def digest(self):
         engine = self.pipeline.engine
-        return engine and engine.model.counts_digest()
+        return engine and digests_of(engine.model)
 
     @property
     def records(self):

@@ -7,7 +7,9 @@ from itertools import chain, count, islice
 from typing import NamedTuple
 
 from streamnb.state.snapshot import restore_model
+from tests.kafka import tenants
 from tests.kafka.cluster import QUICK_FAILOVER, Record, send
+from tests.kafka.rig import digests_of
 
 BURST_SECONDS = 1.0  # each fault strikes while a share of the messages is coming in
 WAIT_SECONDS = 600
@@ -147,8 +149,13 @@ def check(rig, messages, replicas_digests):
     assert not lost and not doubled, f"{lost} predictions lost, {doubled} doubled"
     broken = sorted(each.body.decode() for each in messages if isinstance(each.body, bytes))
     assert sorted(letter["original"] for letter in rig.dead_letters()) == broken, "the dead letters differ"
-    assert set(replicas_digests) == {digest}, "a replica's counts differ"
     with rig.store() as store:
         stored = restore_model(rig.config(), store.read(None))
-    assert stored.counts_digest() == digest, "the stored counts differ"
-    return {"predictions, each once": len(expected), "examples learned": stored.learned, "counts": digest}
+    figures = {"predictions, each once": len(expected), "examples learned": stored.learned}
+    if stored.tenants:
+        digest = tenants.expected_digests(rig, messages)
+        figures["tenants"] = stored.sizes().tenants.tenants
+        figures["examples withheld"] = stored.learned - round(sum(stored.class_counts().values()))
+    assert set(replicas_digests) == {digest}, "a replica's counts differ"
+    assert digests_of(stored) == digest, "the stored counts differ"
+    return figures | {"counts": digest}

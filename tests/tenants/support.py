@@ -1,6 +1,10 @@
 """Made-up tenants, and an engine for them."""
 
 import random
+import re
+from contextlib import suppress
+
+import zstandard
 
 from streamnb.model.model import Model
 from tests.engine.harness import Harness
@@ -33,6 +37,15 @@ def unlabelled(event):
 
 def label_of(event, **changes):
     return {"id": event["id"], "label": event["label"]} | changes
+
+
+def unpacked(data):
+    """The bytes, and the content of every zstd frame among them."""
+    parts = [data]
+    for start in re.finditer(re.escape(zstandard.FRAME_HEADER), data):
+        with suppress(zstandard.ZstdError):
+            parts.append(zstandard.ZstdDecompressor().decompressobj().decompress(data[start.start() :]))
+    return b"".join(parts)
 
 
 class Tenants(Harness):

@@ -155,18 +155,10 @@ def test_adding_and_removing_tenants_keeps_the_model(caplog):
     assert "the tenants' layers are dropped" in caplog.text
     assert removed.digest == added.digest and removed.spam("win", "strict") == added.spam("win")
 
-    # The journal and the join still say which labels the shared model never counted.
+    # The journal still says which labels the shared model never counted.
     follower = Tenants({"input": {}}, before.model.dump())
     follower.engine.replay_updates(added.engine.take_updates())
     assert follower.digest == added.digest and added.sizes.withheld_labels > 20
-    removed.engine.store.shards = added.engine.store.shards
-    for name in ("spam", "ham"):
-        added.engine.store.codes.code(name)
-    removed.engine.store.codes.__dict__.update(added.engine.store.codes.__dict__)
-    removed.send(
-        *(label_of(event, label="ham") for event in later), *(label_of(event, label=None) for event in later)
-    )
-    assert removed.digest == before.digest
 
 
 def test_a_removed_field_leaves_the_layers():

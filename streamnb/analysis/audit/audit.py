@@ -27,7 +27,7 @@ from streamnb.engine.codec.decoding import Decoder
 from streamnb.engine.embeddings import Embeddings
 from streamnb.errors import UsageError
 from streamnb.model.model import Model
-from streamnb.model.spec import embedded_fields, sensor_specs, without_embeddings
+from streamnb.model.spec import embedded_fields, sensor_specs, without_embeddings, without_tenants
 from streamnb.model.steps import LEARN, SCORE, Floats, Integers, Scores, Steps
 
 MAX_EVENTS = 60_000
@@ -62,7 +62,7 @@ def audit(example_file: ExampleFile) -> Audit:
     """Learn from half of a sample, measure each pair of sensors on the other half, and try changes."""
     # The events are shuffled, so whatever follows their order has no part in this.
     unordered = replace(example_file.config.model, half_life_examples=None, recent_labels=False)
-    config = replace(example_file.config, model=unordered)
+    config = replace(without_tenants(example_file.config), model=unordered)  # they share the sensors
     start, library = FileStart(), ModelLibrary((MAX_ROWS + MAX_EVENTS) * len(embedded_fields(config)))
     row_counts, names, examples = _sample_examples(
         example_file._replace(

@@ -13,6 +13,7 @@ from streamnb.analysis.data.row_counts import RowCounts
 from streamnb.analysis.evaluate.embedding_cost import EmbeddingReport, embedding_report
 from streamnb.analysis.evaluate.rate_findings import RateFindings
 from streamnb.analysis.evaluate.scores import QualityScores, ThresholdRow
+from streamnb.analysis.evaluate.tenants import ScoresByTenant, TenantGroup, tenant_groups
 from streamnb.analysis.evaluate.trial import ReferenceScores, Trial
 from streamnb.analysis.reservoir import Reservoir
 from streamnb.config import Config
@@ -21,7 +22,7 @@ from streamnb.engine.records import Batch
 from streamnb.fields import FieldType
 from streamnb.fields.counted import CountedField, ModelKind
 from streamnb.model.model import Model
-from streamnb.model.spec import embedded_fields, without_embeddings
+from streamnb.model.spec import embedded_fields, without_embeddings, without_tenants
 from streamnb.model.steps import Floats, Integers
 
 # The most telling words are looked for in a sample of the messages.
@@ -57,6 +58,7 @@ class Evaluation(Struct):
     words: Words
     embedding: EmbeddingReport | None = None
     at_rate: RateFindings | None = None
+    tenants: list[TenantGroup] = []  # with `input.tenant`
 
 
 def evaluate(
@@ -75,6 +77,9 @@ def evaluate(
     kinds: tuple[ModelKind, ...] = get_args(ModelKind) if compare else ()
     singles = {kind: Trial(single, label_delay) for kind in kinds if (single := _single_model(config, kind))}
     unembedded = [Trial(without_embeddings(config), label_delay)] if embedded_fields(config) else []
+    # Its engine still reads each event's tenant, but its model has none.
+    shared = Trial(config, label_delay, model=Model(without_tenants(config))) if config.input.tenant else None
+    by_tenant = ScoresByTenant(), ScoresByTenant()
     row_counts, texts = RowCounts(counts=example_file.counts), 0
     messages: Reservoir[bytes] = Reservoir(MAX_WORD_SAMPLE_MESSAGES, MAX_WORD_SAMPLE_BYTES)
     for batch in chain(batches, [None]):
@@ -83,6 +88,9 @@ def evaluate(
         texts += outcome.tally.embedded.total()
         for trial in (other, *singles.values(), *unembedded):
             trial.process(batch)
+        if shared:
+            by_tenant[0].add(outcome)
+            by_tenant[1].add(shared.process(batch))
         if words and batch is not None:
             for message in map(batch.values.__getitem__, outcome.rows):
                 assert isinstance(message, bytes)
@@ -116,6 +124,7 @@ def evaluate(
         if unembedded
         else None,
         at_rate=at_rate,
+        tenants=tenant_groups(*by_tenant) if shared else [],
     )
 
 
@@ -135,7 +144,8 @@ def _single_model(config: Config, kind: ModelKind) -> Config | None:
         for name, field in config.fields.items()
         if isinstance(field, CountedField) and kind in field.MODELS
     }
-    return replace(config, fields=fields, model=replace(config.model, fusion="plain")) if fields else None
+    plain = replace(config.model, fusion="plain")
+    return replace(without_tenants(config), fields=fields, model=plain) if fields else None
 
 
 def _telling_words(config: Config, model: Model, messages: list[bytes]) -> Words:

@@ -10,6 +10,7 @@ from streamnb.analysis.data.row_counts import RowCounts
 from streamnb.analysis.evaluate.advice import BASELINE_NAMES, advise, misspelt_classes
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
+from streamnb.analysis.evaluate.tenants import tenant_table, tenant_warnings
 from streamnb.analysis.findings import Findings
 from streamnb.analysis.wording import TextTable, count, figure, percent, shorten, shorten_sensor
 
@@ -36,6 +37,7 @@ def evaluation_json(result: Evaluation) -> dict[str, Any]:
         "thresholds": result.thresholds,
         **({"compare": compare} if compare else {}),
         **({"embedding": result.embedding} if result.embedding else {}),
+        **({"tenants": result.tenants} if result.tenants else {}),
         **({"false_positive_rate": result.at_rate.json()} if result.at_rate else {}),
     }
 
@@ -65,6 +67,8 @@ def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findin
         _confusion_table(scores, "Confusion matrix"),
         sensor_table(result, MAX_TERMINAL_SENSORS),
     ]
+    if result.tenants:
+        tables.insert(1, tenant_table(result.tenants))
     if result.compare:
         tables.append(comparison_table(result))
         tables += [
@@ -83,6 +87,7 @@ def evaluation_findings(result: Evaluation, example_file: ExampleFile) -> Findin
             *result.row_counts.warnings(),
             *_assumed_warnings(result.row_counts),
             *misspelt_classes(result),
+            *tenant_warnings(result.tenants, result.config.input.tenant),
             *(result.at_rate.warnings() if result.at_rate else ()),
         ],
         tables=tables,

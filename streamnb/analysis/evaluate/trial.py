@@ -12,6 +12,7 @@ from streamnb.analysis.evaluate.scores import LearningCurve, QualityScores, Scor
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Links, Outcome
+from streamnb.model.model import Model
 from streamnb.model.steps import Floats, Integers, Scores
 from streamnb.monitor.metrics.quality import LEAST_PROBABILITY
 
@@ -32,9 +33,15 @@ class Trial:
     """
 
     def __init__(
-        self, config: Config, delay_rows: int, *, with_sensors: bool = False, with_verdicts: bool = False
+        self,
+        config: Config,
+        delay_rows: int,
+        *,
+        with_sensors: bool = False,
+        with_verdicts: bool = False,
+        model: Model | None = None,
     ) -> None:
-        self.engine = Engine(config, detail=True, separate_labels=delay_rows > 0)
+        self.engine = Engine(config, model, detail=True, separate_labels=delay_rows > 0)
         self.accumulator = ScoreAccumulator()
         self.verdicts = VerdictCounts() if with_verdicts else None
         self.curve = LearningCurve(series=3)  # the model, the majority, the last label

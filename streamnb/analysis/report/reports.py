@@ -16,6 +16,7 @@ from streamnb.analysis.audit.trial_findings import trial_table
 from streamnb.analysis.evaluate import evaluation_findings
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import THRESHOLDS, QualityScores
+from streamnb.analysis.evaluate.tenants import tenant_table
 from streamnb.analysis.findings import Findings
 from streamnb.analysis.report.charts import (
     COLOURS,
@@ -101,6 +102,7 @@ def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
         findings=findings,
         scores=scores,
         baseline=max(reference.accuracy for reference in result.baselines.values()),
+        tenants=tenant_table(result.tenants) if result.tenants else None,
         overview=evaluation_findings.overview_table(result),
         classes=evaluation_findings.class_table(scores, MAX_CLASS_ROWS),
         sensors=evaluation_findings.sensor_table(result, MAX_SENSOR_ROWS),

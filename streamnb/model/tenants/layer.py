@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.class_names import class_key
 from streamnb.config.settings import Limits
 from streamnb.fields.spec import Feature, Ngrams, SensorSpec
 from streamnb.fields.tenant import TENANT_COLUMN
@@ -142,11 +143,10 @@ class TenantLayers:
     def decay(self, factor: float) -> None:
         self._store.decay(factor)
 
-    def forget(self, name: str) -> bool:
-        """Remove a tenant's layer, and say whether it had one."""
+    def forget(self, name: str) -> None:
+        """Remove a tenant's layer, if it has one."""
         if number := self._store.numbers.get(name):
             self._store.remove(np.array([number]))
-        return bool(number)
 
     def sizes(self) -> TenantSizes:
         store = self._store
@@ -159,6 +159,7 @@ class TenantLayers:
             most_bytes=int(HEADROOM * store.most_bytes),
             evicted={cause: store.evicted[cause] for cause in EVICTION_CAUSES},
             withheld_labels=int(store.totals["newly_withheld"]),
+            labels=int(store.totals["labels"]),
         )
 
     def facts(self, name: str) -> TenantFacts | None:
@@ -181,12 +182,12 @@ class TenantLayers:
         order = np.argsort(-self._store.state.tenants["labels"][numbers], kind="stable")[:most]
         return [facts for number in numbers[order].tolist() if (facts := self.facts(names[number] or ""))]
 
-    def digest(self, class_keys: list[str]) -> str:
+    def digest(self, class_names: list[str]) -> str:
         """A digest of the tenants' labels and counts, equal on replicas that have the same journal."""
         store = self._store
         entries, numbers = np.asarray(store.state.entries), store.by_idleness()
         entries = entries[(store.state.tenants["labels"] > 0)[entries["tenant"]]]
-        owners, classes = _hashes(store.names), _hashes(class_keys)
+        owners, classes = _hashes(store.names), _hashes([class_key(name) for name in class_names])
         features = np.zeros(2**16, np.uint64)
         features[: len(self.names)] = _hashes(self.names)
         keys = (owners[entries["tenant"]] + entries["token"]) * (

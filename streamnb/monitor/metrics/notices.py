@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from streamnb.class_names import lookalikes
 from streamnb.config import Config
 from streamnb.engine.records import DeadLetter, EngineSizes
+from streamnb.model.steps import TenantSizes
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.metrics.drift import Drift
 from streamnb.monitor.metrics.feedback import WIDE_GAP, ClassShares
@@ -18,12 +19,13 @@ log = logging.getLogger(__name__)
 WARNINGS = (
     *("one_sided", "share_gap", "only_mistakes", "untrained", "overturned", "threshold", "misspelt_class"),
     *("short_window", "mixed_configs", "wrong_times", "time_held", "cache", "few_replicas"),
-    *("no_join", "idle_config", "writes_refused"),
+    *("no_join", "idle_config", "writes_refused", "no_tenants", "tenants_evicted"),
     "cross_partition",  # never active, but queries may name it
 )
 WARNING_REPEAT_SECONDS = 3600.0
 INCIDENT_ACTIVE_SECONDS = 900.0
 LONG_HOLD_SECONDS = 300.0  # replicas report their times at least every minute
+LABELS_WITHOUT_TENANTS = 200
 DRIFT_REPEAT_SECONDS = 60.0
 REJECTS_PERIOD_SECONDS = 60.0
 REJECTS_LOGGED_IN_PERIOD = 10
@@ -40,6 +42,7 @@ class WarningLog:
         self._clock = steady_clock
         self._logged_at: dict[str, float] = {}
         self._incidents_at: dict[str, float] = {}
+        self._evicted_tenants: dict[str, int] = {}
         self.active: dict[str, str] = {}
 
     def check_shares(self, shares: ClassShares) -> None:
@@ -105,6 +108,25 @@ class WarningLog:
             "assumed: another replica is behind or missing, or an open transaction hides records"
         )
         self.set("time_held", message if sizes.held_seconds > LONG_HOLD_SECONDS else None)
+        if sizes.model.tenants:
+            self._check_tenants(sizes.model.tenants)
+
+    def _check_tenants(self, now: TenantSizes) -> None:
+        message = (
+            f"no labelled event has a tenant: check that events have the key `{self._config.input.tenant}`"
+        )
+        self.set("no_tenants", message if not now.tenants and now.labels >= LABELS_WITHOUT_TENANTS else None)
+        before, self._evicted_tenants = self._evicted_tenants, now.evicted
+        if limits := [f"limits.{name}" for name, count in now.evicted.items() if count > before.get(name, 0)]:
+            self._incident(
+                "tenants_evicted",
+                f"the idlest tenants have lost their layers, and get the shared model: raise {' and '.join(limits)}",
+            )
+        if now.withheld_tenants and self._is_due("withheld", WARNING_REPEAT_SECONDS):
+            log.info(
+                "the labels of %d tenants contradict or flood the shared model, and teach only their own layers",
+                now.withheld_tenants,
+            )
 
     def configs_differ(self, message: str | None) -> None:
         self._logged_at["mixed_configs"] = self._clock()  # the transport logs each change itself

@@ -19,6 +19,7 @@ from tests.kafka.memory.cluster import MemoryCluster
 from tests.kafka.memory.simulation import LOST_REQUEST, LOST_RESPONSE, Simulation
 from tests.kafka.rig import Rig
 from tests.kafka.stored_groups import FORMAT_1, StoredGroup
+from tests.kafka.tenants import with_tenants
 from tests.kafka.workload import Message, Timestamps, check, make_messages
 
 PARTITIONS = 3
@@ -35,9 +36,9 @@ LATEST_LABEL_SECONDS = 12  # under the short window, a label that would be later
 class SimulatedChaos:
     """The run of one seed."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, tenants=0):
         self._stored = StoredGroup(FORMAT_1) if seed % 3 == 1 else None
-        self._has_short_window = seed % 3 == 2
+        self._has_short_window = seed % 3 == 2 and not tenants  # their check needs the remembered events
         self._simulation = (
             Simulation(seed, self._stored.stopped_at + 60) if self._stored else Simulation(seed)
         )
@@ -51,6 +52,7 @@ class SimulatedChaos:
         snapshots = {"every_seconds": self._chance.choice([2, 10])}
         labels = SHORT_WINDOW if self._has_short_window else {}
         tables = {"kafka": kafka, "snapshots": snapshots, "labels": labels, "limits": SMALL_LIMITS}
+        tables["input"] = {"tenant": "tenant"} if tenants else {}
         label_partitions = (
             PARTITIONS if self._stored else self._chance.choice([1, PARTITIONS, PARTITIONS + 2])
         )
@@ -59,6 +61,10 @@ class SimulatedChaos:
         self._with_caches = [name for name in NAMES if self._chance.random() < 0.75]
         self._sent = list(self._stored.sent) if self._stored else []
         self._unsent = self._stored.unsent if self._stored else make_messages(self._chance, EVENTS)
+        if tenants:
+            self._unsent = with_tenants(
+                self._unsent + make_messages(self._chance, EVENTS, 10**6), tenants, self._sent
+            )
         self._timestamps, self._first_sent_at = Timestamps(self._cluster.runtime), {}
         self._replicas = {}  # by name
         self._aimed = {}  # by a replica's name and a call's: the fault that strikes before the next such call
@@ -199,11 +205,14 @@ def main():
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--verbose", action="store_true", help="show the replicas' log")
+    parser.add_argument(
+        "--tenants", type=int, default=0, metavar="N", help="spread the events over N tenants"
+    )
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO if args.verbose else logging.ERROR)
     for seed in range(args.first, args.first + args.count):
         print(f"seed {seed}:", end=" ", flush=True)
-        history, output = SimulatedChaos(seed).run()
+        history, output = SimulatedChaos(seed, args.tenants).run()
         failures = sum(error is not None for *_, error in history)
         digest = digest_of((history, output))
         print(f"{history[-1][0]:.0f} s, {len(history)} calls, {failures} failed, digest {digest}")

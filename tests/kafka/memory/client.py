@@ -100,6 +100,9 @@ class MemoryAdmin:
     def members(self, group):
         return self._call("describe a group", lambda: len(self._broker.groups[group].members))
 
+    def committed_partitions(self, group):
+        return self._call("list a group's offsets", lambda: frozenset(self._broker.groups[group].offsets))
+
     def assigned(self, group):
         return self._call("describe a group", self._broker.groups[group].assigned)
 

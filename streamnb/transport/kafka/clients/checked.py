@@ -153,6 +153,9 @@ class _CheckedAdmin(_Wrapper):
     def members(self, group: str) -> int:
         return self._retry(lambda: self._inner.members(group))
 
+    def committed_partitions(self, group: str) -> frozenset[Partition]:
+        return self._retry(lambda: self._inner.committed_partitions(group))
+
 
 class _CheckedProducer(_Wrapper):
     """A `Producer` that fails if a write is acknowledged without its offsets, as a repeated one may be."""

@@ -154,6 +154,9 @@ class Admin(Protocol):
 
     def members(self, group: str) -> int: ...
 
+    def committed_partitions(self, group: str) -> frozenset[Partition]:
+        """The partitions on which the group has an offset."""
+
     def assigned(self, group: str) -> frozenset[Partition] | None:
         """The partitions of all the group's members, or None unless the group is stable."""
 

@@ -269,4 +269,7 @@ class GroupPipeline:
         except StreamnbError as error:
             log.warning("stopping without a last snapshot, which loses nothing: %s", error)
         model = active.engine.model
-        log.info("stopping with %s examples learned; counts %s", f"{model.learned:,}", model.counts_digest())
+        digests = model.counts_digest()
+        if model.tenants:
+            digests += f"; tenants {model.tenants.digest(model.classes)}"
+        log.info("stopping with %s examples learned; counts %s", f"{model.learned:,}", digests)

@@ -3,16 +3,21 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
+
+import msgspec
 
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.errors import StateError, StreamnbError, UsageError
+from streamnb.state.forgetting import Forgotten, require_tenant, without_tenant
 from streamnb.state.framing import LaterFormatError
 from streamnb.state.snapshot import Snapshot, restore_model, take_snapshot
 from streamnb.state.store import ModelChange, SnapshotInfo, in_new_epoch
 from streamnb.transport.kafka.outage import OutageDeadline, ReadCallbacks
 from streamnb.transport.kafka.runtime import SYSTEM, Runtime
 from streamnb.transport.kafka.state.base_snapshot import find_base_snapshot
+from streamnb.transport.kafka.state.erasing import PendingEraser
 from streamnb.transport.kafka.state.journal import Journal
 from streamnb.transport.kafka.state.replica_registry import registered_sensor_ids
 from streamnb.transport.kafka.state.snapshot_topic import SnapshotListing, SnapshotTopic
@@ -21,6 +26,7 @@ from streamnb.transport.kafka.topics import InternalTopics
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
+_COPY_SECONDS = 900.0  # the longest that brokers allow by default
 _EXPIRY_MARGIN_SECONDS = 2.0
 
 
@@ -58,6 +64,21 @@ class GroupStore:
     def change(self, change: ModelChange) -> None:
         self._await_stop()
         self._write_changed(self.read(None), change)
+
+    def forget_tenant(self, name: str) -> Forgotten:
+        self._await_stop()
+        snapshot, journal = self.read(None), self._topics.journal_partition
+        # A shard is copied in one transaction, however large it is.
+        settings = msgspec.structs.replace(self._settings, transaction_timeout_seconds=_COPY_SECONDS)
+        with closing(self._runtime.connect(self._servers, settings)) as client:
+            eraser = PendingEraser(self._runtime, client, self._group, name, self._progress())
+            forgotten = require_tenant(name, snapshot, eraser.count())
+            eraser.erase()
+        self._await_stop()
+        end = self._client.admin.offsets([journal], "latest")
+        self._write_changed(self.read(None), partial(without_tenant, name))
+        self._client.admin.delete_before(end)  # no restore goes back past the new era
+        return forgotten
 
     def _write_changed(self, snapshot: Snapshot, change: ModelChange) -> None:
         admin, journal = self._client.admin, self._topics.journal_partition

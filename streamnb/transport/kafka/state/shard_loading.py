@@ -114,7 +114,7 @@ class _Load:
         self._earliest = held.first
         self.end_offset = held.last if checkpoint is None else checkpoint.end_offset
         if checkpoint is not None:
-            _check_held(partition, checkpoint, held)
+            check_held(partition, checkpoint, held)
         try:
             head = self._cached_head(partition)
             self.loaded, self._uses_head = self._begin(partition, head), head is not None
@@ -232,7 +232,7 @@ class _Load:
         return type(error)(f"{where}: {error}")
 
 
-def _check_held(partition: Partition, checkpoint: ShardCheckpoint, held: OffsetRange) -> None:
+def check_held(partition: Partition, checkpoint: ShardCheckpoint, held: OffsetRange) -> None:
     if not held.first <= checkpoint.trim_offset <= checkpoint.end_offset <= held.last:
         raise deleted_error(partition, checkpoint.trim_offset, held)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from confluent_kafka import (
     ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -80,6 +81,12 @@ class ConfluentAdmin:
     def members(self, group: str) -> int:
         found = self._describe_group(group)
         return len(found.members) if found else 0
+
+    def committed_partitions(self, group: str) -> frozenset[Partition]:
+        request = [ConsumerGroupTopicPartitions(group)]  # its timeout is as in `_describe_group`
+        [asked] = self._admin.list_consumer_group_offsets(request, request_timeout=_LONGEST_SECONDS).values()
+        found = self._answer(f"list the offsets of {group}", asked)
+        return frozenset(Partition(each.topic, each.partition) for each in found.topic_partitions)
 
     def assigned(self, group: str) -> frozenset[Partition] | None:
         found = self._describe_group(group)

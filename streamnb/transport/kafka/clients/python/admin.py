@@ -73,6 +73,12 @@ class PythonAdmin:
     def members(self, group: str) -> int:
         return len(self._describe_group(group)["members"])
 
+    def committed_partitions(self, group: str) -> frozenset[Partition]:
+        found = within(
+            self._seconds, f"list the offsets of {group}", lambda: self._admin.list_group_offsets(group)
+        )
+        return frozenset(Partition(*key) for key in found[group])
+
     def assigned(self, group: str) -> frozenset[Partition] | None:
         found = self._describe_group(group)
         if found["group_state"] != "Stable":

@@ -1,0 +1,1 @@
+from tests.state.conftest import command  # noqa: F401
