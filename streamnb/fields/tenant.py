@@ -4,7 +4,7 @@ import hashlib
 from types import NoneType
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from streamnb.errors import BadMessageError
 from streamnb.fields.values import wrong_type
@@ -36,10 +36,11 @@ def tenant_name(value: object) -> str | None:
 
 def read_tenants(key: str, values: list[Any]) -> tuple[list[str | None], dict[int, BadMessageError]]:
     """The names of a column's tenants, and the errors by row."""
-    if set(map(type, values)) <= {str, NoneType} and "" not in values:
-        given = list(filter(None, values))
+    types = set(map(type, values))
+    if types <= {str, NoneType, UnsetType}:
+        given = values if types == {str} else list(filter(None, values))
         if max(map(len, given), default=0) <= MAX_TENANT_CHARACTERS and "".join(given).isascii():
-            return values, {}
+            return values if all(values) else [value or None for value in values], {}
     names: list[str | None] = [None] * len(values)
     errors = {}
     for row, value in enumerate(values):

@@ -99,7 +99,8 @@ class Metric(Enum):
     WARNING = _declare("Labels", "warning_active", "gauge", "warning",
         "1 while a warning stands: `one_sided`, `share_gap`, `only_mistakes`, `untrained`, `overturned`, "
         "`threshold`, `misspelt_class`, `short_window`, `mixed_configs`, `wrong_times`, `time_held`, "
-        "`no_join`, `idle_config`, `few_replicas`, `writes_refused` or `cache`. "
+        "`no_join`, `idle_config`, `few_replicas`, `writes_refused`, `no_tenants`, `tenants_evicted` "
+        "or `cache`. "
         "`cross_partition` is always 0.")
 
     CONFUSION = _declare("Quality", "confusion_total", "counter", "label prediction",

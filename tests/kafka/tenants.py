@@ -19,7 +19,7 @@ OPINIONS = {"t1": {"ham": "spam", "spam": "news", "news": "ham"}, "t2": {"news":
 
 
 def with_tenants(messages, count, earlier=()):
-    """Sizes follow Zipf's law, and a few events have no tenant. One tenant is always wrong, and one at times."""
+    """Sizes follow Zipf's law, and a few events have no tenant. Two tenants disagree with the others."""
     names, old = [f"t{number}" for number in range(count)], {each.id for each in earlier}
     weights, made = np.cumsum([0.3, *(1 / np.arange(1, count + 1))]).tolist(), []
     for message in messages:
@@ -50,7 +50,7 @@ def remembered(rig):
 def expected_digests(rig, messages):
     """Those of one model that learns each event's last label, once, as its join record says it was counted.
 
-    What is withheld, and an example's weight in its layer, depend on the order. All else is from the messages.
+    What is withheld, and an example's weight in its layer, depend on the order. The rest is as was sent.
     """
     said = {each.id: each.body["label"] for each in messages if each.is_label}
     owners = {each.id: each.body.get("tenant") for each in messages if each.id and not each.is_label}

@@ -103,19 +103,20 @@ def test_stored_folders_gain_tenants(version, tmp_path):
     old = stored_model(tmp_path / "state")
     tables = {"input": {"tenant": "tenant"}, "output": {"explain": "tokens"}, "fields": old._config.fields}
     config = parse_config(json.loads(json.dumps(tables, default=msgspec.to_builtins)))
-    answers = run(tmp_path, [*events(400), *NEWS], config)
+    answers = run(tmp_path, [*events(400, first=1000), *NEWS], config)
     assert answers[-3]["probabilities"]["spam"] > 0.5 > answers[-2]["probabilities"]["spam"]
-    assert stored_model(tmp_path / "state").learned >= old.learned + 390
+    assert stored_model(tmp_path / "state").learned == old.learned + 400
 
 
 @pytest.mark.parametrize("flags", [[], ["--label-delay", "20"]])
 def test_evaluate_reports_by_tenant_size(tmp_path, flags):
     (tmp_path / "config.toml").write_text('[input]\ntenant = "tenant"\n')
+    (tmp_path / "plain.toml").write_text('[fields]\ntext = "text"\n')
     rows = [*STREAM, *events(5, 1, ["small"], 600)]
     path = analysis.write_rows(tmp_path / "rows.jsonl", rows)
     found = analysis.json_of("evaluate", path, "--config", tmp_path / "config.toml", *flags)
     plain, groups = (
-        analysis.json_of("evaluate", path, *flags),
+        analysis.json_of("evaluate", path, "--config", tmp_path / "plain.toml", *flags),
         {each["size"]: each for each in found["tenants"]},
     )
     assert "tenants" not in plain

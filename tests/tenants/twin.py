@@ -100,7 +100,8 @@ class Layers:
             corrected = softmax(logits + np.clip(tenant.weights @ inputs, -50, 50))
             answer = shared + (corrected - shared) / (1 + math.exp(-tenant.lead))
             tenant.lead = np.clip(tenant.lead + math.log(corrected[label]) - logits[label], -5, 12)
-            tenant.learn(inputs, corrected, label)
+            if corrected[label] <= 0.999:
+                tenant.learn(inputs, corrected, label)
         is_withheld = tenant.is_withheld and self.examples[label] >= 10
         share = (tenant.labels - tenant.withheld) / max(self.examples.sum() - self.withheld, 1)
         self.clock += 1

@@ -123,7 +123,9 @@ class _Shape:
             times = _read_times(keys.time, raw_times, {} if self._guesses_time else errors, keys.time_unit)
         has_fields, columns = self._read_fields(parsed, unread.fields)
         if keys.tenant:  # a label without fields belongs to its event's tenant, whatever it says itself
-            tenants = _read_unless([not has for has in has_fields], parsed, keys.tenant)
+            tenants = _read_unless(
+                () if all(has_fields) else [not has for has in has_fields], parsed, keys.tenant
+            )
             columns[TENANT_COLUMN], bad = read_tenants(keys.tenant, tenants)
             errors.update(bad | errors)
         return Decoded(given_ids, ids, labels, times, has_fields, columns, errors)

@@ -24,6 +24,7 @@ _TAIL_LOGIT = 2.0
 _MAX_CORRECTION = 50.0
 _PROCESS_NOISE = 0.001
 _HALVINGS = 12
+_CERTAIN = 0.999  # a label that was so likely is not worth a step
 _LEAST_LEAD, _MOST_LEAD = -5.0, 12.0
 _LEAST_PROBABILITY = 1e-300
 
@@ -91,7 +92,7 @@ def fairness_of(tenant: Tenant) -> float:
     return min(varied, 1.0) * min(max(confirmed / (_FAIRLY_CONFIRMED - _LEAST_CONFIRMED), 0.0), 1.0)
 
 
-@subroutine
+@inlined
 def correct(tenant: Tenant, step: Buffers) -> None:
     """Set the corrected probabilities and the answer, given the inputs from the tenant's counts."""
     top = second = -math.inf
@@ -111,11 +112,13 @@ def correct(tenant: Tenant, step: Buffers) -> None:
         step.answer[index] = trust * step.corrected[index] + (1 - trust) * step.shared[index]
 
 
-@subroutine
+@inlined
 def learn(tenant: Tenant, step: Buffers, index: int, is_a_test: bool) -> None:
     """A Kalman-filter step towards the label of this index. One that is no test leaves the shared weights."""
     saved = log_of(step.corrected[index]) - max(log_of(step.shared[index]), _LEAST_LOGIT)
     tenant.lead = max(_LEAST_LEAD, min(tenant.lead + saved, _MOST_LEAD))
+    if step.corrected[index] > _CERTAIN:
+        return
     odds, variance = log_odds(step.logits, index, step.logit_gradient), 0.0
     for each in range(INPUTS):
         step.gradient[each] = 0.0

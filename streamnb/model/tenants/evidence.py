@@ -101,15 +101,17 @@ def estimate_mark(layers: Layers, event: Event, label: int) -> int:
     return min(int(math.sqrt(weight) + 0.5), LEVELS) | WITH_NGRAMS * with_ngrams
 
 
-@subroutine
+@inlined
 def count_background(layers: Layers, event: Event, epoch: int, change: int) -> None:
     """Add or subtract a labelled event's tokens, whichever tenant it has."""
     background = layers.background
     for feature in range(len(layers.features)):
         if epoch >= max(layers.features[feature].since, layers.totals[0].since):
-            for token_hash in event.hashes[_bag(layers, event, feature, False)]:
-                for bucket in (_token(token_hash) % BACKGROUND_BUCKETS, BACKGROUND_BUCKETS):
-                    background[bucket] = max(background[bucket] + change, 0.0)
+            bag = event.hashes[_bag(layers, event, feature, False)]
+            background[BACKGROUND_BUCKETS] = max(background[BACKGROUND_BUCKETS] + change * len(bag), 0.0)
+            for token_hash in bag:
+                bucket = token_hash % np.uint64(BACKGROUND_BUCKETS)
+                background[bucket] = max(background[bucket] + change, 0.0)
 
 
 @inlined
@@ -119,7 +121,7 @@ def _read_totals(layers: Layers, tenant: int, active: Integers, sums: ClassSums)
     for label in range(len(sums.weights)):
         sums.weights[label] = sums.residuals[label] = sums.counts[label] = sums.likeness[label] = 0.0
         sums.tokens[label] = _ADDED_TOKENS
-    while table[slot].tenant != NO_TENANT:
+    while layers.tenants[tenant].entries and table[slot].tenant != NO_TENANT:
         if entries.is_of(table[slot], tenant, TOTALS, 0):
             sums.weights[table[slot].label] = table[slot].weight / _FULL_WEIGHT
             sums.tokens[table[slot].label] += table[slot].count
@@ -159,7 +161,7 @@ def _read_token(
     return rate * weight
 
 
-@subroutine
+@inlined
 def read(
     layers: Layers, event: Event, active: Integers, fairness: float, sums: ClassSums, inputs: Floats
 ) -> None:

@@ -4,7 +4,7 @@ import math
 
 from streamnb.model.features.bags import Bags
 from streamnb.model.fusion.kernel import Answers
-from streamnb.model.jit import inlined, kernel, subroutine
+from streamnb.model.jit import inlined, kernel, prefetch, subroutine
 from streamnb.model.steps import COUNTS_ONLY, LEARN, REPLAYED, SCORE, UNLEARN, Floats
 from streamnb.model.tenants import correction, evidence, pull
 from streamnb.model.tenants.correction import Buffers, log_of
@@ -20,6 +20,7 @@ _LEAST_LEVEL = 5
 _PROVEN_LEAD = 2.0
 _NGRAM_LABELS = 50
 
+_PREFETCH_STEPS, _CACHE_LINE_WORDS = 2, 16
 _MAX_LOSS = -math.log(1e-15)
 
 
@@ -41,7 +42,7 @@ def _unlearn(layers: Layers, event: Event, steps: TenantSteps, number: int) -> N
     steps.marks[number] |= mark & _LAYER_BITS
 
 
-@subroutine
+@inlined
 def _learn(layers: Layers, event: Event, steps: TenantSteps, number: int, step: Buffers, index: int) -> None:
     """`index` is the label's among the active classes, or -1 if nothing could have foreseen it."""
     action, label, row, plan = (
@@ -62,7 +63,8 @@ def _learn(layers: Layers, event: Event, steps: TenantSteps, number: int, step: 
             mark = steps.row_marks[row] & (LEVELS | WITH_NGRAMS)
         elif index >= 0:
             mark = _new_mark(tenant, plan.labels_before, step.answer[index])
-        evidence.count(layers, event, label, mark, steps.epochs[number], 1)
+        if mark:
+            evidence.count(layers, event, label, mark, steps.epochs[number], 1)
         if plan.is_review:
             pull.review(tenant, layers.totals[0], plan)
     steps.marks[number] |= mark
@@ -98,6 +100,12 @@ def _write_answer(
             raw[len(raw) - 1, step.active[index]] = log_of(step.answer[index])
 
 
+@inlined
+def _prefetch_tenant(layers: Layers, tenant: int) -> None:
+    for word in range(0, layers.tenant_words.shape[1], _CACHE_LINE_WORDS):
+        prefetch(layers.tenant_words, max(tenant, NO_TENANT), word)
+
+
 @kernel
 def run_layers(
     layers: Layers,
@@ -115,6 +123,7 @@ def run_layers(
         answers.sensor_loss_counts[sensor] += shared.sensor_loss_counts[sensor]
     for number in range(len(steps.actions)):
         action, plan = steps.actions[number], steps.plans[number]
+        _prefetch_tenant(layers, steps.plans[min(number + _PREFETCH_STEPS, len(steps.actions) - 1)].tenant)
         event = Event(plan.tenant, bags.spans[number], bags.hashes)
         if action & UNLEARN:
             evidence.count_background(layers, event, steps.epochs[number], -1)

@@ -79,10 +79,14 @@ class TenantLayers:
         store, start, lookahead = self._store, 0, len(steps.actions)
         residuals, row_marks = split_marks(steps.row_residuals)
         marks = np.zeros(len(steps.actions), np.int64)
+        period = store.check_period
         by_step = steps.actions, steps.labels, steps.epochs, steps.rows
         while start < len(steps.actions):
-            ahead, clock = slice(start, start + lookahead), store.totals["labels"]
-            numbers = store.look_up(values[TENANT_COLUMN][ahead], steps.actions[ahead] & LEARN)
+            learning = start + (steps.actions[start : start + lookahead] & LEARN).nonzero()[0]
+            due = int(period - store.totals["labels"] % period)  # the labels up to a check of the memory
+            ahead = slice(start, int(learning[due - 1]) + 1 if len(learning) >= due else start + lookahead)
+            teaches = steps.actions[ahead] & LEARN * (steps.epochs[ahead] >= store.totals["since"])
+            numbers = store.look_up(values[TENANT_COLUMN][ahead], teaches)
             plans, actions = PlannedStep.zeros(len(numbers)), np.empty(len(numbers), np.int64)
             plans["tenant"] = numbers
             own = TenantSteps._make((*(each[ahead] for each in (*by_step, marks)), row_marks, plans))
@@ -100,8 +104,10 @@ class TenantLayers:
             )
             own = TenantSteps._make((*(each[part] for each in (*by_step, marks)), row_marks, plans[:size]))
             first, row = row, self._run_layers(own, done.answers, answers, row)
-            store.release_empty(numbers)
-            if clock < store.totals["labels"] and store.totals["labels"] % store.totals["check_period"] == 0:
+            store.release_empty(
+                numbers[size - 1 :]
+            )  # a run ends with a tenant's last label, if it is withdrawn
+            if len(learning) >= due and size == len(numbers):
                 self._check_memory()
             yield done._replace(actions=own.actions, answers=answers, rows=slice(first, row))
         steps.residuals[:] = join_marks(steps.residuals, marks)
@@ -111,9 +117,11 @@ class TenantLayers:
         bags = self._counts.features.latest_bags
         if not self.names:
             bags = Bags(TokenSpan.zeros(len(steps.actions), 0), bags.hashes, bags.amounts)
-        if len(spans := np.asarray(bags.spans)[steps.plans["teaches"]]):
-            sizes = np.minimum(spans["end"] - spans["start"], MOST_TOKENS)[spans["start"] >= 0]
-            self._store.reserve(int(sizes.sum()) + len(spans))
+        if np.count_nonzero(steps.plans["teaches"]):
+            tokens = int(bags.spans["end"].max(initial=0))
+            self._store.reserve(
+                min(tokens, len(steps.actions) * len(self.names) * MOST_TOKENS) + len(steps.actions)
+            )
         if len(self._buffers.active) != (classes := shared.probabilities.shape[1]):
             self._buffers = new_buffers(classes)
         end = run_layers(self._store.state, bags, steps, shared, answers, row, self._buffers)

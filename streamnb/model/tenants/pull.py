@@ -7,7 +7,7 @@ judged only at its reviews, and a run ends where a review is still to be made. S
 import math
 
 from streamnb.model.fusion.logits import clipped
-from streamnb.model.jit import inlined, kernel, subroutine
+from streamnb.model.jit import inlined, kernel, prefetch
 from streamnb.model.steps import (
     COUNTS_ONLY,
     LEARN,
@@ -44,6 +44,7 @@ _USUAL_RATE, _USUAL_CLIP, _VOTE_POWER, _LONE_SHARE = 0.02, 0.15, 0.75, 0.95
 _FORESEEN, _MAX_REPETITION = 0.95, 40.0
 
 _FAIRLY_SURE = 0.7
+_PREFETCH_STEPS = 8
 
 
 @inlined
@@ -72,7 +73,7 @@ def plan_steps(layers: Layers, steps: TenantSteps, examples: Integers, shared_ac
 
     `examples` has each class's, and is changed. The shared model is to score every step that is planned.
     """
-    totals, learned = layers.totals[0], 0
+    totals, learned, last = layers.totals[0], 0, len(steps.actions) - 1
     for count in examples:
         learned += count
     for step in range(len(steps.actions)):
@@ -81,6 +82,9 @@ def plan_steps(layers: Layers, steps: TenantSteps, examples: Integers, shared_ac
             steps.labels[step],
             steps.rows[step],
             steps.plans[step],
+        )
+        prefetch(
+            layers.tenant_words, max(steps.plans[min(step + _PREFETCH_STEPS, last)].tenant, NO_TENANT), 0
         )
         shared_actions[step] = action | SCORE
         if not action & (LEARN | UNLEARN):
@@ -114,7 +118,7 @@ def plan_steps(layers: Layers, steps: TenantSteps, examples: Integers, shared_ac
                 tenant.labels -= 1
                 totals.tenants -= tenant.labels == 0
             tenant.withheld = min(max(tenant.withheld + change * is_withheld, 0), tenant.labels)
-        if (plan.teaches and tenant.labels == 0) or (change > 0 and totals.labels % totals.check_period == 0):
+        if plan.teaches and tenant.labels == 0:
             return step + 1
     return len(steps.actions)
 
@@ -125,7 +129,7 @@ def _excess(tenant: Tenant, totals: Totals) -> float:
     return (tenant.disagreement - tenant.recent * totals.usual_disagreement) / (tenant.recent + _DOUBT_LABELS)
 
 
-@subroutine
+@inlined
 def observe(
     tenant: Tenant, totals: Totals, plan: PlannedStep, active: Integers, shared: Floats, index: int
 ) -> None:
@@ -145,14 +149,14 @@ def observe(
         tenant.last_foreseen = active[best]
     is_foreseen = repeats and shared[index] > _FORESEEN
     tenant.repetition = tenant.repetition - math.log(plan.class_share) if is_foreseen else 0.0
-    tenant.traffic = tenant.traffic * kept ** float(plan.clock - tenant.last_seen) + 1
+    tenant.traffic = tenant.traffic * math.exp(math.log(kept) * (plan.clock - tenant.last_seen)) + 1
     tenant.last_label = label
     if tenant.traffic < _LONE_SHARE * min(RECENT_LABELS, plan.clock):
         vote = tenant.traffic**-_VOTE_POWER
         totals.usual_disagreement += _USUAL_RATE * vote * clipped(_excess(tenant, totals), _USUAL_CLIP)
 
 
-@subroutine
+@inlined
 def review(tenant: Tenant, totals: Totals, plan: PlannedStep) -> None:
     """Decide whether the tenant's next labels are withheld."""
     business = min(tenant.traffic / (_BUSY_SHARE * min(RECENT_LABELS, plan.clock)), 1.0)

@@ -98,7 +98,6 @@ class Totals(KernelRecord):
     newly_withheld: int  # since the model was built or loaded
     most_tenants: int
     most_entries: int
-    check_period: int  # the labels from one check of the memory to the next
     since: int  # the first epoch whose steps the layers count
     seed: Annotated[int, np.uint64]  # of the slots. It changes no result, and no sender can know it
 
@@ -108,7 +107,9 @@ class Layers(NamedTuple):
 
     tenants: RecordArray[Tenant]
     entries: RecordArray[Entry]  # an open-addressing table
-    entry_words: NDArray[np.uint32]  # the same memory as a matrix, which can be prefetched
+    # The memory of those two as matrices, whose rows can be prefetched:
+    tenant_words: NDArray[np.uint32]
+    entry_words: NDArray[np.uint32]
     features: RecordArray[LayerFeature]
     totals: RecordArray[Totals]  # one
     background: Floats  # the labelled events that have had each token, by its hash; and last, their sum

@@ -33,7 +33,7 @@ ENTRY_BYTES = Entry.dtype.itemsize / MAX_LOAD
 TENANT_BYTES = Tenant.dtype.itemsize + 200  # and its name's, which Python holds in a list and a dictionary
 
 HEADROOM = 7 / 8  # of the memory; the rest takes the labels up to the next check
-_MOST_CHECK_PERIOD, _LABEL_BYTES = 1024, 2**13
+_MOST_CHECK_PERIOD, _LABEL_BYTES = 4096, 2**13
 _EVICTED_AT_ONCE = 1 / 64  # of `limits.tenants`, so that one search for the idlest pays for many
 _LARGEST_SHARE = (
     1 / 8
@@ -41,9 +41,8 @@ _LARGEST_SHARE = (
 _LEAST_SLOTS = 64
 
 
-def _empty_table(slots: int) -> tuple[RecordArray[Entry], NDArray[np.uint32]]:
-    entries = Entry.zeros(slots)
-    return entries, entries.view(np.uint32).reshape(slots, -1)
+def _as_words(records: RecordArray[Any]) -> NDArray[np.uint32]:
+    return np.asarray(records).view(np.uint32).reshape(len(records), -1)
 
 
 class TenantStore:
@@ -51,6 +50,8 @@ class TenantStore:
 
     def __init__(self, features: RecordArray[LayerFeature], most_bytes: int, most_tenants: int) -> None:
         self.most_bytes = most_bytes
+        # The labels from one check of the memory to the next.
+        self.check_period = int(min(max((1 - HEADROOM) * most_bytes // _LABEL_BYTES, 1), _MOST_CHECK_PERIOD))
         self.names: list[str | None] = [None]  # by number
         self.numbers: dict[str | None, int] = {None: NO_TENANT}
         self.evicted: Counter[str] = Counter()  # by one of EVICTION_CAUSES
@@ -61,16 +62,15 @@ class TenantStore:
         limits = {
             "most_tenants": most_tenants,
             "most_entries": min(most_bytes / ENTRY_BYTES, MAX_LOAD * (MAX_SLOTS - 1)),
-            "check_period": min(max((1 - HEADROOM) * most_bytes // _LABEL_BYTES, 1), _MOST_CHECK_PERIOD),
             "seed": secrets.randbits(64) | 1,
         }
-        self.state = Layers(
+        tenants, entries, background = (
             blank_tenant(),
-            *_empty_table(_LEAST_SLOTS),
-            features,
-            Totals.array(limits),
+            Entry.zeros(_LEAST_SLOTS),
             np.zeros(BACKGROUND_BUCKETS + 1),
         )
+        words = _as_words(tenants), _as_words(entries)
+        self.state = Layers(tenants, entries, *words, features, Totals.array(limits), background)
         self.totals: Any = self.state.totals[0]
 
     @property
@@ -93,7 +93,8 @@ class TenantStore:
         """Give these tenants blank records, and return their numbers."""
         if (lacking := len(names) - len(self._free)) > 0:
             size, more = len(self.names), max(lacking, len(self.names) // 4)
-            self.state = self.state._replace(tenants=extended(self.state.tenants, 0, more))
+            tenants = extended(self.state.tenants, 0, more)
+            self.state = self.state._replace(tenants=tenants, tenant_words=_as_words(tenants))
             self.names += [None] * more
             self._free += range(size + more - 1, size - 1, -1)
         numbers = [self._free.pop() for _ in names]
@@ -169,8 +170,8 @@ class TenantStore:
         most, needed = int(self.totals["most_entries"]), int(self.totals["entries"]) + more
         # An eighth more than it may hold, or a full table would be rebuilt for each tenant that leaves.
         slots = int(max(min(1.6 * needed, most * 9 / 8), needed) / MAX_LOAD) + _LEAST_SLOTS
-        table, words = _empty_table(min(slots, MAX_SLOTS - 1))
-        self.state = self.state._replace(entries=table, entry_words=words)
+        table = Entry.zeros(min(slots, MAX_SLOTS - 1))
+        self.state = self.state._replace(entries=table, entry_words=_as_words(table))
         self.state.tenants["entries"] = self.totals["entries"] = self.totals["filled_slots"] = 0
         self.totals["most_entries"] = max(most, needed)
         put_entries(self.state, entries)

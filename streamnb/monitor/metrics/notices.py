@@ -120,11 +120,11 @@ class WarningLog:
         if limits := [f"limits.{name}" for name, count in now.evicted.items() if count > before.get(name, 0)]:
             self._incident(
                 "tenants_evicted",
-                f"the idlest tenants have lost their layers, and get the shared model: raise {' and '.join(limits)}",
+                f"the idlest tenants have fallen back to the shared model: raise {' and '.join(limits)}",
             )
         if now.withheld_tenants and self._is_due("withheld", WARNING_REPEAT_SECONDS):
             log.info(
-                "the labels of %d tenants contradict or flood the shared model, and teach only their own layers",
+                "the labels of %d tenants contradict or flood the shared model, and are withheld from it",
                 now.withheld_tenants,
             )
 
