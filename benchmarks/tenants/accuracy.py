@@ -12,7 +12,7 @@ from benchmarks.accuracy.streams import Stream
 from benchmarks.tenants import simulations
 from streamnb.fields.tenant import TENANT_COLUMN
 from streamnb.model.model import Model
-from streamnb.model.steps import Floats
+from streamnb.model.steps import Floats, Steps
 
 INVERTED_SHARE = 0.2
 
@@ -34,7 +34,7 @@ def with_a_model_each(stream: Stream, label_delay: int = 0) -> Floats:
         places[stream.rows[row]["tenant"]].append(place)
     config, probabilities = scoring.config_for(stream), np.empty((len(stream.rows), len(stream.classes)))
     for own in places.values():
-        part = steps._make(column[own] for column in steps)
+        part = Steps(*(column[own] for column in steps))
         probabilities[np.unique(part.rows)] = Model(config).run(columns, part).probabilities
     return probabilities
 

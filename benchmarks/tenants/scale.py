@@ -27,7 +27,7 @@ class Usage(NamedTuple):
 
 
 def events(messages: list[Row], tenants: int, disagree: bool) -> Iterator[Row]:
-    """Each tenant's labels, spread over the stream. If they disagree, a third call SMS with some word spam."""
+    """Each tenant's labels, spread out. If they disagree, a third take the SMS with some word for spam."""
     draw = random.Random(0)
     owners = [*range(tenants)] * LABELS_EACH
     draw.shuffle(owners)

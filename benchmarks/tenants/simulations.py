@@ -70,7 +70,7 @@ def merged_topics(folder: Path, seed: int) -> Stream:
         _draw_tenants(draw, 12, len(news.rows)),
     )
     return _relabelled(
-        name, news, tenants, lambda row, tenant: merged[tenant].get(row["label"], row["label"])
+        name, news, tenants, lambda row, tenant: merged[tenant].get(row["label"]) or row["label"]
     )
 
 

@@ -32,14 +32,12 @@ from streamnb.model.sensors.base import SensorFamily
 from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.sensors.forest.family import Forest
 from streamnb.model.sensors.vectors.family import VectorSensors
-from streamnb.model.slicing import Slicer, most_steps
+from streamnb.model.slicing import Slicer, checked_steps, most_steps
 from streamnb.model.spec import column_names, counted_options, sensor_specs
 from streamnb.model.steps import (
     LEARN,
     RESIDUAL_PARTS,
     SCORE,
-    UNKNOWN_RESIDUAL,
-    UNLEARN,
     Columns,
     Explanations,
     Integers,
@@ -183,21 +181,8 @@ class Model:
         return as_scores(answers, opinions, found, checked.residuals)
 
     def _checked(self, steps: Steps, row_count: int, residuals: Integers | None) -> SliceSteps:
-        """The steps as kernels take them, checked here since kernels do not check bounds."""
-        rows, actions, labels, epochs = (np.array(each, np.int64) for each in steps)
-        if not len(rows) == len(actions) == len(labels) == len(epochs):
-            raise ValueError("the arrays of `steps` differ in length")
-        if np.count_nonzero(
-            (labels.view(np.uint64) >= len(self.classes)) & (actions & (LEARN | UNLEARN) > 0)
-        ):
-            raise ValueError("a step has a label that is not one of the model's classes")
-        if residuals is None:
-            residuals = np.full(row_count, UNKNOWN_RESIDUAL)
-        if np.count_nonzero(rows.view(np.uint64) >= len(residuals)):
-            raise ValueError("a step has a row that is not one of the batch's")
-        if self._first_epoch:
-            actions[epochs < self._first_epoch] &= SCORE
-        checked = SliceSteps(actions, labels, epochs, rows, np.zeros(len(rows), np.int64), residuals)
+        checked = checked_steps(steps, row_count, residuals, len(self.classes), self._first_epoch)
+        residuals = checked.row_residuals
         if not self.tenants and len(residuals) and residuals[residuals.argmax()] > RESIDUAL_PARTS:
             self._has_marks = True
             strip_marks(checked)

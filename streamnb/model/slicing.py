@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.config import Config
 from streamnb.model.spec import column_names
-from streamnb.model.steps import Columns, Integers
+from streamnb.model.steps import LEARN, SCORE, UNKNOWN_RESIDUAL, UNLEARN, Columns, Integers, SliceSteps, Steps
 
 MAX_STEPS = 4096
 MAX_LIKELIHOODS = 2**19
@@ -16,6 +16,24 @@ MAX_CHARACTERS = 2**19
 
 def most_steps(sensors: int, classes: int) -> int:
     return max(min(MAX_STEPS, MAX_LIKELIHOODS // (sensors * max(classes, 1))), 1)
+
+
+def checked_steps(
+    steps: Steps, row_count: int, residuals: Integers | None, classes: int, first_epoch: int
+) -> SliceSteps:
+    """The steps as kernels take them, checked here since kernels do not check bounds."""
+    rows, actions, labels, epochs = (np.array(each, np.int64) for each in steps)
+    if not len(rows) == len(actions) == len(labels) == len(epochs):
+        raise ValueError("the arrays of `steps` differ in length")
+    if np.count_nonzero((labels.view(np.uint64) >= classes) & (actions & (LEARN | UNLEARN) > 0)):
+        raise ValueError("a step has a label that is not one of the model's classes")
+    if residuals is None:
+        residuals = np.full(row_count, UNKNOWN_RESIDUAL)
+    if np.count_nonzero(rows.view(np.uint64) >= len(residuals)):
+        raise ValueError("a step has a row that is not one of the batch's")
+    if first_epoch:
+        actions[epochs < first_epoch] &= SCORE
+    return SliceSteps(actions, labels, epochs, rows, np.zeros(len(rows), np.int64), residuals)
 
 
 class Slicer:

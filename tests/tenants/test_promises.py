@@ -203,3 +203,20 @@ def test_damaged_tenants_are_refused(name, value):
     state.arrays[f"tenants.{name}"][-1] = value
     with pytest.raises(StateError):
         Tenants(state=state)
+
+
+def test_every_field_type_together_follows_the_journal_and_is_withdrawn_exactly():
+    fields = {"raw": "email", "size": "number", "kind": "category", "vector": "vector", "guess": "posterior"}
+    config, draw = {"fields": fields, "output": {"explain": "tokens"}}, random.Random(0)
+    rig, follower = Tenants(config, track_changes=True), Tenants(config)
+    stream = [
+        each
+        | {"raw": f"From: a@b.example\nSubject: {each['text']}\n\n{each['text']}\n", "size": draw.random()}
+        | {"kind": each["text"][0], "vector": [draw.random(), 1.0], "guess": {"ham": 0.5, "spam": 0.5}}
+        for each in events(300)
+    ]
+    rig.send(*stream)
+    follower.engine.replay_updates(rig.engine.take_updates())
+    assert follower.digests == rig.digests and rig.sizes.withheld_labels > 20 and not rig.dead_letters
+    rig.send(*(label_of(each, label=None) for each in stream))
+    assert rig.digests == Tenants(config).digests and rig.sizes.size_bytes == 0

@@ -1,12 +1,9 @@
 """The tenants' layers as the model sees them: one more sensor, which runs after the shared ones' fusion."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.class_names import class_key
 from streamnb.config.settings import Limits
 from streamnb.fields.spec import Feature, Ngrams, SensorSpec
 from streamnb.fields.tenant import TENANT_COLUMN
@@ -18,13 +15,15 @@ from streamnb.model.sensors.counts.family import CountSensors
 from streamnb.model.spec import TENANT_SENSOR
 from streamnb.model.steps import LEARN, SCORE, Columns, Integers, SliceSteps, TenantSizes
 from streamnb.model.stored import Arrays, match_names, stored_array
+from streamnb.model.tenants import reporting
 from streamnb.model.tenants.correction import new_buffers
 from streamnb.model.tenants.evidence import MOST_TOKENS
 from streamnb.model.tenants.kernel import run_layers
 from streamnb.model.tenants.marks import join_marks, split_marks
 from streamnb.model.tenants.pull import plan_steps
+from streamnb.model.tenants.reporting import TenantFacts
 from streamnb.model.tenants.state import NO_TENANT, LayerFeature, PlannedStep, TenantSteps
-from streamnb.model.tenants.store import ENTRY_BYTES, EVICTION_CAUSES, HEADROOM, TENANT_BYTES, TenantStore
+from streamnb.model.tenants.store import TenantStore
 from streamnb.model.tenants.storing import dump_tenants, load_tenants
 
 _MEMORY_SHARE = 1 / 2  # the most that tenants take of what the counts could have
@@ -34,18 +33,6 @@ _LEAST_LOOKAHEAD = 64  # steps
 
 # Runs the shared model on steps, and writes their answers from the first row on.
 RunShared = Callable[[Columns, SliceSteps, Answers], Slice]
-
-
-class TenantFacts(NamedTuple):
-    """What `streamnb model show` says of a tenant."""
-
-    name: str
-    labels: int
-    withheld_labels: int  # from the shared model
-    is_withheld: bool  # its next labels will be
-    size_bytes: int
-    trust: float  # the weight of its corrected answer, against the shared one
-    idle_labels: int  # the labels that others have sent since its latest
 
 
 class TenantLayers:
@@ -104,9 +91,8 @@ class TenantLayers:
             )
             own = TenantSteps._make((*(each[part] for each in (*by_step, marks)), row_marks, plans[:size]))
             first, row = row, self._run_layers(own, done.answers, answers, row)
-            store.release_empty(
-                numbers[size - 1 :]
-            )  # a run ends with a tenant's last label, if it is withdrawn
+            # A run ends where a tenant's last label is withdrawn, so the steps before that have none to free.
+            store.release_empty(numbers[size - 1 :])
             if len(learning) >= due and size == len(numbers):
                 self._check_memory()
             yield done._replace(actions=own.actions, answers=answers, rows=slice(first, row))
@@ -157,56 +143,16 @@ class TenantLayers:
             self._store.remove(np.array([number]))
 
     def sizes(self) -> TenantSizes:
-        store = self._store
-        return TenantSizes(
-            tenants=int(store.totals["tenants"]),
-            withheld_tenants=int(
-                np.count_nonzero(store.state.tenants["is_withheld"] * store.state.tenants["labels"])
-            ),
-            size_bytes=store.used_bytes,
-            most_bytes=int(HEADROOM * store.most_bytes),
-            evicted={cause: store.evicted[cause] for cause in EVICTION_CAUSES},
-            withheld_labels=int(store.totals["newly_withheld"]),
-            labels=int(store.totals["labels"]),
-        )
+        return reporting.sizes(self._store)
 
     def facts(self, name: str) -> TenantFacts | None:
-        if not (number := self._store.numbers.get(name)):
-            return None
-        tenant: Any = self._store.state.tenants[number]
-        return TenantFacts(
-            name,
-            int(tenant["labels"]),
-            int(tenant["withheld"]),
-            bool(tenant["is_withheld"]),
-            int(tenant["entries"] * ENTRY_BYTES) + TENANT_BYTES + len(name.encode()),
-            float(1 / (1 + np.exp(-float(tenant["lead"])))),
-            int(self._store.totals["labels"] - tenant["last_seen"]),
-        )
+        return reporting.facts(self._store, name)
 
     def largest(self, most: int) -> list[TenantFacts]:
-        """The tenants with the most labels."""
-        numbers, names = self._store.by_idleness()[::-1], self._store.names
-        order = np.argsort(-self._store.state.tenants["labels"][numbers], kind="stable")[:most]
-        return [facts for number in numbers[order].tolist() if (facts := self.facts(names[number] or ""))]
+        return reporting.largest(self._store, most)
 
     def digest(self, class_names: list[str]) -> str:
-        """A digest of the tenants' labels and counts, equal on replicas that have the same journal."""
-        store = self._store
-        entries, numbers = np.asarray(store.state.entries), store.by_idleness()
-        entries = entries[(store.state.tenants["labels"] > 0)[entries["tenant"]]]
-        owners, classes = _hashes(store.names), _hashes([class_key(name) for name in class_names])
-        features = np.zeros(2**16, np.uint64)
-        features[: len(self.names)] = _hashes(self.names)
-        keys = (owners[entries["tenant"]] + entries["token"]) * (
-            classes[entries["label"]] + features[entries["feature"]]
-        )
-        sums = [(keys * entries[name].view(np.uint32)).sum() for name in ("count", "weight")]
-        sums += [
-            (owners[numbers] * store.state.tenants[name][numbers].astype(np.uint64)).sum()
-            for name in ("labels", "withheld")
-        ]
-        return hashlib.sha256(np.array(sums, "<u8").tobytes()).hexdigest()
+        return reporting.digest(self._store, self.names, class_names)
 
     def dump(self) -> Arrays:
         return dump_tenants(self._store) | {"reserved": np.array([self._reserved_parts])}
@@ -232,8 +178,3 @@ class TenantLayers:
 
 def _is_ngram(feature: Feature) -> bool:
     return isinstance(feature, Ngrams) and (feature.length > 1 or feature.of_characters)
-
-
-def _hashes(names: list[str] | list[str | None]) -> np.ndarray[Any, np.dtype[np.uint64]]:
-    digests = (hashlib.sha256((name or "").encode()).digest()[:8] for name in names)
-    return np.frombuffer(b"".join(digests), "<u8")
