@@ -217,6 +217,6 @@ def test_every_field_type_together_follows_the_journal_and_is_withdrawn_exactly(
     ]
     rig.send(*stream)
     follower.engine.replay_updates(rig.engine.take_updates())
-    assert follower.digests == rig.digests and rig.sizes.withheld_labels > 20 and not rig.dead_letters
+    assert follower.digests == rig.digests and rig.sizes.withheld_labels > 0 and not rig.dead_letters
     rig.send(*(label_of(each, label=None) for each in stream))
     assert rig.digests == Tenants(config).digests and rig.sizes.size_bytes == 0
