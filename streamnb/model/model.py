@@ -373,9 +373,9 @@ def warm_up(config: Config) -> None:
     examples = {name: field.EXAMPLE for name, field in config.fields.items()} | {TENANT_COLUMN: "a"}
     columns = {name: [examples.get(name)] for name in column_names(config)}
     model.run(columns, steps)
-    state = model.dump()
+    model.dump()
     if config.input.tenant:
-        Model.load(config, state)
+        Model.load(config, Model(config).dump())
     if config.output.explain == "tokens" or config.http.review:
         warm_up_explanations()
 

@@ -6,8 +6,13 @@ from itertools import chain
 import numpy as np
 import pytest
 
+from streamnb.config import parse_config
+from streamnb.engine import warm_up
 from streamnb.errors import StateError, UsageError
 from streamnb.model.dropping import drop_class
+from streamnb.model.tenants.entries import put_entries
+from streamnb.model.tenants.kernel import run_layers
+from streamnb.model.tenants.pull import plan_steps
 from tests.model.rig import assert_same_state
 from tests.tenants.support import Tenants, events, label_of, unlabelled
 
@@ -220,3 +225,14 @@ def test_every_field_type_together_follows_the_journal_and_is_withdrawn_exactly(
     assert follower.digests == rig.digests and rig.sizes.withheld_labels > 0 and not rig.dead_letters
     rig.send(*(label_of(each, label=None) for each in stream))
     assert rig.digests == Tenants(config).digests and rig.sizes.size_bytes == 0
+
+
+@pytest.mark.parametrize("classes", [[], ["ham", "spam"]])
+def test_warming_up_leaves_no_kernel_of_the_tenants_to_compile(classes):
+    config = {"input": {"tenant": "tenant"}, "model": {"classes": classes}}
+    warm_up(parse_config(config))
+    for kernel in (put_entries, plan_steps, run_layers):
+        assert len(kernel.__wrapped__.signatures) == 1
+    Tenants(config).send(*with_late_labels(200))
+    for kernel in (put_entries, plan_steps, run_layers):
+        assert len(kernel.__wrapped__.signatures) == 1
