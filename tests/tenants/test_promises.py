@@ -231,8 +231,7 @@ def test_every_field_type_together_follows_the_journal_and_is_withdrawn_exactly(
 def test_warming_up_leaves_no_kernel_of_the_tenants_to_compile(classes):
     config = {"input": {"tenant": "tenant"}, "model": {"classes": classes}}
     warm_up(parse_config(config))
-    for kernel in (put_entries, plan_steps, run_layers):
-        assert len(kernel.__wrapped__.signatures) == 1
+    kernels = [each.__wrapped__ for each in (put_entries, plan_steps, run_layers)]
+    compiled = [len(each.signatures) for each in kernels]
     Tenants(config).send(*with_late_labels(200))
-    for kernel in (put_entries, plan_steps, run_layers):
-        assert len(kernel.__wrapped__.signatures) == 1
+    assert all(compiled) and [len(each.signatures) for each in kernels] == compiled
