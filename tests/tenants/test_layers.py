@@ -185,3 +185,18 @@ def test_the_metrics_count_tenants_and_name_none():
     assert found[Metric.WITHHELD_LABELS,] == 450 - sum(rig.counts.values()) > 50
     assert 0 < found[Metric.TENANT_BYTES,] < found[Metric.MODEL_BYTES,] < found[Metric.TENANT_CAPACITY,]
     assert "inverted" not in repr(found)
+
+
+def test_two_equal_camps_that_share_no_spam_each_get_a_full_layer():
+    rig, draw = Tenants(), random.Random(0)
+    pairs = [
+        (draw.choice(["ham", "ham", "spam", "news"]), draw.choice(["spam", "news"])) for _ in range(1500)
+    ]
+    rig.send(
+        *(
+            {"text": text_of(kind, draw), "tenant": own, "label": "spam" if kind == own else "ham"}
+            for kind, own in pairs
+        )
+    )
+    assert min(rig.spam(NEWS, "news"), rig.spam(SPAM, "spam")) > 0.95
+    assert max(rig.spam(NEWS, "spam"), rig.spam(SPAM, "news")) < 0.05

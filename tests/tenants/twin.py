@@ -145,6 +145,7 @@ class Layers:
         tenant.variance = KEPT * tenant.variance + top * (1 - top)
         tenant.confirmations = KEPT * tenant.confirmations + agrees * shares[label] / (shares @ shares)
         tenant.expected_changes += max(1 - shares @ shares, 0)
+        tenant.changes += agrees and tenant.last_label not in (None, label)
         if top > 0.7:
             tenant.changes += tenant.last_foreseen not in (None, shared.argmax())
             tenant.last_foreseen = shared.argmax()

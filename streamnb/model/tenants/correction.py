@@ -29,7 +29,7 @@ _LEAST_LEAD, _MOST_LEAD = -5.0, 12.0
 _LEAST_PROBABILITY = 1e-300
 
 # Complaints alone would teach that the shared model is always wrong, or that every event is of one class.
-# In a fair sample, it is often right about the common classes, and its answers vary.
+# In a fair sample, it is often right about the common classes, and the labels or its answers vary.
 _LEAST_CONFIRMED, _FAIRLY_CONFIRMED = 0.2, 0.5
 _FAIR_CHANGES = 0.2  # of those expected
 

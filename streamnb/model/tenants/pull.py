@@ -144,6 +144,7 @@ def observe(
     tenant.variance = kept * tenant.variance + likeliest * (1 - likeliest)
     tenant.confirmations = kept * tenant.confirmations + agrees * plan.class_share / plan.usual_share
     tenant.expected_changes += max(1 - plan.usual_share, 0.0)
+    tenant.changes += agrees and not repeats and tenant.last_label >= 0
     if likeliest > _FAIRLY_SURE:
         tenant.changes += tenant.last_foreseen >= 0 and active[best] != tenant.last_foreseen
         tenant.last_foreseen = active[best]

@@ -41,7 +41,7 @@ class Tenant(KernelRecord):
     traffic: _Single  # its labels among the recent ones of all tenants, as of `last_seen`
     repetition: _Single  # -log of the chance of its present run of one class, all of it foreseen
     # And over all its labels:
-    changes: _Single  # of `last_foreseen`
+    changes: _Single  # of `last_foreseen`, and of `last_label` where the shared model was right
     expected_changes: _Single
     lead: _Single  # the log-odds that the corrected answer is better than the shared one
     weights: Annotated[Floats, (np.float32, INPUTS)]
