@@ -98,6 +98,10 @@ class Engine:
         """What another thread holds while it reads `store`."""
         return self._lock
 
+    @property
+    def learns(self) -> bool:
+        return self._learn
+
     def process(self, batch: Batch, screen: bool = False) -> Outcome:
         """Score the events of a batch and apply its labels, in order.
 

@@ -159,7 +159,7 @@ class Monitor:
         sizes = engine.sizes() if engine else None
         with self._lock:
             self._accumulator.flush()
-            self._history.points.append(self._history_point())
+            self._history.add(self._history_point())
             self._warnings.end_incidents()
             if sizes:
                 self._sizes = sizes
@@ -186,6 +186,7 @@ class Monitor:
     def summary(self) -> Summary:
         weights = self._sizes.model.weights if self._sizes else {}
         heaviest = heapq.nlargest(MAX_SUMMARY_WEIGHTS, weights, key=lambda name: abs(weights[name]))
+        engine = self.engine
         with self._lock:
             accumulator = self._accumulator
             accumulator.flush()
@@ -193,7 +194,7 @@ class Monitor:
             p50, p99 = np.percentile(latencies, (50, 99)).tolist() if len(latencies) else (None, None)
             return Summary(
                 healthy=self.is_healthy(),
-                ready=self.engine is not None,
+                ready=engine is not None,
                 uptime_seconds=now.uptime_seconds,
                 predictions=now.predictions,
                 learned=accumulator.totals.learned.total(),
@@ -213,6 +214,11 @@ class Monitor:
                 assumed=accumulator.assumed,
                 real_accuracy=accumulator.real.recent_accuracy(),
                 real_accuracy_labels=len(accumulator.real.recent_hits),
+                classes=list(engine.model.classes) if engine else [],
+                learns=engine is None or engine.learns,
+                idle_seconds=self._history.idle_seconds(now),
+                stalled_seconds={cause: each for cause, each in self._stalls.stalled_seconds.items() if each},
+                shards_loading=self._shards_loading,
             )
 
     def _history_point(self) -> HistoryPoint:

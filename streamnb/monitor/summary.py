@@ -22,6 +22,7 @@ class Summary(Struct, frozen=True):
     """The live figures that `/summary.json` serves and the demo shows.
 
     Counts are since the process started. Accuracies and latencies are over the latest thousand.
+    They are served without a token, so nothing here may hold an event's content.
     """
 
     healthy: bool
@@ -45,6 +46,11 @@ class Summary(Struct, frozen=True):
     assumed: int = 0  # labels. They count in `accuracy`, and not in `real_accuracy`.
     real_accuracy: float | None = None
     real_accuracy_labels: int = 0
+    classes: list[str] = []
+    learns: bool = True
+    idle_seconds: float | None = None  # since the last event, if there has been one
+    stalled_seconds: dict[str, float] = {}  # by cause, of the stalls under way
+    shards_loading: int = 0
 
     def describe(self) -> str:
         counts = f"scored {self.predictions:,}, learned {self.learned:,}, rejected {self.rejected:,}"
@@ -72,6 +78,17 @@ class History:
 
     def __init__(self) -> None:
         self.points: deque[HistoryPoint] = deque([HistoryPoint(0.0, 0)], maxlen=HISTORY_POINTS)
+        self._last_rise = self.points[0]
+
+    def add(self, point: HistoryPoint) -> None:
+        if point.predictions > self._last_rise.predictions:
+            self._last_rise = point
+        self.points.append(point)
+
+    def idle_seconds(self, now: HistoryPoint) -> float | None:
+        if now.predictions > self._last_rise.predictions:
+            return 0.0
+        return now.uptime_seconds - self._last_rise.uptime_seconds if now.predictions else None
 
     def events_per_second(self, now: HistoryPoint) -> float:
         since = now.uptime_seconds - RATE_OVER_SECONDS

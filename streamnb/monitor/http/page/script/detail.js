@@ -1,0 +1,80 @@
+// The open event: its content, the verdict that was published, its label, and today's explanation.
+
+const LABEL_KEYS = "123456789";
+const MANY_CLASSES = 12;
+
+const detail = { problem: null }; // the refusal of the last request for the open event
+
+const note = (text) => text && element("p", "note", text);
+
+function labelView(item) {
+  const label = labelOf(item.id);
+  if (unlearned.has(item.id)) return [label === null ? "none" : classChip(label), note("accepted, not yet learned")];
+  if (item.assumed) return [classChip(item.label), note("assumed, as nobody objected")];
+  if (label === null) return ["none"];
+  return [classChip(label), note(labelling.learns ? "learned" : "the model is frozen")];
+}
+
+function todayView(item) {
+  const today = item.explanation;
+  if (!today) return ["…"];
+  const isOwnExample = item.label !== null && labelling.learns;
+  return [verdictView(today), note(`after ${counted(today.learned, "example")}${isOwnExample ? ", with this one" : ""}`)];
+}
+
+function showLabelling(id) {
+  showChoices(byId("label-buttons"), id, classNames, LABEL_KEYS);
+  byId("label-buttons").classList.toggle("many", classNames.length > MANY_CLASSES);
+  byId("labelling").hidden = Boolean(labelling.refusal);
+  byId("withdraw").disabled = labelOf(id) === null;
+}
+
+function showEvent(item) {
+  const { id, event, prediction, explanation, time } = item;
+  const words = wordsOf(explanation);
+  showLabelling(id);
+  redraw(byId("content"), [event, words], () => eventView(event, words));
+  redraw(byId("published"), [prediction, time], () => [verdictView(prediction), note(time && moment(new Date(1000 * time)))]);
+  redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed, labelling.learns], () => labelView(item));
+  redraw(byId("today"), [explanation, item.label], () => todayView(item));
+  redraw(byId("explanation"), [explanation], () => (explanation ? explanationView(explanation) : []));
+}
+
+// The open event, unless it is gone. During a restore or an outage, what was last read of it stays.
+function openItem() {
+  const isGone = ["unknown_event", "other_replica"].includes(detail.problem?.reason);
+  return isGone ? undefined : remembered.get(eventList.openId);
+}
+
+function showDetail() {
+  const id = eventList.openId;
+  const item = openItem();
+  byId("review").classList.toggle("has-open", id !== null);
+  byId("detail-help").hidden = id !== null;
+  byId("detail").hidden = !item;
+  byId("copy-event").hidden = !(item && canCopyEvents);
+  const tenant = item?.tenant ?? null;
+  redraw(byId("detail-id"), [id, tenant], () => [
+    id !== null && isolated(id),
+    tenant !== null && element("span", "note", " of tenant ", isolated(tenant)),
+  ]);
+  setNotice("detail-note", !item && detail.problem ? whyMissing(detail.problem) : "");
+  if (item) showEvent(item);
+}
+
+async function refreshDetail() {
+  const id = eventList.openId;
+  if (id === null) return;
+  const problem = await fetchEvent(id).then(() => null, (refusal) => refusal);
+  if (id !== eventList.openId) return;
+  detail.problem = problem;
+  showDetail();
+}
+
+byId("withdraw").addEventListener("click", () => setLabel(eventList.openId, null));
+byId("copy-event").addEventListener("click", () => fillTryBox(openItem().event));
+onSubmit("new-class", () => {
+  const name = byId("new-class-name").value.trim();
+  if (name) setLabel(eventList.openId, name);
+  byId("new-class").reset();
+});
