@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from streamnb.config import Config
     from streamnb.monitor.observer import Monitor
 
+UNSURE_UNDER = 0.9
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_option(
@@ -47,8 +49,9 @@ def run(args: argparse.Namespace) -> None:
     if args.log_level == "info":  # the screen tells the same
         logging.getLogger("streamnb").setLevel(logging.WARNING)
     dataset = DATASETS[args.dataset]()
-    config, demo = _config_for(dataset), DemoRunner(dataset, args.rate, args.stay)
     host, port = args.http or DEFAULT_HTTP
+    config = _config_for(dataset, host)
+    demo = DemoRunner(dataset, args.rate, args.stay, config.http.review)
     options = RunOptions(demo.feeder.input_path, demo.feeder.output_path, http=(host, port))
     running: list[Future[None]] = []
 
@@ -69,14 +72,18 @@ def run(args: argparse.Namespace) -> None:
         future.result()
 
 
-def _config_for(dataset: Dataset) -> "Config":
+def _config_for(dataset: Dataset, host: str) -> "Config":
     """The demo's config. Of the `STREAMNB_*` settings only the token applies, to guard an exposed page."""
     from msgspec.structs import replace
 
     from streamnb.config import load_config, parse_config
+    from streamnb.monitor.http.server import is_loopback
 
-    config = parse_config({"fields": dataset.fields, "model": {"classes": dataset.classes}})
-    return replace(config, http=load_config(None).http)
+    output = {"thresholds": dict.fromkeys(dataset.classes, UNSURE_UNDER)}
+    config = parse_config({"fields": dataset.fields, "model": {"classes": dataset.classes}, "output": output})
+    http = load_config(None).http
+    review = bool(http.token or http.token_file) or is_loopback(host)
+    return replace(config, http=replace(http, review=review))
 
 
 def _rate(text: str) -> float:

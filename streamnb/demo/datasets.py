@@ -22,6 +22,7 @@ class Dataset(NamedTuple):
     fields: dict[str, str]
     classes: tuple[str, str]
     events: list[Event]
+    ends_with_correction: bool = False  # its messages are model-written, so they join no real data set
 
 
 def bundled_messages() -> list[Event]:
@@ -35,7 +36,7 @@ def _bundled() -> Dataset:
         "Model-written and model-labelled messages. They show how streamnb works, and their figures "
         "are no benchmark: for real data, try --dataset phishing or --dataset sms-spam."
     )
-    return Dataset(credit, {"text": "text"}, ("ham", "spam"), bundled_messages())
+    return Dataset(credit, {"text": "text"}, ("ham", "spam"), bundled_messages(), ends_with_correction=True)
 
 
 def _sms_spam() -> Dataset:

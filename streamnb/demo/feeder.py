@@ -21,6 +21,11 @@ class ScoredEvent(NamedTuple):
     prediction: str
     probability: float
 
+    @classmethod
+    def of(cls, event: Event, prediction: bytes) -> "ScoredEvent":
+        answer = json.loads(prediction)
+        return cls(event, answer["prediction"], answer["probability"])
+
     @property
     def is_correct(self) -> bool:
         return bool(self.prediction == self.event["label"])
@@ -42,7 +47,7 @@ class Feeder:
         self.daemon_ended = threading.Event()
 
     def feed(self, events: Sequence[Event], per_second: float | None) -> Iterator[list[ScoredEvent]]:
-        """Send the events and yield them as they are scored, until all are or the daemon has ended."""
+        """Number and send the events, and yield them as they are scored, until the daemon has ended."""
         started, sent = time.monotonic(), 0
         while sent < len(events) and not self.daemon_ended.is_set():
             due = len(events)
@@ -52,8 +57,18 @@ class Feeder:
                 )
                 due = max(int(min((time.monotonic() - started) * per_second, due)), sent + 1)
             chunk = events[sent : min(due, sent + MAX_EVENTS_IN_FLIGHT)]
+            yield self.score([{"id": number, **event} for number, event in enumerate(chunk, sent + 1)])
             sent += len(chunk)
-            yield self._score(chunk)
+
+    def send(self, messages: Sequence[Event]) -> None:
+        with suppress(BrokenPipeError):
+            self._events.write("".join(f"{json.dumps(message)}\n" for message in messages).encode())
+            self._events.flush()
+
+    def score(self, events: Sequence[Event]) -> list[ScoredEvent]:
+        """Send events, and wait for their predictions: fewer, if the daemon ends."""
+        self.send(events)
+        return list(map(ScoredEvent.of, events, self._predictions))
 
     def end_input(self) -> None:
         with suppress(BrokenPipeError):
@@ -65,10 +80,3 @@ class Feeder:
         self.daemon_ended.set()
         for end in self._daemon_ends:
             os.close(end)
-
-    def _score(self, events: Sequence[Event]) -> list[ScoredEvent]:
-        with suppress(BrokenPipeError):
-            self._events.write("".join(f"{json.dumps(event)}\n" for event in events).encode())
-            self._events.flush()
-        answers = zip(events, map(json.loads, self._predictions), strict=False)
-        return [ScoredEvent(event, answer["prediction"], answer["probability"]) for event, answer in answers]

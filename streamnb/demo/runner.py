@@ -1,7 +1,8 @@
-"""The course of the demo: the introduction, the feeding of events, and the wait at the end."""
+"""The course of the demo: the introduction, the feeding of events, a correction, and the wait at the end."""
 
 from collections.abc import Iterator
 
+from streamnb.demo.correction import INVITATION, correct, leave_events_to_review
 from streamnb.demo.datasets import Dataset
 from streamnb.demo.feeder import Feeder, ScoredEvent
 from streamnb.demo.screen import Screen
@@ -14,8 +15,8 @@ RECHECK_SECONDS = 0.0005
 class DemoRunner:
     """One run of the demo, which joins the feeder to the screen."""
 
-    def __init__(self, dataset: Dataset, per_second: float | None, stay: bool) -> None:
-        self._dataset, self._stay = dataset, stay
+    def __init__(self, dataset: Dataset, per_second: float | None, stay: bool, review: bool) -> None:
+        self._dataset, self._stay, self._review = dataset, stay, review
         self._screen = Screen(dataset)
         if per_second is None and self._screen.is_live:
             per_second = len(dataset.events) / SECONDS_ON_A_TERMINAL
@@ -33,14 +34,26 @@ class DemoRunner:
         """Feed the events and show the results, on a thread of its own. Closing the input ends the daemon."""
         try:
             self._screen.say(f"Status page: {url}")
+            if not self._review:
+                self._screen.say("Review is off, as others can reach the page: set STREAMNB_HTTP_TOKEN.")
             self._screen.follow(self._counted_batches(monitor), monitor.summary, bool(self._per_second))
+            if self._dataset.ends_with_correction:
+                self._correct(monitor)
             if self._stay and not self.feeder.daemon_ended.is_set():
                 self._screen.say(f"Try your own at {url} and press Ctrl-C to end.", "bold")
                 self.feeder.daemon_ended.wait()
             elif not self._stay:
-                self._screen.say("To keep the status page up and try your own: streamnb demo --stay")
+                self._screen.say("To keep the page up, and correct verdicts yourself: streamnb demo --stay")
         finally:
             self.feeder.end_input()
+
+    def _correct(self, monitor: Monitor) -> None:
+        engine = monitor.engine
+        if engine and not self.feeder.daemon_ended.is_set() and (correction := correct(self.feeder, engine)):
+            self._screen.show_correction(correction)
+            if self._stay and self._review:
+                leave_events_to_review(self.feeder)
+                self._screen.say(INVITATION)
 
     def _counted_batches(self, monitor: Monitor) -> Iterator[list[ScoredEvent]]:
         """Yield each batch once the monitor has counted it, so that the screen's figures agree."""

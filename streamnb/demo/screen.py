@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from streamnb.demo.correction import Correction
 from streamnb.demo.datasets import Dataset
 from streamnb.demo.feeder import ScoredEvent
 from streamnb.monitor.logs import printable
@@ -59,6 +60,14 @@ class Screen:
         for scored_event in self._examples():
             self.say(textwrap.shorten(" ".join(_cells(scored_event)), MAX_PLAIN_LINE_CHARACTERS))
 
+    def show_correction(self, correction: Correction) -> None:
+        missed, label, before, after = correction
+        self.say("A correction changes the next answer.", "bold")
+        self.say(f"  A new kind of message: {missed.event['text']}")
+        self.say(f"    It is scored {_verdict(missed)}, and a moderator labels it {label}.")
+        self.say(f"  The next one like it: {after.event['text']}")
+        self.say(f"    It is scored {_verdict(after)}. Without that label: {_verdict(before)}.", "bold")
+
     def _record(self, scored_events: list[ScoredEvent], elapsed_seconds: float) -> None:
         for scored_event in scored_events:
             label = scored_event.event["label"]
@@ -99,12 +108,25 @@ class Screen:
         return Text(printable(text).encode(encoding, "replace").decode(encoding), style)
 
 
+def _chance(probability: float) -> str:
+    """A verdict's probability, which is never shown as certain.
+
+    >>> _chance(0.9986), _chance(0.99996), _chance(1.0)
+    ('99.9%', '>99.9%', '>99.9%')
+    """
+    return ">99.9%" if probability > 0.999 else f"{probability:.1%}"
+
+
+def _verdict(scored_event: ScoredEvent) -> str:
+    return f"{scored_event.prediction} {_chance(scored_event.probability)}"
+
+
 def _cells(scored_event: ScoredEvent) -> list[str]:
-    fields = {name: value for name, value in scored_event.event.items() if name != "label"}
+    fields = {name: value for name, value in scored_event.event.items() if name not in ("id", "label")}
     event = fields.get("text") or " ".join(f"{name}={value:g}" for name, value in fields.items())
     return [
         "right:" if scored_event.is_correct else "wrong:",
         scored_event.prediction,
-        f"{scored_event.probability:6.1%}",
+        f"{_chance(scored_event.probability):>6}",
         event,
     ]

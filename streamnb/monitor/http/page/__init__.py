@@ -37,7 +37,7 @@ def render_page(config: Config, needs_token: bool) -> Page:
         fields=config.fields,
         as_json=len(config.fields) > MAX_FIELD_INPUTS,
         needs_token=needs_token,
-        has_tenants=getattr(config.input, "tenant", None) is not None,
+        has_tenants=config.input.tenant is not None,
     )
     policy = (
         f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}; "
@@ -51,7 +51,7 @@ def _settings(config: Config) -> dict[str, Any]:
     return {
         "fields": [[name, field.type] for name, field in config.fields.items()],
         "classes": config.model.class_names,
-        "tenantKey": getattr(config.input, "tenant", None),
+        "tenantKey": config.input.tenant,
         "windowSeconds": config.labels.window_seconds,
         "hasThresholds": bool(config.output.thresholds),
     }
