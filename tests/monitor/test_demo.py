@@ -9,9 +9,12 @@ import urllib.request
 from contextlib import contextmanager, suppress
 
 import pytest
+from playwright.sync_api import expect
 
+from streamnb.cli.demo import _config_for
 from streamnb.demo.datasets import DATASETS, bundled_messages
 from streamnb.errors import StreamnbError
+from tests.browser import opened, row_of
 from tests.monitor.support import Scrape, request
 from tests.support import STREAMNB, run_cli
 
@@ -51,15 +54,49 @@ def test_it_ends_by_itself_in_plain_lines_though_its_port_is_taken():
     assert len(re.findall(r"^(right|wrong): ", demo.stdout, re.MULTILINE)) == 6
     assert beats_the_majority(demo.stdout)
     assert "\x1b" not in demo.stdout
+    assert re.search(r"It is scored ham \S+, and a moderator labels it spam", demo.stdout)
+    assert re.search(r"It is scored spam \S+ Without that label: ham", demo.stdout)
+    assert not re.search(r"(ham|spam) +100\.0%", demo.stdout)
 
 
-def test_phishing_stays_up_until_it_is_stopped():
+def test_on_its_page_a_correction_changes_the_next_answer(browser):
+    with started("--stay") as demo:
+        first, second = read_until(demo, r"label (\S+) as spam, and then open (\S+)").groups()
+        port = int(read_until(demo, r"Try your own at http://127\.0\.0\.1:(\d+)/")[1])
+        with opened(browser, port) as page:
+            row_of(page, second).locator(".opener").click()
+            expect(page.locator("#today .chip")).to_have_text("ham")
+            row_of(page, first).get_by_role("button", name="Label as spam").click()
+            expect(page.locator("#today .chip")).to_have_text("spam")
+            expect(page.locator("#published .chip")).to_have_text("ham")
+            expect(page.locator("#throughput")).to_have_text("idle")
+
+
+@pytest.mark.parametrize(
+    ("host", "token", "is_on"), [("localhost", None, True), ("0.0.0.0", None, False), ("0.0.0.0", "t", True)]
+)
+def test_review_is_on_unless_strangers_could_use_it(monkeypatch, host, token, is_on):
+    if token:
+        monkeypatch.setenv("STREAMNB_HTTP_TOKEN", token)
+    assert _config_for(DATASETS["bundled"](), host).http.review == is_on
+
+
+def test_phishing_offers_its_categories_and_stays_up_until_it_is_stopped(browser):
     with started("--dataset", "phishing", "--stay") as demo:
         read_until(demo, "Abdelhamid")
         assert beats_the_majority(read_until(demo, "scored 1,250 of.*")[0])
         port = int(read_until(demo, r"Try your own at http://127\.0\.0\.1:(\d+)/")[1])
         assert Scrape(request(port, "/metrics").text)("predictions_total") == 1250
         assert request(port, "/v1/predict", {"https": 1}).json["learned"] == 1250
+        with opened(browser, port) as page:
+            page.get_by_role("button", name="Fill in an example").click()
+            expect(page.locator("#verdict .chip")).to_be_visible()
+            box = page.get_by_label("https")
+            assert box.evaluate("(box) => [...box.list.options].map(({value}) => value)") == ["0", "0.5", "1"]
+            box.fill("yes")
+            box.press("Enter")
+            expected = "https: the model has not learned the value “yes”. Recent events have 0, 0.5, 1."
+            expect(page.locator("#unknown")).to_have_text(expected)
         demo.send_signal(signal.SIGTERM)
         assert (demo.wait(60), demo.stderr.read()) == (0, "")
 

@@ -1,42 +1,40 @@
-from contextlib import contextmanager
+"""The page's figures, and its box to try a message in."""
 
+import math
+import re
+from contextlib import ExitStack, contextmanager
+
+import pytest
 from playwright.sync_api import expect
 
 from streamnb.monitor.http.page import MAX_FIELD_INPUTS
+from tests.browser import HOSTILE, fits_its_window, opened
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events, request, serving
-
-HOSTILE = "\"'></textarea></script><img src=x onerror=alert(1)>{{7*7}}"
-
-expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def opened(browser, rig):
-    """The page, which must raise no error, open no dialog, break no policy and ask no other server."""
+def page_of(browser, rig):
     rig.wait(1)
-    troubles, urls = [], []
-    with serving(rig) as port, browser.new_page() as page:
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("dialog", lambda dialog: (troubles.append(dialog), dialog.dismiss()))
-        page.on("console", lambda line: "Failed to load" in line.text or troubles.append(line.text))
-        page.on("request", lambda sent: urls.append(sent.url))
-        page.goto(f"http://127.0.0.1:{port}/")
+    with serving(rig) as port, opened(browser, port) as page:
         expect(page.locator("#state")).to_have_text("ready")
         yield page
-    assert not troubles
-    assert all(url.startswith(f"http://127.0.0.1:{port}/") for url in urls)
 
 
 def score(page, *values):
     for number, value in enumerate(values):
-        page.locator("input, textarea").nth(number).fill(value)
+        page.locator("#try input, #try textarea").nth(number).fill(value)
     page.get_by_role("button", name="Score").click()
 
 
-def test_figures_are_live_and_a_message_is_explained(browser):
+def test_figures_are_live_then_idle_and_then_dated(browser):
     rig = Rig()
-    with opened(browser, rig) as page:
+    rig.wait(1)
+    with ExitStack() as server, opened(browser, server.enter_context(serving(rig))) as page:
         expect(page.locator("#accuracy-note")).to_have_text("no label has come yet")
+        expect(page.locator("#review-off")).to_contain_text(
+            "set review = true under [http]", use_inner_text=True
+        )
+        expect(page.locator("#review-off")).to_be_visible()
         rig.feed(labelled_events(500))
         rig.wait(1)
         summary = rig.monitor.summary()
@@ -44,12 +42,41 @@ def test_figures_are_live_and_a_message_is_explained(browser):
         expect(page.locator("#majority")).to_have_text(f"{summary.baselines['majority']:.1%}")
         expect(page.locator("#throughput")).to_have_text("250")
         expect(page.locator("#weights .name")).to_have_text([name for name, _ in summary.weights])
-        score(page, "win a cash prize")
-        expect(page.locator("#verdict b")).to_have_text("spam")
-        expect(page.locator("#words")).to_contain_text("cash")
-        expect(page.locator("#evidence-title")).to_have_text("Log-odds of spam against ham")
-        rig.monitor.engine_changed(None)
-        expect(page.locator("#state")).to_have_text("loading state")
+        rig.wait(30)
+        expect(page.locator("#throughput")).to_have_text("idle")
+        expect(page.locator("#throughput-note")).to_have_text("last event 30 s ago")
+        expect(page.locator("#figures")).to_have_css("opacity", "1")
+        server.close()
+        expect(page.locator("#state")).to_have_text("not answering")
+        expect(page.locator("#trouble")).to_contain_text(re.compile(r"What you see is from \d"))
+        expect(page.locator("#throughput")).to_have_text("–")
+        expect(page.locator("#figures")).not_to_have_css("opacity", "1")
+
+
+def test_reasons_add_up_in_their_classes_colours_until_the_text_is_edited(browser):
+    rig = Rig()
+    rig.feed(labelled_events(500, noise=0))
+    colours = set()
+    with page_of(browser, rig) as page:
+        for text, name in (("win cash, sorry", "spam"), ("lunch at home later, free", "ham")):
+            score(page, text)
+            expect(page.locator("#verdict .chip")).to_have_text(name)
+            *points, total = (
+                float(cell.replace("−", "-"))
+                for cell in page.locator("#answer td:last-child").all_inner_texts()
+            )
+            shown = page.evaluate("(text) => ask('v1/predict', JSON.stringify({text}))", text)["body"]
+            other = min(shown["probabilities"].values())
+            assert total == pytest.approx(math.log(shown["probability"] / other), abs=0.01)
+            assert sum(points) == pytest.approx(total, abs=0.005 * (len(points) + 1))
+            pair = "(row) => [row.querySelector('.chip').textContent, getComputedStyle(row.querySelector('.bar')).background]"
+            colours |= {tuple(row.evaluate(pair)) for row in page.locator("#answer tr:has(.bar)").all()}
+        assert sorted(name for name, _ in colours) == ["ham", "spam"]
+        assert len({colour for _, colour in colours}) == 2
+        page.locator("textarea").press("x")
+        expect(page.locator("#answer")).to_be_hidden()
+        shown = page.evaluate("[0, 0.0004, 0.5, 0.9986, 0.9996, 1].map(chance)")
+        assert shown == ["<0.1%", "<0.1%", "50.0%", "99.9%", ">99.9%", ">99.9%"]
 
 
 def test_hostile_names_and_words_stay_text(browser):
@@ -57,16 +84,17 @@ def test_hostile_names_and_words_stay_text(browser):
     word = "<img/src=x/onerror=alert(1)>"
     rig.feed([{HOSTILE: [word], "label": HOSTILE}, {HOSTILE: ["plain"], "label": "__proto__"}] * 20)
     rig.feed([{HOSTILE: [word], "label": HOSTILE}, {HOSTILE: ["plain"]}] * 1200)
-    with opened(browser, rig) as page:
+    with page_of(browser, rig) as page:
         score(page, word)
-        expect(page.locator("#verdict b")).to_have_text(HOSTILE)
-        expect(page.locator("#words")).to_contain_text(word)
-        expect(page.locator("#probabilities")).to_contain_text("__proto__")
-        for place in ("form", "#weights", "#evidence"):
+        expect(page.locator("#verdict .chip")).to_have_text(HOSTILE)
+        expect(page.locator("#try-explanation")).to_contain_text(word)
+        for place in ("#try", "#weights"):
             expect(page.locator(place)).to_contain_text(HOSTILE)
         expect(page.locator("#warnings")).to_contain_text("<img src=x")
+        score(page, "plain")
+        expect(page.locator("#verdict .chip")).to_have_text("__proto__")
         assert page.locator("img").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert fits_its_window(page)
 
 
 def test_every_type_of_field_and_a_token(browser):
@@ -79,13 +107,18 @@ def test_every_type_of_field_and_a_token(browser):
             for age, city, label in ((20, "north", "spam"), (60, "south", "ham"))
         ]
     )
-    with opened(browser, rig) as page:
-        score(page, "61", "south", '{"ham": 0.8, "spam": 0.2}', "wrong")
+    with page_of(browser, rig) as page:
+        page.get_by_label("Bearer token").fill("wrong")
+        score(page, "61", "south", '{"ham": 0.8, "spam": 0.2}')
         expect(page.locator("#error")).to_have_text("the bearer token is missing or wrong")
-        score(page, "61", "south", '{"ham": 0.8, "spam": 0.2}', "s3cret")
-        expect(page.locator("#verdict b")).to_have_text("ham")
+        page.get_by_label("Bearer token").fill("s3cret")
+        score(page)
+        expect(page.locator("#verdict .chip")).to_have_text("ham")
         for name in fields:
-            expect(page.locator("#evidence")).to_contain_text(name)
+            expect(page.locator("#try-explanation")).to_contain_text(name)
+        expect(page.locator("#unknown")).to_be_empty()
+        score(page, "61", "South")
+        expect(page.locator("#unknown")).to_have_text("city: the model has not learned the value “South”.")
         score(page, "old")
         expect(page.locator("#error")).to_contain_text("`user.age` must be a number")
         expect(page.locator("#answer")).to_be_hidden()
@@ -93,7 +126,7 @@ def test_every_type_of_field_and_a_token(browser):
 
 def test_many_fields_are_typed_as_json_even_before_any_class(browser):
     rig = Rig({"fields": {f"x{number}": "number" for number in range(MAX_FIELD_INPUTS + 1)}})
-    with opened(browser, rig) as page:
+    with page_of(browser, rig) as page:
         score(page, '{"x3": 1.5}')
         expect(page.locator("#verdict")).to_contain_text("no class yet")
 
@@ -103,3 +136,13 @@ def test_the_policy_allows_only_the_pages_own_script():
         policy = request(port, "/").headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none'")
     assert "unsafe" not in policy
+
+
+def test_what_needs_no_token_holds_no_content():
+    rig = Rig(SPAM_AND_HAM | {"fields": {"city": "category"}, "http": {"token": "s3cret", "review": True}})
+    rig.feed([{"id": "private-id", "city": "private-city", "label": "ham"}])
+    rig.wait(1)
+    with serving(rig) as port:
+        for path in ("/", "/summary.json", "/capabilities.json"):
+            reply = request(port, path)
+            assert (reply.status, re.search("private-|s3cret", reply.text)) == (200, None)

@@ -40,7 +40,7 @@ function reasonsView({ reasons, prediction, probability }) {
     return tableRow(isolated(text), classChip(favours), element("div", "axis", drawn), signed(weight));
   });
   return [
-    table(["Why", "Points to", "", "Points"], rows, tableRow("All together", classChip(prediction), chance(probability), signed(total))),
+    table(["Why", "Favours", "", "Points"], rows, tableRow("All together", classChip(prediction), chance(probability), signed(total))),
     element("p", "note", "Points count for or against ", isolated(prediction), ". Zero is an even chance, and each 0.7 doubles the odds."),
   ];
 }

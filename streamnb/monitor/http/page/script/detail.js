@@ -19,7 +19,7 @@ function todayView(item) {
   const today = item.explanation;
   if (!today) return ["…"];
   const isOwnExample = item.label !== null && labelling.learns;
-  return [verdictView(today), note(`after ${counted(today.learned, "example")}${isOwnExample ? ", with this one" : ""}`)];
+  return [verdictView(today), note(isOwnExample ? "with this label learned" : `from ${counted(today.learned, "example")}`)];
 }
 
 function showLabelling(id) {
@@ -72,7 +72,7 @@ async function refreshDetail() {
 }
 
 byId("withdraw").addEventListener("click", () => setLabel(eventList.openId, null));
-byId("copy-event").addEventListener("click", () => fillTryBox(openItem().event));
+byId("copy-event").addEventListener("click", () => fillTryBox(asSent(openItem())));
 onSubmit("new-class", () => {
   const name = byId("new-class-name").value.trim();
   if (name) setLabel(eventList.openId, name);

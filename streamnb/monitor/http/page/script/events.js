@@ -12,6 +12,9 @@ function forgetAllBut(ids) {
   for (const id of remembered.keys()) if (!ids.has(id)) remembered.delete(id);
 }
 
+// An event as it would be sent again: its fields, and its tenant.
+const asSent = ({ event, tenant }) => (tenant == null ? event : { [SETTINGS.tenantKey]: tenant, ...event });
+
 // One event, with today's explanation.
 async function fetchEvent(id) {
   const askedAt = performance.now();
@@ -31,7 +34,9 @@ async function fetchEvents(query) {
 }
 
 function whyMissing(refusal) {
-  if (refusal.reason === "other_replica") return "Another replica holds this event. Look for it on the other replicas' pages.";
+  if (refusal.reason === "other_replica") {
+    return "This id belongs to another replica, or to a share that this one is still loading. Look for it on the other replicas' pages.";
+  }
   if (refusal.reason === "not_ready") return "Events can be shown once the daemon has loaded its state.";
   if (refusal.reason !== "unknown_event") return sentence(refusal.message);
   return `No event with this id is remembered. It has not come yet, or has left the window: events are kept for up to ${duration(SETTINGS.windowSeconds)}.`;

@@ -34,7 +34,7 @@ async function readPage(query, take) {
   }
   take(page);
   setNotice("list-empty", eventList.rows.size ? "" : whyEmpty());
-  offerExamples(page.ids.map((id) => remembered.get(id).event));
+  offerExamples(page.ids.map((id) => asSent(remembered.get(id))));
   forgetAllBut(new Set([...eventList.rows.keys(), ...(eventList.latest?.ids ?? []), ...unlearned.keys(), eventList.openId]));
 }
 

@@ -38,13 +38,15 @@ function fillTryBox(event) {
   score();
 }
 
+const inOrder = (values) => [...values].sort(new Intl.Collator(undefined, { numeric: true }).compare);
+
 // The model stores a category as a hash, so the choices come from the events that this page has been shown.
 function offerExamples(events) {
   for (const [input, choices] of categoryChoices) {
     for (const value of events.map((event) => event[input.dataset.field])) {
       if (typeof value === "string" && choices.size < MAX_CHOICES) choices.add(value);
     }
-    const sorted = [...choices].sort(new Intl.Collator(undefined, { numeric: true }).compare);
+    const sorted = inOrder(choices);
     redraw(input.list, sorted, () => sorted.map((value) => new Option("", value)));
     const more = sorted.length > MAX_HINTED_CHOICES ? ", …" : "";
     if (sorted.length) input.placeholder = clipped(`such as ${sorted.slice(0, MAX_HINTED_CHOICES).join(", ")}${more}`, 60);
@@ -53,18 +55,11 @@ function offerExamples(events) {
   byId("example").hidden = !(canCopyEvents && tryBox.example);
 }
 
-// The categories that were given, and that none of their sensors could speak of.
-function unknownValues(answer, body) {
-  const event = new Map(Object.entries(JSON.parse(body)));
-  const heard = new Set(Object.keys(answer.sensors ?? {}).map((sensor) => sensor.slice(0, sensor.lastIndexOf("."))));
-  const given = SETTINGS.fields.filter(([name, type]) => type === "category" && event.get(name) != null);
-  return given.filter(([name]) => !heard.has(name)).map(([name]) => [name, String(event.get(name))]);
-}
-
-function unknownNote([name, value]) {
-  const [, known = []] = [...categoryChoices].find(([input]) => input.dataset.field === name) ?? [];
-  const choices = known.size ? ["Recent events have ", isolated(clipped([...known].sort().join(", "), 200)), "."] : [];
-  return element("li", "", isolated(name), ": the model has not learned the value “", isolated(value), "”. ", ...choices);
+// A category that the model has not learned counts for nothing, which its points alone would not make plain.
+function unknownNote({ field, value }) {
+  const [, known = new Set()] = [...categoryChoices].find(([input]) => input.dataset.field === field) ?? [];
+  const choices = known.size ? ["Recent events have ", isolated(clipped(inOrder(known).join(", "), 200)), "."] : [];
+  return element("li", "", isolated(field), ": the model has not learned the value “", isolated(value), "”. ", ...choices);
 }
 
 // An answer that is still on its way belongs to the old text too.
@@ -77,12 +72,11 @@ function clearAnswer() {
 async function score() {
   const version = ++tryBox.version;
   try {
-    const body = readEvent();
-    const { body: answer } = await ask("v1/predict?explain=tokens", body);
+    const { body: answer } = await ask("v1/predict?explain=tokens", readEvent());
     if (version !== tryBox.version) return;
     if (Array.isArray(answer)) throw new Error("give one event, not a list");
     byId("verdict").replaceChildren(verdictView(answer));
-    byId("unknown").replaceChildren(...unknownValues(answer, body).map(unknownNote));
+    byId("unknown").replaceChildren(...(answer.reasons ?? []).filter(({ kind }) => kind === "unknown").map(unknownNote));
     redraw(byId("try-explanation"), answer, () => explanationView(answer));
     setText("error", "");
     byId("answer").hidden = false;
