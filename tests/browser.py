@@ -24,7 +24,7 @@ def browser():
 
 @contextmanager
 def opened(browser, port, fragment="", **options):
-    """The daemon's page, which must raise no error, open no dialog, break no policy and ask no other server."""
+    """The page, which must raise no error, open no dialog, break no policy and ask no other server."""
     troubles, urls, address = [], [], f"http://127.0.0.1:{port}/"
     with browser.new_page(**options) as page:
         page.set_default_timeout(PATIENCE_MS)

@@ -69,8 +69,9 @@ def test_reasons_add_up_in_their_classes_colours_until_the_text_is_edited(browse
             other = min(shown["probabilities"].values())
             assert total == pytest.approx(math.log(shown["probability"] / other), abs=0.01)
             assert sum(points) == pytest.approx(total, abs=0.005 * (len(points) + 1))
-            pair = "(row) => [row.querySelector('.chip').textContent, getComputedStyle(row.querySelector('.bar')).background]"
-            colours |= {tuple(row.evaluate(pair)) for row in page.locator("#answer tr:has(.bar)").all()}
+            for row in page.locator("#answer tr:has(.bar)").all():
+                colour = row.locator(".bar").evaluate("(bar) => getComputedStyle(bar).backgroundColor")
+                colours.add((row.locator(".chip").inner_text(), colour))
         assert sorted(name for name, _ in colours) == ["ham", "spam"]
         assert len({colour for _, colour in colours}) == 2
         page.locator("textarea").press("x")

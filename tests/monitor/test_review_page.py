@@ -2,24 +2,18 @@
 
 import json
 import re
-import threading
 from contextlib import contextmanager
+from functools import partialmethod
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
-from streamnb.config import parse_config
-from streamnb.daemon import run_daemon
-from streamnb.monitor.http.server import HttpServer
-from streamnb.monitor.http.service import Intake
-from streamnb.monitor.observer import Monitor
-from streamnb.transport.http.pipeline import HttpPipeline
-from streamnb.transport.http.requests import RequestQueue
+from streamnb.engine import Engine
 from tests.browser import HOSTILE, find, fits_its_window, opened, row_of
 from tests.mail.made_up import mail
 from tests.monitor.support import SPAM_AND_HAM, labelled_events, request
-from tests.support import wait_for
+from tests.serve.support import serving
 
 NARROW = {"width": 390, "height": 800}
 TOKEN = "s3cret"
@@ -49,20 +43,8 @@ class Client:
 def served(tmp_path):
     @contextmanager
     def serve(settings):
-        config, stop = parse_config(settings), threading.Event()
-        monitor, requests = Monitor(config), RequestQueue(config)
-        intake = Intake(requests.submit_events, requests.submit_labels)
-        server = HttpServer(monitor, config, "127.0.0.1", 0, intake)
-        pipeline = HttpPipeline(config, requests, tmp_path / "state", monitor)
-        loop = threading.Thread(target=run_daemon, args=(pipeline, monitor, stop))
-        loop.start()
-        try:
-            wait_for(lambda: monitor.engine, "the daemon")
-            yield Client(server.start())
-        finally:
-            stop.set()
-            loop.join()
-            server.stop()
+        with serving(tmp_path / "state", settings) as server:
+            yield Client(server.port)
 
     return serve
 
@@ -209,3 +191,12 @@ def test_any_fields_and_many_classes_by_keyboard_and_at_390_px(browser, served):
             expect(page.get_by_label("city")).to_have_attribute("placeholder", "such as city0, city1")
             unnamed = re.compile(r"- (button|textbox|searchbox|combobox|checkbox):?$", re.MULTILINE)
             assert not unnamed.search(page.locator("body").aria_snapshot())
+
+
+def test_a_frozen_model_is_not_said_to_learn(browser, served, monkeypatch):
+    monkeypatch.setattr(Engine, "__init__", partialmethod(Engine.__init__, learn=False))
+    with served(SPAM_AND_HAM) as daemon, opened(browser, daemon.port) as page:
+        daemon.post([{"id": "e1", "text": "hello"}])
+        row_of(page, "e1").get_by_role("button", name="Label as spam").click()
+        says(page, "the model is frozen")
+        expect(page.get_by_role("button", pressed=True)).to_have_count(0)

@@ -12,14 +12,13 @@ function labelView(item) {
   if (unlearned.has(item.id)) return [label === null ? "none" : classChip(label), note("accepted, not yet learned")];
   if (item.assumed) return [classChip(item.label), note("assumed, as nobody objected")];
   if (label === null) return ["none"];
-  return [classChip(label), note(labelling.learns ? "learned" : "the model is frozen")];
+  return [classChip(label), note("learned")];
 }
 
 function todayView(item) {
   const today = item.explanation;
   if (!today) return ["…"];
-  const isOwnExample = item.label !== null && labelling.learns;
-  return [verdictView(today), note(isOwnExample ? "with this label learned" : `from ${counted(today.learned, "example")}`)];
+  return [verdictView(today), note(item.label !== null ? "with this label learned" : `from ${counted(today.learned, "example")}`)];
 }
 
 function showLabelling(id) {
@@ -35,7 +34,7 @@ function showEvent(item) {
   showLabelling(id);
   redraw(byId("content"), [event, words], () => eventView(event, words));
   redraw(byId("published"), [prediction, time], () => [verdictView(prediction), note(time && moment(new Date(1000 * time)))]);
-  redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed, labelling.learns], () => labelView(item));
+  redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed], () => labelView(item));
   redraw(byId("today"), [explanation, item.label], () => todayView(item));
   redraw(byId("explanation"), [explanation], () => (explanation ? explanationView(explanation) : []));
 }

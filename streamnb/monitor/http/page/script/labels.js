@@ -20,13 +20,17 @@ function report(id, parts, hasFailed = false) {
 
 const describeLabel = (label) => (label === null ? ["label removed."] : ["labelled ", classChip(label), "."]);
 
-// Says whether the daemon accepted it.
+// Says whether the event's label will change.
 async function send(id, label) {
   try {
     await ask("v1/labels", JSON.stringify({ id, label }));
   } catch (refusal) {
     const outcome = refusal.reason === "no_answer" ? "may not have been saved" : "was not saved";
     report(id, [`the label ${outcome}, because ${refusal.message}`], true);
+    return false;
+  }
+  if (!labelling.learns) {
+    report(id, ["the label was sent, but the model is frozen: it only measures accuracy, and is not kept."]);
     return false;
   }
   const earlier = [...(unlearned.get(id)?.earlier ?? []), labelOf(id)];
@@ -64,8 +68,7 @@ async function follow([id, sent]) {
   try {
     const label = realLabel(await fetchEvent(id));
     if (label !== sent.label && sent.earlier.includes(label)) return;
-    const effect = !labelling.learns ? " The model is frozen, so it learns nothing." : label === null ? " Unlearned." : " Learned.";
-    outcome = [...describeLabel(label), effect];
+    outcome = [...describeLabel(label), label === null ? " Unlearned." : " Learned."];
   } catch (refusal) {
     if (refusal.reason === "other_replica") outcome = ["the label goes to the other replica that now holds this event."];
     else if (refusal.reason === "unknown_event") outcome = ["this event has left the window, so its label may not be learned."];
