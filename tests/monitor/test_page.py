@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from streamnb.model.model import warm_up_explanations
 from streamnb.monitor.http.page import MAX_FIELD_INPUTS
 from tests.browser import HOSTILE, fits_its_window, opened
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events, request, serving
@@ -14,6 +15,7 @@ from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events, request, s
 
 @contextmanager
 def page_of(browser, rig):
+    warm_up_explanations()
     rig.wait(1)
     with serving(rig) as port, opened(browser, port) as page:
         expect(page.locator("#state")).to_have_text("ready")

@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from streamnb.engine import Engine
+from streamnb.config import parse_config
+from streamnb.engine import Engine, warm_up
 from tests.browser import HOSTILE, find, fits_its_window, opened, row_of
 from tests.mail.made_up import mail
 from tests.monitor.support import SPAM_AND_HAM, labelled_events, request
@@ -43,6 +44,7 @@ class Client:
 def served(tmp_path):
     @contextmanager
     def serve(settings):
+        warm_up(parse_config(settings | {"http": {"review": True}}))  # as the command does
         with serving(tmp_path / "state", settings) as server:
             yield Client(server.port)
 
@@ -76,17 +78,18 @@ def test_with_hostile_text_a_moderator_finds_an_unsure_message_labels_it_and_und
         before = daemon.event(event_id)["explanation"]
 
         expect(page.get_by_role("heading", name="A token is needed")).to_be_visible()
-        for token in ("wröng", TOKEN):
-            page.get_by_label("Bearer token").fill(token)
-            page.keyboard.press("Enter")
-            expect(page.locator("#token-note")).to_contain_text("That token is wrong")
+        page.get_by_label("Bearer token").fill("wröng")
+        page.keyboard.press("Enter")
+        expect(page.locator("#token-note")).to_contain_text("That token is wrong")
+        page.get_by_label("Bearer token").fill(TOKEN)
+        page.keyboard.press("Enter")
         page.get_by_label("Unsure").check()
         page.get_by_label("Unlabelled").check()
         expect(ids_shown(page)).to_have_text(["other", event_id])
         page.get_by_label("Tenant", exact=True).first.fill(tenant)
         expect(ids_shown(page)).to_have_text([event_id])
         row_of(page, event_id).locator(".opener").click()
-        expect(page.locator("#content")).to_have_text(text)
+        expect(page.locator("#main-fields")).to_have_text(text)
         expect(page.locator("#detail-id")).to_have_text(f"{event_id} of tenant {tenant}")
         expect(page.locator("#published")).to_contain_text("unsure")
         expect(page.locator("#explanation")).to_contain_text("All together")
@@ -170,8 +173,10 @@ def test_any_fields_and_many_classes_by_keyboard_and_at_390_px(browser, served):
     with served({"fields": fields}) as daemon:
         daemon.post(events)
         with opened(browser, daemon.port, "#id=e59", viewport=NARROW) as page:
-            for shown in ("note 59", "claim your cash prize", "prizes.example", "(6 numbers)", "city1"):
-                expect(page.locator("#content")).to_contain_text(shown)
+            for shown in ("note 59", "claim your cash prize", "someone59@prizes.example", "(6 numbers)", "city1"):
+                expect(page.locator("#main-fields")).to_contain_text(shown)
+            page.get_by_text("more fields").click()
+            expect(page.get_by_text("host:www.prizes.example")).to_be_visible()
             expect(page.locator("#label-buttons button")).to_have_count(20)
             expect(page.locator("#explanation")).to_contain_text("Likeliest classes")
             colour = "(buttons) => buttons.map((button) => getComputedStyle(button).color)"

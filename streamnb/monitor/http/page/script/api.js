@@ -28,12 +28,13 @@ async function request(path, { withinMs = ANSWER_WITHIN_MS, ...options }) {
 // A request with the token: a POST if it has a body.
 async function ask(path, body) {
   const headers = body === undefined ? {} : { "Content-Type": "application/json" };
+  const token = byId("token")?.value;
   // A header cannot hold other characters, and no token has them.
-  if (byId("token")) headers.Authorization = `Bearer ${byId("token").value.trim().replace(/[^ -~]/g, "?")}`;
+  if (token) headers.Authorization = `Bearer ${token.trim().replace(/[^ -~]/g, "?")}`;
   try {
     return await request(path, { method: body === undefined ? "GET" : "POST", headers, body });
   } catch (refusal) {
-    if (refusal.reason === "unauthorized") askForToken();
+    if (refusal.reason === "unauthorized" && token === byId("token")?.value) askForToken();
     throw refusal;
   }
 }

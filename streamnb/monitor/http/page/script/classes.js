@@ -2,7 +2,7 @@
 
 // Blue and orange come first, since colour-blind people tell those apart.
 const HUES = [255, 50, 310, 165, 5, 105, 210, 280];
-const GOLDEN_ANGLE = 137.5;
+const GOLDEN_ANGLE = 137.508;
 
 const classNames = [...SETTINGS.classes];
 

@@ -28,11 +28,20 @@ function showLabelling(id) {
   byId("withdraw").disabled = labelOf(id) === null;
 }
 
+function showContent(event, words) {
+  redraw(byId("main-fields"), [event, words], () => {
+    const { shown, folded, foldedCount } = eventView(event, words);
+    byId("more").hidden = !folded;
+    byId("more-fields").replaceChildren(folded || "");
+    setText("more-title", counted(foldedCount, "more field"));
+    return shown;
+  });
+}
+
 function showEvent(item) {
   const { id, event, prediction, explanation, time } = item;
-  const words = wordsOf(explanation);
   showLabelling(id);
-  redraw(byId("content"), [event, words], () => eventView(event, words));
+  showContent(event, wordsOf(explanation));
   redraw(byId("published"), [prediction, time], () => [verdictView(prediction), note(time && moment(new Date(1000 * time)))]);
   redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed], () => labelView(item));
   redraw(byId("today"), [explanation, item.label], () => todayView(item));

@@ -3,6 +3,7 @@
 const MAX_EXCERPT_CHARACTERS = 200;
 const MAX_SHOWN_CHARACTERS = 20000;
 const MAX_SHOWN_NUMBERS = 4;
+const MAX_UNFOLDED_PARTS = 10;
 
 const FIELD_TYPES = new Map(SETTINGS.fields);
 
@@ -14,14 +15,21 @@ function valueText(value) {
   return value.length > MAX_SHOWN_NUMBERS ? `${first}, … (${value.length} numbers)` : first;
 }
 
-// The values that an event has, prose first. A mail is its parts.
+// A mail is remembered as two texts and several lists of tokens, of which only the sender's address is for people.
+function mailParts(name, mail) {
+  const address = [mail.sender ?? []].flat().find((token) => token.startsWith?.("from:"));
+  const parts = Object.entries(mail).map(([part, value]) => {
+    const isProse = typeof value === "string";
+    return { name: part, field: `${name}.${part}`, value, isProse, isMinor: !isProse };
+  });
+  return [...parts, { name: "from", value: address?.slice("from:".length), isProse: false }];
+}
+
+// The values that an event has, prose first.
 function partsOf(event) {
   const parts = Object.entries(event).flatMap(([name, value]) => {
     const type = FIELD_TYPES.get(name);
-    if (type !== "email") return [{ name, field: name, value, isProse: type === "text" }];
-    return Object.entries(value ?? {}).map(([part, each]) => (
-      { name: part, field: `${name}.${part}`, value: each, isProse: typeof each === "string" }
-    ));
+    return type === "email" ? mailParts(name, value ?? {}) : [{ name, field: name, value, isProse: type === "text" }];
   });
   const written = parts.map(({ value, ...part }) => ({ ...part, text: value == null ? "" : valueText(value) }));
   return written.filter(({ text }) => text.trim()).sort((one, other) => other.isProse - one.isProse);
@@ -52,14 +60,22 @@ function markedText({ field, text }, words) {
   return marked;
 }
 
-function eventView(event, words) {
-  const parts = partsOf(event);
-  const inItsDirection = (node) => Object.assign(node, { dir: "auto" });
-  const hasOneText = parts.filter(({ isProse }) => isProse).length === 1;
-  const lead = hasOneText && inItsDirection(element("p", "prose", markedText(parts.shift(), words)));
+const inItsDirection = (node) => Object.assign(node, { dir: "auto" });
+
+function partList(parts, words) {
   const rows = parts.flatMap((part) => [
     element("dt", "", isolated(part.name)),
     inItsDirection(element("dd", "", part.isProse ? markedText(part, words) : clipped(part.text, MAX_SHOWN_CHARACTERS))),
   ]);
-  return [lead, rows.length && element("dl", "", ...rows)];
+  return rows.length && element("dl", "", ...rows);
+}
+
+// The nodes to show at once, and the list of what is folded away, so that the verdict stays in sight.
+function eventView(event, words) {
+  const parts = partsOf(event);
+  const hasOneText = parts.filter(({ isProse }) => isProse).length === 1;
+  const lead = hasOneText && inItsDirection(element("p", "prose", markedText(parts.shift(), words)));
+  const shown = parts.filter(({ isMinor }) => !isMinor).slice(0, MAX_UNFOLDED_PARTS);
+  const folded = parts.filter((part) => !shown.includes(part));
+  return { shown: [lead, partList(shown, words)], folded: partList(folded, words), foldedCount: folded.length };
 }

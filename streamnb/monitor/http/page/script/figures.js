@@ -35,7 +35,7 @@ function throughputOf(summary) {
   const { events_per_second: rate, idle_seconds: idle } = summary;
   if (rate > 0 && idle < IDLE_AFTER_SECONDS) return [rate < 10 ? rate.toFixed(1) : whole(rate), "events a second"];
   const isResting = stateOf(summary)[0] === "ready";
-  return [isResting ? "idle" : "waiting", idle == null ? "no event has come yet" : `last event ${duration(idle)} ago`];
+  return [isResting ? "idle" : "waiting", idle == null ? "no event has come yet" : `last event ${duration(Math.max(1, Math.round(idle)))} ago`];
 }
 
 function showThroughput(figure, note, lag) {
