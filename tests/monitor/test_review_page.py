@@ -156,6 +156,23 @@ def test_rows_stay_under_the_pointer_and_any_id_is_found(browser, served):
         expect(page.locator("#detail")).to_be_hidden()
 
 
+def test_undo_restores_another_moderators_label_that_the_list_had_not_shown(browser, served):
+    with served(SPAM_AND_HAM) as daemon, opened(browser, daemon.port) as page:
+        daemon.post([{"id": "e1", "text": "hello"}])
+        row_of(page, "e1").hover()
+        daemon.post(labelled_events(60))
+        expect(page.locator("#show-new")).to_be_visible()
+        daemon.ask("/v1/labels", {"id": "e1", "label": "ham"})
+        page.evaluate("remembered.get('e1').askedAt -= FRESH_MS")
+        row_of(page, "e1").get_by_role("button", name="Label as spam").click()
+        says(page, "labelled spam. Learned.")
+        page.keyboard.press("n")
+        expect(ids_shown(page).first).to_have_text("59")
+        page.keyboard.press("u")
+        says(page, "e1: labelled ham. Learned.")
+        assert daemon.event("e1")["label"] == "ham"
+
+
 def test_any_fields_and_many_classes_by_keyboard_and_at_390_px(browser, served):
     fields = {"raw": "email", "size": "number", "vec": "vector", "city": "category", "tags": "tokens"}
     events = [

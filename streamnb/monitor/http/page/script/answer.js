@@ -30,17 +30,18 @@ function table(headings, rows, lastRow) {
   return element("table", "reasons", element("thead", "", head), element("tbody", "", ...rows), foot);
 }
 
-function reasonsView({ reasons, prediction, probability }) {
+function reasonsView({ reasons, prediction, probability }, title) {
   if (!reasons?.length) return [];
   const total = reasons.reduce((sum, { weight }) => sum + weight, 0);
   const widest = 2 * Math.max(...reasons.map(({ weight }) => Math.abs(weight))) || 1;
-  const rows = reasons.map(({ text, favours, weight }) => {
-    if (Math.abs(weight) < 0.005) return tableRow(isolated(text), "", "", "0.00");
+  const isNil = (weight) => Math.abs(weight) < 0.005;
+  const rows = reasons.filter(({ kind, weight }) => kind !== "rest" || !isNil(weight)).map(({ text, favours, weight }) => {
+    if (isNil(weight)) return tableRow(isolated(text), "", "", "0.00");
     const drawn = coloured(bar(Math.abs(weight) / widest, weight < 0 ? "against" : ""), favours);
     return tableRow(isolated(text), classChip(favours), element("div", "axis", drawn), signed(weight));
   });
   return [
-    table(["Why", "Favours", "", "Points"], rows, tableRow("All together", classChip(prediction), chance(probability), signed(total))),
+    table([title, "Favours", "", "Points"], rows, tableRow("All together", classChip(prediction), chance(probability), signed(total))),
     element("p", "note", "Points count for or against ", isolated(prediction), ". Zero is an even chance, and each 0.7 doubles the odds."),
   ];
 }
@@ -52,4 +53,4 @@ function probabilitiesView({ probabilities }) {
   return ranked.length > 2 && table(["Likeliest classes", "", "", "Chance"], ranked.slice(0, MAX_CLASS_ROWS).map(row));
 }
 
-const explanationView = (answer) => [...reasonsView(answer), probabilitiesView(answer)];
+const explanationView = (answer, title) => [...reasonsView(answer, title), probabilitiesView(answer)];

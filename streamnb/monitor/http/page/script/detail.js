@@ -12,7 +12,7 @@ function labelView(item) {
   if (unlearned.has(item.id)) return [label === null ? "none" : classChip(label), note("accepted, not yet learned")];
   if (item.assumed) return [classChip(item.label), note("assumed, as nobody objected")];
   if (label === null) return ["none"];
-  return [classChip(label), note("learned")];
+  return [classChip(label)];
 }
 
 function todayView(item) {
@@ -25,7 +25,7 @@ function showLabelling(id) {
   showChoices(byId("label-buttons"), id, classNames, LABEL_KEYS);
   byId("label-buttons").classList.toggle("many", classNames.length > MANY_CLASSES);
   byId("labelling").hidden = Boolean(labelling.refusal);
-  byId("withdraw").disabled = labelOf(id) === null;
+  byId("withdraw").hidden = Boolean(labelling.refusal) || labelOf(id) === null;
 }
 
 function showContent(event, words) {
@@ -45,7 +45,7 @@ function showEvent(item) {
   redraw(byId("published"), [prediction, time], () => [verdictView(prediction), note(time && moment(new Date(1000 * time)))]);
   redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed], () => labelView(item));
   redraw(byId("today"), [explanation, item.label], () => todayView(item));
-  redraw(byId("explanation"), [explanation], () => (explanation ? explanationView(explanation) : []));
+  redraw(byId("explanation"), [explanation], () => (explanation ? explanationView(explanation, "Today's reasons") : []));
 }
 
 // The open event, unless it is gone. During a restore or an outage, what was last read of it stays.

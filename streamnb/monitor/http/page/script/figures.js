@@ -46,8 +46,9 @@ function showThroughput(figure, note, lag) {
 
 function showWeights({ weights, sensors }) {
   const heaviest = Math.max(...weights.map(([, weight]) => Math.abs(weight))) || 1;
+  const breakable = (name) => name.split(/(?=\.)/).flatMap((part) => [part, element("wbr", "")]);
   const row = ([name, weight]) =>
-    element("li", "", element("bdi", "name", name), element("span", "value", signed(weight)), bar(Math.abs(weight) / heaviest));
+    element("li", "", element("bdi", "name", ...breakable(name)), element("span", "value", signed(weight)), bar(Math.abs(weight) / heaviest));
   redraw(byId("weights"), weights, () => weights.map(row));
   const cut = weights.length < sensors ? `: the heaviest ${weights.length} of ${whole(sensors)}` : "";
   setText("weights-note", `How much each one's evidence counts${cut}.`);

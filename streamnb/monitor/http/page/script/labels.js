@@ -1,6 +1,7 @@
 // Sending labels, following each until it is learned, and undoing them.
 
 const MAX_FOLLOWED_AT_ONCE = 5;
+const FRESH_MS = 5000; // an older copy of an event may lack another moderator's label, which undo must restore
 const MAX_NAMED_ID_CHARACTERS = 40;
 
 const labelling = { refusal: null, learns: true, onChange() {}, onLearned() {} };
@@ -11,6 +12,8 @@ let reportedId = null;
 
 const realLabel = (item) => (item?.assumed ? null : (item?.label ?? null));
 const labelOf = (id) => (unlearned.has(id) ? unlearned.get(id).label : realLabel(remembered.get(id)));
+
+const labelledIds = () => [...unlearned.keys(), ...undoable.map(([id]) => id)];
 
 function report(id, parts, hasFailed = false) {
   reportedId = id;
@@ -51,6 +54,7 @@ function inTurn(work) {
 function setLabel(id, label) {
   if (labelling.refusal) return report(id, [labelling.refusal], true);
   inTurn(async () => {
+    if (!(performance.now() - remembered.get(id)?.askedAt < FRESH_MS)) await fetchEvent(id).catch(() => {});
     const previous = labelOf(id);
     if (label !== previous && (await send(id, label))) undoable.push([id, previous]);
   });

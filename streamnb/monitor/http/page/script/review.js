@@ -35,7 +35,7 @@ async function readPage(query, take) {
   take(page);
   setNotice("list-empty", eventList.rows.size ? "" : whyEmpty());
   offerExamples(page.ids.map((id) => asSent(remembered.get(id))));
-  forgetAllBut(new Set([...eventList.rows.keys(), ...(eventList.latest?.ids ?? []), ...unlearned.keys(), eventList.openId]));
+  forgetAllBut(new Set([...eventList.rows.keys(), ...(eventList.latest?.ids ?? []), ...labelledIds(), eventList.openId]));
 }
 
 async function refreshReview() {

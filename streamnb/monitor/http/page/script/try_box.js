@@ -77,7 +77,7 @@ async function score() {
     if (Array.isArray(answer)) throw new Error("give one event, not a list");
     byId("verdict").replaceChildren(verdictView(answer));
     byId("unknown").replaceChildren(...(answer.reasons ?? []).filter(({ kind }) => kind === "unknown").map(unknownNote));
-    redraw(byId("try-explanation"), answer, () => explanationView(answer));
+    redraw(byId("try-explanation"), answer, () => explanationView(answer, "Reasons"));
     setText("error", "");
     byId("answer").hidden = false;
   } catch (error) {
