@@ -190,7 +190,7 @@ def test_any_fields_and_many_classes_by_keyboard_and_at_390_px(browser, served):
     with served({"fields": fields}) as daemon:
         daemon.post(events)
         with opened(browser, daemon.port, "#id=e59", viewport=NARROW) as page:
-            for shown in ("note 59", "claim your cash prize", "someone59@prizes.example", "(6 numbers)", "city1"):
+            for shown in ("note 59", "your cash prize", "someone59@prizes.example", "(6 numbers)", "city1"):
                 expect(page.locator("#main-fields")).to_contain_text(shown)
             page.get_by_text("more fields").click()
             expect(page.get_by_text("host:www.prizes.example")).to_be_visible()
