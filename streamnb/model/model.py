@@ -369,7 +369,8 @@ def _part(arrays: Arrays, part: str) -> Arrays:
 def warm_up(config: Config) -> None:
     """Compile, or load from the cache, every kernel that this config needs."""
     model = Model(config)
-    steps = Steps(*np.array([[0], [SCORE | LEARN], [model.add_class("a")], [0]]))
+    label = 0 if model.classes else model.add_class("a")  # or it would not load under the declared classes
+    steps = Steps(*np.array([[0], [SCORE | LEARN], [label], [0]]))
     examples = {name: field.EXAMPLE for name, field in config.fields.items()} | {TENANT_COLUMN: "a"}
     columns = {name: [examples.get(name)] for name in column_names(config)}
     model.run(columns, steps)
