@@ -1,6 +1,7 @@
 """River's interface, for every classifier. A subclass says how an example becomes the model's fields."""
 
 import abc
+import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ def checked(name: object, field: FieldType, value: Any, classes: Sequence[str] =
     """Read a value as the daemon reads this field. Raises a `ValueError` that names the feature."""
     (clean,), errors = field.read_column(str(name), [value], classes)
     if errors:
+        errors[0].add_note(f"The value is {reprlib.repr(value)}.")  # to find it among a table's rows
         raise errors[0]
     return clean
 

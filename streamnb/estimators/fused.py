@@ -91,6 +91,9 @@ class FusedClassifier(Classifier):
         """Write the file that `streamnb model import` reads, and `config_text()` to the path `config`."""
         if config is not None and Path(config).resolve() == Path(path).resolve():
             raise ValueError("the model and its config need a file each")
+        for each in (path, config):  # so that a model is not replaced without its config
+            if each is not None and not (folder := Path(each).parent).is_dir():
+                raise FileNotFoundError(f"cannot write {each}: there is no folder {folder}")
         save_learner(self._learner, Path(path))
         if config is not None:
             Path(config).write_text(self.config_text(), encoding="utf-8")

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,7 +18,7 @@ from streamnb.estimators.base import Example
 from streamnb.estimators.values import json_label, require_label
 from streamnb.fields.values import some_names
 from streamnb.model.steps import Floats
-from streamnb.sklearn.inputs import Samples, read_samples
+from streamnb.sklearn.inputs import SPARSE_FIELDS, Samples, read_samples
 
 _MODEL_PARAMETERS = ("fusion", "half_life_examples", "recent_labels", "limits", "tenant")
 _FITTED = ("model_", "classes_", "n_features_in_", "feature_names_in_")
@@ -106,6 +107,10 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         probabilities[:, [columns[label] for label in labels]] = scored
         return probabilities
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def predict(self, X: Any) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
@@ -124,9 +129,12 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def load(cls, path: str | PathLike[str], labels: Iterable[Hashable] = ()) -> Self:
         """As `FusedClassifier.load`."""
         model = FusedClassifier.load(path, labels)
+        if not model.class_counts:
+            raise NotFittedError(f"the model in {path} has no classes yet")
         loaded = cls(model.fields, **{name: getattr(model, name) for name in _MODEL_PARAMETERS})
         loaded.model_, loaded.classes_ = model, unique_labels(list(model.class_counts))
         loaded._names = list(loaded.fields_)
+        loaded._shape = "sparse" if loaded.fields_ == SPARSE_FIELDS else "array"
         return loaded
 
     def _start(
@@ -134,7 +142,7 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[FusedClassifier, list[Example]]:
         if samples.is_table:
             validate_data(self, _native(samples), skip_check_array=True)
-        self._names = samples.names(self.fields)
+        self._names, self._shape = samples.names(self.fields), samples.shape
         events = samples.events(self._names)
         model = FusedClassifier(
             samples.infer_fields(events, self.tenant) if self.fields is None else self.fields,
@@ -151,7 +159,7 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, _native(samples), skip_check_array=True, reset=False)
         elif samples.shape == "frame":
             _check_columns("fields", self.model_.config.fields, samples.names(None))
-        return samples.events(self._names)
+        return samples.stored_as(self._shape).events(self._names)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

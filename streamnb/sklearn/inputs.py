@@ -16,6 +16,7 @@ from streamnb.estimators.base import Example, frame_examples
 from streamnb.estimators.values import plain
 from streamnb.fields.values import some_names
 
+SPARSE_FIELDS = {"tokens": "tokens"}
 _JSON_TYPES = (str, int, float, list, dict)
 _ID_AND_LABEL = (Config().input.id, Config().input.label)
 
@@ -30,6 +31,14 @@ class Samples(NamedTuple):
     @property
     def is_table(self) -> bool:
         return self.shape in ("frame", "sparse", "array")
+
+    def stored_as(self, shape: str) -> "Samples":
+        """The same numbers, sparse or dense as `shape` is, since the two make different fields."""
+        if (self.shape, shape) == ("sparse", "array"):
+            return Samples("array", self.values.toarray())
+        if (self.shape, shape) == ("array", "sparse") and self.values.dtype.kind in "biuf":
+            return Samples("sparse", sparse.csr_array(self.values))
+        return self
 
     def names(self, fields: Mapping[str, Any] | None) -> list[str]:
         """The keys that its columns get in an event. Those without names take the fields', if they match."""
@@ -46,7 +55,7 @@ class Samples(NamedTuple):
     def events(self, names: Sequence[str]) -> list[Example]:
         """An event for each row. `names` are for columns that have none; one name takes a whole row."""
         if self.shape == "frame":
-            return frame_examples(self.values)
+            return _frame_events(self.values)
         if self.shape == "events":
             return list(self.values)
         rows = _sparse_rows(self.values) if self.shape == "sparse" else self.values.tolist()
@@ -60,15 +69,13 @@ class Samples(NamedTuple):
 
     def infer_fields(self, events: Sequence[Example], tenant: str | None) -> dict[str, Any]:
         """A field for each column that suits one, other than the tenant's."""
-        if self.shape == "column":
+        if self.shape == "column" and not any(isinstance(plain(each), list | tuple) for each in self.values):
             return {self.name: "text"}
         if self.shape == "sparse":
-            return {"tokens": "tokens"}
+            return dict(SPARSE_FIELDS)
         if self.shape == "array" and self.values.dtype.kind in "iuf":
             return {name: "number" for name in self.names(None) if name != tenant}
-        schema = self.values.schema if self.shape == "frame" else {}
-        categories = {name for name in schema if schema[name] in (nw.Categorical, nw.Enum)}
-        return _as_init_would(events, categories, tenant)
+        return _as_init_would(events, _categoricals(self.values) if self.shape == "frame" else set(), tenant)
 
 
 def read_samples(X: Any) -> Samples:
@@ -94,14 +101,29 @@ def read_samples(X: Any) -> Samples:
     return Samples("array", array)
 
 
+def _categoricals(frame: Any) -> set[str]:
+    return {name for name, dtype in frame.schema.items() if dtype in (nw.Categorical, nw.Enum)}
+
+
+def _frame_events(frame: Any) -> list[Example]:
+    """A category that JSON has no type for, such as an interval of `pandas.cut`, goes by its name."""
+    events = frame_examples(frame)
+    for name in _categoricals(frame):
+        events = [
+            event
+            if isinstance(plain(event[name]), str | int | float | None)
+            else {**event, name: str(event[name])}
+            for event in events
+        ]
+    return events
+
+
 def _sparse_rows(matrix: Any) -> list[dict[str, float]]:
-    if (matrix.data < 0).any():
-        raise ValueError(
-            "Negative values in data: a sparse X is read as counts, so pass numbers as a dense one"
-        )
+    """A token for each column, and another for its negative values, since no count is below 0."""
     matrix = matrix.astype(float)
     matrix.sum_duplicates()
-    tokens, counts, ends = matrix.indices.astype(str).tolist(), matrix.data.tolist(), matrix.indptr.tolist()
+    tokens = np.char.add(np.where(matrix.data < 0, "-", ""), matrix.indices.astype(str)).tolist()
+    counts, ends = abs(matrix.data).tolist(), matrix.indptr.tolist()
     return [dict(zip(tokens[row], counts[row], strict=True)) for row in map(slice, ends, ends[1:])]
 
 

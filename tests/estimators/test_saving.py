@@ -158,3 +158,12 @@ def test_what_cannot_be_read_or_written_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(StateError, match="truncated"):
         FusedClassifier.load(path)
+
+
+def test_a_model_is_not_replaced_if_its_config_has_nowhere_to_go(tmp_path):
+    (path := tmp_path / "a.model").write_bytes(b"the earlier model")
+    with pytest.raises(FileNotFoundError, match=r"a\.toml: there is no folder"):
+        FusedClassifier().save(path, config=tmp_path / "absent" / "a.toml")
+    assert path.read_bytes() == b"the earlier model"
+    FusedClassifier(classes=["a", "b"]).save(path, config=tmp_path / "a.toml")
+    assert FusedClassifier.load(path).classes == ["a", "b"]

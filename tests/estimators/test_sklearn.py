@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import datasets
 from sklearn.base import clone
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -59,7 +61,7 @@ def test_it_is_the_same_model_on_every_shape_of_text():
             assert model.predict_proba(other([TEXTS[0], pd.NA])) == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize("steps", [[], [CountVectorizer()]])
+@pytest.mark.parametrize("steps", [[], [CountVectorizer()], [HashingVectorizer(norm=None)]])
 def test_cross_validation_of_a_pipeline_on_texts(steps):
     assert cross_val_score(make_pipeline(*steps, StreamNBClassifier()), TEXTS, LABELS, cv=2).min() > 0.8
 
@@ -119,6 +121,51 @@ def test_declared_fields_choose_a_frame_s_columns_and_name_an_array_s():
         assert StreamNBClassifier(fields).fit(X, y).model_.predict_one(event) == 1
 
 
+def test_the_sign_of_a_scaled_number_counts_beside_sparse_words():
+    table = pd.DataFrame({"text": TEXTS, "size": [1, 3] * 200})
+    columns = [(CountVectorizer(), "text"), (StandardScaler(), ["size"])]
+    model = make_pipeline(make_column_transformer(*columns, sparse_threshold=1), StreamNBClassifier())
+    assert cross_val_score(model, table, table["size"], cv=2).min() > 0.95
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+def test_numbers_get_one_answer_whether_they_come_sparse_or_dense(stored, tmp_path):
+    X, y = datasets.load_iris(return_X_y=True)
+    model = StreamNBClassifier().fit(stored(X), y)
+    model.save(tmp_path / "a.model")
+    for each in (model, StreamNBClassifier.load(tmp_path / "a.model")):
+        assert (each.predict_log_proba(sparse.csr_array(X)) == np.log(model.predict_proba(X))).all()
+        assert (each.predict_proba(X) == model.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("column", "field"),
+    [
+        (pd.Series([text.split()[: 6 + row % 3] for row, text in enumerate(TEXTS)]), "tokens"),
+        (
+            pd.Series(
+                list(np.random.default_rng(0).normal((LABELS == "spam")[:, None] - 0.5, size=(400, 8)))
+            ),
+            "vector",
+        ),
+        (
+            pd.cut(pd.Series(LABELS == "spam", dtype=float).mask(np.arange(400) == 0), 2).to_frame(),
+            "category",
+        ),
+    ],
+)
+def test_a_column_of_lists_or_of_intervals_gets_its_field(column, field):
+    X = column.rename("x") if column.ndim == 1 else column.set_axis(["x"], axis=1)
+    model = StreamNBClassifier().fit(X, LABELS)
+    assert model.fields_ == {"x": field} and model.score(X, LABELS) > 0.8
+
+
+def test_a_model_with_no_classes_is_not_loaded_as_fitted(tmp_path):
+    FusedClassifier().save(tmp_path / "a.model")
+    with pytest.raises(ValueError, match="has no classes yet"):
+        StreamNBClassifier.load(tmp_path / "a.model")
+
+
 def test_partial_fit_adds_up_to_fit_and_takes_new_classes():
     whole, parts = StreamNBClassifier(shuffle=False).fit(TEXTS, LABELS), StreamNBClassifier(shuffle=False)
     for rows in (slice(1), slice(1, 150), slice(150, None)):
@@ -145,7 +192,7 @@ def test_declared_classes_have_a_column_from_the_start_and_no_other_is_taken():
         (None, ["a", "b"], ["a", np.nan], "nan is not a label"),
         (None, ["a", "b"], pd.Series([1, None], dtype="Int64"), "is not a label"),
         (None, ["a", "b"], ["Spam", "spam"], "are one class"),
-        (None, ["a", 5], ["a", "b"], "`text` must be a string"),
+        (None, ["a", 5], ["a", "b"], "`text` must be a string.*\nThe value is 5"),
         (None, [[1.0], [np.inf]], ["a", "b"], "`x0` must be a finite number"),
         (None, pd.DataFrame({"id": [1, 2]}), ["a", "b"], "no column to learn from"),
         ({"txet": "text"}, pd.DataFrame({"text": ["a"]}), ["a"], r"no column for the fields \['txet'\]"),
