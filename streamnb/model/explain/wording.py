@@ -41,7 +41,7 @@ class Wording:
         self.fields: dict[int, str] = {}
         self.commoner = self.reason("shares", None, Slot.CLASS, " is more common")
         self.leaning = self.reason("shares", None, "the model leans towards ", Slot.CLASS, " to begin with")
-        self.missing = self.reason("missing", None, "an estimate for what is missing or empty")
+        self.missing = self.reason("missing", None, "an estimate for what is missing or too short to judge")
         self.recent = self.reason("recent", None, "the latest labels")
         self.rivals = self.reason("rivals", None, "several other classes are possible")
         self.rest = self.reason("rest", None, "everything else, together")
