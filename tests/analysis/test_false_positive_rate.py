@@ -1,5 +1,6 @@
 """`evaluate --false-positive-rate`, held to what the daemon's engine then publishes."""
 
+import re
 import tomllib
 
 import numpy as np
@@ -60,6 +61,19 @@ def test_the_printed_line_gives_the_rate_and_a_lower_threshold_does_not(evaluate
             binomtest(each["false_positives"], negatives).proportion_ci()
         )
         assert each["cautious"]["interval"][1] <= 0.01 < each["interval"][1]
+
+
+@pytest.mark.parametrize("classes", ["ab", "abcd"])
+def test_the_output_says_that_the_line_may_miss_and_gives_one_that_is_unlikely_to(evaluated, classes):
+    rows = messages(600, classes)
+    said = evaluated(rows, 0.02, by=command).partition("On new events that line may miss 2%. ")[2]
+    cautious = tomllib.loads("thresholds = " + re.search("{.*}", said)[0])["thresholds"]
+    assert len(cautious) == (1 if classes == "ab" else 4)
+    pairs = published(rows, cautious)
+    for name in cautious:
+        negatives = sum(label != name for label, _ in pairs)
+        assert exact_interval(false_positives(pairs, name), negatives)[1] <= 0.02
+    assert "may miss 0.1%. This file cannot show a threshold" in evaluated(rows, 0.001, by=command)
 
 
 def spam_rate(probabilities, rate):

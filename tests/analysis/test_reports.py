@@ -1,13 +1,16 @@
+import json
 from pathlib import Path
 
 import pytest
 
 from streamnb.errors import UsageError
 from tests.analysis.support import command, json_of, messages, write_rows
+from tests.engine.harness import Harness
 from tests.support import run_cli
 
 CLASSES = ['"><img src=x onerror=alert(1)>', "[/red]\x1b[2J{{7*7}}"]
 FIELD = "</title><script>x()</script>"
+LONG_FIELD = "the_whole_message_as_the_customer_typed_it"
 WORD = "<b>\x1b]0;won</b>"
 
 
@@ -76,7 +79,7 @@ def reports(tmp_path_factory):
     folder, made = tmp_path_factory.mktemp("reports"), {}
     for name, count in [("evaluate", 2), ("evaluate", 4), ("evaluate", 13), ("audit", 2)]:
         rows = [
-            {"the_whole_message_as_the_customer_typed_it": row["text"], "label": row["label"]}
+            {LONG_FIELD: row["text"], "label": row["label"]}
             for row in messages(
                 400, [f"{letter}_department_of_the_firm" for letter in "abcdefghijklm"[:count]]
             )
@@ -121,7 +124,18 @@ def test_the_report_has_the_config_line_and_every_class_s_rates(page, reports):
     result = json_of("evaluate", report.with_suffix(".jsonl"), "--false-positive-rate", "0.001")
     page.goto(report.as_uri())
     assert page.inner_text(".setting") == result["false_positive_rate"]["config_line"]
-    for name, rows in result["thresholds"].items():
-        cells = page.locator("details", has_text=name).locator("td:nth-child(3)").all_text_contents()
-        shown = [float(cell.removesuffix("%")) / 100 for cell in cells]
-        assert shown == pytest.approx([row["false_positive_rate"] for row in rows], rel=0.05)
+    rows = [json.loads(line) for line in report.with_suffix(".jsonl").read_text().splitlines()]
+    harness = Harness({"fields": {LONG_FIELD: "text"}})
+    harness.send(*rows)
+    scored = [
+        (row["label"], said)
+        for row, said in zip(rows, harness.predictions, strict=True)
+        if said["status"] != "warming_up"
+    ]
+    for name, each in result["false_positive_rate"]["classes"].items():
+        cells = page.locator("details", has_text=name).locator("td").all_text_contents()
+        wrong = [said["probability"] for label, said in scored if said["prediction"] == name != label]
+        wanted = [sum(probability >= float(least) for probability in wrong) for least in cells[::5]]
+        assert len(wanted) == 10 and list(map(int, cells[1::5])) == wanted
+        shown = [float(cell.removesuffix("%")) / 100 * each["negatives"] for cell in cells[2::5]]
+        assert shown == pytest.approx(wanted, rel=0.05)

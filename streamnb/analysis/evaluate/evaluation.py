@@ -53,12 +53,13 @@ class Evaluation(Struct):
     label_changes: int
     fusion: dict[str, QualityScores]
     compare: dict[str, Comparison]
-    thresholds: dict[str, list[ThresholdRow]]
+    thresholds: dict[str, list[ThresholdRow]]  # whatever the status
     curve: tuple[Integers, Floats]
     words: Words
     embedding: EmbeddingReport | None = None
     at_rate: RateFindings | None = None
     tenants: list[TenantGroup] = []  # with `input.tenant`
+    ok_thresholds: dict[str, list[ThresholdRow]] = {}  # by the status `ok`, as `at_rate` counts
 
 
 def evaluate(
@@ -71,7 +72,8 @@ def evaluate(
 ) -> Evaluation:
     """Evaluate the config and its variants, each on its own engine, in one pass: the file may be a pipe."""
     config, batches = _delayed(example_file, label_delay)
-    main = Trial(config, label_delay, with_sensors=True, with_verdicts=false_positive_rate is not None)
+    main = Trial(config, label_delay, with_sensors=True, with_verdicts=True)
+    assert main.verdicts is not None
     other_fusion = "plain" if config.model.fusion == "tempered" else "tempered"
     other = Trial(replace(config, model=replace(config.model, fusion=other_fusion)), label_delay)
     kinds: tuple[ModelKind, ...] = get_args(ModelKind) if compare else ()
@@ -101,7 +103,7 @@ def evaluate(
         kind: Comparison(list(trial.engine.config.fields), trial.scores()) for kind, trial in singles.items()
     }
     at_rate = None
-    if main.verdicts and false_positive_rate:
+    if false_positive_rate:
         rates = main.verdicts.holding(false_positive_rate, main.classes)
         at_rate = RateFindings(false_positive_rate, rates, example_file.config)
     return Evaluation(
@@ -125,6 +127,7 @@ def evaluate(
         else None,
         at_rate=at_rate,
         tenants=tenant_groups(*by_tenant) if shared else [],
+        ok_thresholds=main.verdicts.thresholds(main.classes),
     )
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 from scipy.special import betaincinv
 
-from streamnb.analysis.evaluate.scores import ratio
+from streamnb.analysis.evaluate.scores import THRESHOLDS, ThresholdRow, ratio, threshold_rows
 from streamnb.engine.records import LabelledPredictions
-from streamnb.model.steps import NO_EVIDENCE, OK, Floats
+from streamnb.model.steps import NO_EVIDENCE, OK, Floats, Integers
 
 CONFIDENCE = 0.95
 _TAIL = (1 - CONFIDENCE) / 2
@@ -63,6 +63,20 @@ class VerdictCounts:
         self._widen(len(names))
         return {name: self._class_rate(index, rate) for index, name in enumerate(names)}
 
+    def thresholds(self, names: list[str]) -> dict[str, list[ThresholdRow]]:
+        """What each of `THRESHOLDS` would do in a config."""
+        self._widen(len(names))
+        places, examples = np.searchsorted(_THRESHOLDS, THRESHOLDS), int(self._examples.sum())
+        rows = {}
+        for index, (name, positives) in enumerate(zip(names, self._examples.tolist(), strict=True)):
+            wrong, right = self._at_least(index)[:, places]
+            rows[name] = threshold_rows(wrong, right, examples - positives, positives)
+        return rows
+
+    def _at_least(self, index: int) -> Integers:
+        """A class's (wrong, right) predictions × the thresholds that let them through."""
+        return self._reached[index, :, ::-1].cumsum(axis=1)[:, ::-1]
+
     def _class_rate(self, index: int, rate: float) -> ClassRate:
         positives = int(self._examples[index])
         negatives = int(self._examples.sum()) - positives
@@ -70,7 +84,7 @@ class VerdictCounts:
             return ClassRate(0, holds=False, point=None, cautious=None)
         # No prediction has less than an even share, so any lower threshold does the same.
         start = int(np.searchsorted(_THRESHOLDS, 1 / len(self._examples), side="right")) - 1
-        wrong, right = self._reached[index, :, ::-1].cumsum(axis=1)[:, ::-1][:, start:]
+        wrong, right = self._at_least(index)[:, start:]
 
         def point(place: int) -> OperatingPoint:
             mistakes, hits = int(wrong[place]), int(right[place])

@@ -15,7 +15,7 @@ from streamnb.analysis.findings import Setting
 from streamnb.analysis.wording import TextTable, count, percent, shorten, small_percent, some
 from streamnb.class_names import by_class, class_key
 from streamnb.config import Config
-from streamnb.config.writing import toml_line
+from streamnb.config.writing import toml_value
 
 MAX_CLASSES_DESCRIBED = 3
 _POSITIVE_NAMES = {"spam", "junk", "fraud", "true", "yes", "1"}
@@ -34,10 +34,12 @@ class RateFindings:
 
     def line(self) -> str | None:
         """The line for `[output]`. It keeps the thresholds that the config has for other classes."""
+        return f"thresholds = {self._thresholds(self._held)}" if self._held else None
+
+    def _thresholds(self, points: dict[str, OperatingPoint]) -> str:
         old = self._config.output.thresholds
-        kept = {name: least for name, least in old.items() if by_class(self._held, name) is None}
-        new = {name: point.threshold for name, point in self._held.items()}
-        return toml_line("thresholds", kept | new) if new else None
+        kept = {name: least for name, least in old.items() if by_class(points, name) is None}
+        return toml_value(kept | {name: point.threshold for name, point in points.items()})
 
     def json(self) -> dict[str, Any]:
         no_point = dict.fromkeys(field.name for field in fields(OperatingPoint))
@@ -59,7 +61,7 @@ class RateFindings:
             return None
         place = "in place of its thresholds" if self._config.output.thresholds else "in your config"
         return Setting(
-            f"To hold false positives to {self._spelt_rate}, put this under [output] {place}:",
+            f"To hold false positives to {self._spelt_rate} on this file, put this under [output] {place}:",
             line,
             list(self._remarks()),
         )
@@ -68,13 +70,15 @@ class RateFindings:
         names = list(dict.fromkeys([*self._acted_on, *self._classes]))
         rows = [[shorten(name, 24), *_cells(self._classes[name])] for name in names[:most]]
         part = f" ({most} of {len(names):,}; --json has all)" if most < len(names) else ""
+        interval = f"{CONFIDENCE:.0%} interval"
         return TextTable(
-            ["class", "threshold", "false positives", "rate", f"{CONFIDENCE:.0%} interval", "recall"],
+            ["class", "threshold", "false positives", "rate", interval, "recall", "cautious"],
             rows,
             f"Each class at a false-positive rate of {self._spelt_rate}{part}",
             legend=[
                 "A false positive is an example of another class that gets this one, with the status ok.",
                 "Examples scored while the model was warming up are left out.",
+                "cautious: the threshold whose whole interval is within the rate, if the file can show one.",
             ],
         )
 
@@ -104,16 +108,22 @@ class RateFindings:
         for name, point in self._held.items() if len(self._held) <= MAX_CLASSES_DESCRIBED else ():
             each = self._classes[name]
             yield (
-                f"On this file {some([name])} then has {count(point.false_positives, 'false positive')} in "
-                f"{count(each.negatives, 'negative')}, and a recall of {percent(point.recall, 1)}. On more "
-                f"events like these, expect a rate of {_span(point)} ({CONFIDENCE:.0%} interval)."
+                f"{some([name])} then has {count(point.false_positives, 'false positive')} in "
+                f"{count(each.negatives, 'negative')}, a rate of {_span(point)} ({CONFIDENCE:.0%} interval), "
+                f"and a recall of {percent(point.recall, 1)}."
             )
-            if each.cautious and each.cautious != point:
-                yield (
-                    f"To keep that whole interval within {self._spelt_rate}, use {each.cautious.threshold} "
-                    f"instead: the recall is then {percent(each.cautious.recall, 1)}."
-                )
+        if any(point.interval[1] > self._rate for point in self._held.values()):
+            yield f"On new events that line may miss {self._spelt_rate}. {self._caution()}"
         yield "Under its threshold a prediction is unsure. The table has a threshold for each class."
+
+    def _caution(self) -> str:
+        points = {name: point for name in self._held if (point := self._classes[name].cautious)}
+        if lacking := [name for name in self._held if name not in points]:
+            return f"This file cannot show a threshold for {some(lacking)} that is likely to hold it."
+        recalls = sorted(point.recall for point in points.values())
+        recall = " to ".join(dict.fromkeys(percent(each, 1) for each in (recalls[0], recalls[-1])))
+        cautious = self._thresholds(points)
+        return f"If the rate is a promise, take the cautious {cautious}: the recall is then {recall}."
 
 
 def _acted_on(classes: dict[str, ClassRate], config: Config) -> list[str]:
@@ -128,13 +138,14 @@ def _acted_on(classes: dict[str, ClassRate], config: Config) -> list[str]:
 
 def _cells(each: ClassRate) -> list[str]:
     if not (each.holds and each.point):
-        return ["none holds" if each.negatives else "-", "-", "-", "-", "-"]
+        return ["none holds" if each.negatives else "-", *["-"] * 5]
     return [
         str(each.point.threshold),
         f"{each.point.false_positives:,} of {each.negatives:,}",
         small_percent(each.point.false_positive_rate),
         _span(each.point),
         percent(each.point.recall, 1),
+        str(each.cautious.threshold) if each.cautious else "-",
     ]
 
 

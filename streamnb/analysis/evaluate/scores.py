@@ -124,12 +124,10 @@ class ScoreAccumulator:
         )
 
     def thresholds(self, index: int) -> list[ThresholdRow]:
-        """What follows from acting on a class only when its probability is at least each threshold."""
+        """The examples whose probability of a class is at least each threshold, whatever their status."""
         at_least = self._histograms[index, :, ::-1].cumsum(axis=1)[:, ::-1]
         wrong, right = at_least[:, np.searchsorted(_EDGES, THRESHOLDS, side="right")]
-        negatives, positives = at_least[:, 0]
-        columns = _lists(wrong, ratio(wrong, negatives), ratio(right, right + wrong), ratio(right, positives))
-        return list(map(ThresholdRow, THRESHOLDS, *columns))
+        return threshold_rows(wrong, right, *at_least[:, 0])
 
     def _roc_areas(self) -> Floats:
         negatives, positives = self._histograms.astype(float).transpose(1, 0, 2)
@@ -164,6 +162,12 @@ class LearningCurve:
         if len(sums) > 1 and sums[-1, 0] < self._bucket_size:
             sums = np.vstack([sums[:-2], sums[-2:].sum(axis=0)])
         return sums[:, 0].cumsum().astype(np.int64), sums[:, 1:] / sums[:, :1]
+
+
+def threshold_rows(wrong: Integers, right: Integers, negatives: int, positives: int) -> list[ThresholdRow]:
+    """`wrong` and `right` count the examples that reach each of `THRESHOLDS`."""
+    columns = _lists(wrong, ratio(wrong, negatives), ratio(right, right + wrong), ratio(right, positives))
+    return list(map(ThresholdRow, THRESHOLDS, *columns))
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:

@@ -67,7 +67,7 @@ def _scores(sums: Floats) -> ReferenceScores:
 def tenant_table(groups: list[TenantGroup]) -> TextTable:
     rows = [
         [
-            each.size,
+            f"{each.size} labels" if each.size[0].isdigit() else each.size,
             f"{each.tenants:,}",
             f"{each.examples:,}",
             percent(each.accuracy),
@@ -77,8 +77,9 @@ def tenant_table(groups: list[TenantGroup]) -> TextTable:
         ]
         for each in groups
     ]
-    headers = ["labels", "tenants", "examples", "accuracy", "shared alone", "log-loss", "shared alone"]
-    return TextTable(headers, rows, "By tenant size, beside the shared model alone")
+    headers = ["size", "tenants", "examples", "accuracy", "shared alone", "log-loss", "shared alone"]
+    legend = ["shared alone: the measure before it, for a model that treats all tenants alike."]
+    return TextTable(headers, rows, "By tenant size, beside the shared model alone", legend=legend)
 
 
 def tenant_warnings(groups: list[TenantGroup], key: str | None) -> list[str]:

@@ -68,6 +68,11 @@ TERMS = (
         "A prediction is warming up until two classes have a few examples, unsure under its class's "
         "threshold, and ok if it can be acted on.",
     ),
+    Term(
+        "Tenant",
+        "tenant",
+        "A customer or a mailbox whose own labels correct the shared model's answers, for it alone.",
+    ),
     Term("Threshold", "threshold", "The least probability at which a class is acted on."),
 )
 

@@ -160,7 +160,7 @@ def _reliability_diagram(result: Evaluation) -> LineChart:
 
 def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
     steps = range(len(THRESHOLDS))
-    rates = {name: [row.false_positive_rate for row in result.thresholds[name]] for name in names}
+    rates = {name: [row.false_positive_rate for row in result.ok_thresholds[name]] for name in names}
     lines = [
         Line(f"wrongly called {shorten(name, 24)}", steps, rates[name], colour, dots=[2.5] * len(steps))
         for name, colour in zip(names, COLOURS, strict=False)
@@ -176,7 +176,7 @@ def _false_positive_chart(result: Evaluation, names: list[str]) -> LineChart:
 
 
 def _threshold_table(result: Evaluation, name: str) -> TextTable:
-    rates = [row.false_positive_rate for row in result.thresholds[name] if row.false_positives]
+    rates = [row.false_positive_rate for row in result.ok_thresholds[name] if row.false_positives]
     decimals = max(math.ceil(-math.log10(min(rates, default=1))) - 1, 1)  # two digits of the smallest
     rows = [
         [
@@ -186,7 +186,7 @@ def _threshold_table(result: Evaluation, name: str) -> TextTable:
             percent(row.precision, 1),
             percent(row.recall, 1),
         ]
-        for row in result.thresholds[name]
+        for row in result.ok_thresholds[name]
     ]
     headers = ["threshold", "false positives", "their rate", "precision", "recall"]
     return TextTable(headers, rows, f"Acting on “{shorten(name)}”")
