@@ -302,3 +302,10 @@ def test_aliases_and_the_shape_of_feedback_change_no_result(tmp_path, name_and_f
         (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         results.append(json_of(name, tmp_path / "rows.jsonl", "--config", tmp_path / "c.toml", *flags))
     assert results[0] == results[1]
+
+
+def test_a_tenant_s_layer_is_not_listed_as_a_sensor_alone(tmp_path):
+    path = write_rows(tmp_path / "rows.jsonl", [row | {"account": "a"} for row in messages(100)])
+    (tmp_path / "config.toml").write_text('[input]\ntenant = "account"')
+    sensors = json_of("evaluate", path, "--config", tmp_path / "config.toml")["sensors"]
+    assert {name.partition(".")[0] for name in sensors} == {"text"}

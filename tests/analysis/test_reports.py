@@ -139,3 +139,15 @@ def test_the_report_has_the_config_line_and_every_class_s_rates(page, reports):
         assert len(wanted) == 10 and list(map(int, cells[1::5])) == wanted
         shown = [float(cell.removesuffix("%")) / 100 * each["negatives"] for cell in cells[2::5]]
         assert shown == pytest.approx(wanted, rel=0.05)
+
+
+def test_a_mail_s_telling_tokens_are_worded_and_keep_their_hosts(page, tmp_path):
+    rows = [
+        {"raw": f"From: a@{host}\nSubject: hello\n\nhello", "label": label}
+        for label, host in [("ham", "firm.example"), ("spam", "newsletter.prizes.example")] * 20
+    ]
+    (tmp_path / "config.toml").write_text('[fields]\nraw = "email"')
+    flags = ["--config", tmp_path / "config.toml", "--report", tmp_path / "report.html"]
+    command("evaluate", write_rows(tmp_path / "rows.jsonl", rows), *flags)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert "the sender's domain newsletter.prizes.example" in page.locator(".words td").all_inner_texts()

@@ -35,7 +35,7 @@ def advise(result: Evaluation) -> Iterator[str]:
         yield "The file is sorted by label, so these figures mislead. Shuffle it and run again."
     else:
         yield _against_baselines(result)
-        yield _on_calibration(scores)
+        yield _on_calibration(scores, has_threshold=result.at_rate is not None)
         if result.embedding:
             yield _on_embedding(scores, result.embedding)
         if scores.examples >= ENOUGH_EXAMPLES:
@@ -78,7 +78,7 @@ def _against_baselines(result: Evaluation) -> str:
     return f"{both}: {(accuracy - best.accuracy) / (1 - best.accuracy):.0%} fewer mistakes."
 
 
-def _on_calibration(scores: QualityScores) -> str:
+def _on_calibration(scores: QualityScores, has_threshold: bool) -> str:
     if scores.examples < ENOUGH_EXAMPLES:
         return (
             f"With under {ENOUGH_EXAMPLES} examples these figures are rough, and the model is still learning."
@@ -86,7 +86,8 @@ def _on_calibration(scores: QualityScores) -> str:
     gap = f"on average they are {100 * scores.calibration_error:.1f} points from how often it is right"
     if scores.calibration_error <= GOOD_CALIBRATION_ERROR:
         return f"Its probabilities can be taken at face value: {gap}."
-    return f"Take its probabilities with care: {gap}. Choose a threshold with --false-positive-rate."
+    next_step = "" if has_threshold else " Choose a threshold with --false-positive-rate."
+    return f"Take its probabilities with care: {gap}.{next_step}"
 
 
 def _on_embedding(scores: QualityScores, embedding: EmbeddingReport) -> str:

@@ -13,6 +13,7 @@ from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.records import Batch, Links, Outcome
 from streamnb.model.model import Model
+from streamnb.model.spec import sensor_specs
 from streamnb.model.steps import Floats, Integers, Scores
 from streamnb.monitor.metrics.quality import LEAST_PROBABILITY
 
@@ -48,7 +49,8 @@ class Trial:
         self.classes: list[str] = []
         self.reference_examples = 0  # those whose reference predictions were kept until the label came
         self.label_changes = 0
-        self._sensors = self.engine.model.sensor_names if with_sensors else []
+        # Not the model's `sensor_names`: a tenant's layer is among those, and it never answers alone.
+        self._sensors = [sensor.name for sensor in sensor_specs(config)] if with_sensors else []
         self._awaiting = AwaitingLabels(delay_rows)
         self._last_label = -1
         self._last_label_hits = 0

@@ -32,6 +32,7 @@ TERMS = (
         "An example that was given a class but belongs to another. Their rate is their share of the "
         "negatives: all the examples of other classes.",
     ),
+    Term("Form", "-form:", "The shape of a mail's header: a is letters, 9 a number, and x any other word."),
     Term(
         "Fusion",
         "fusion|tempered|fused",

@@ -14,7 +14,7 @@ from streamnb.analysis.audit.audit import Audit
 from streamnb.analysis.audit.pairs import Pair
 from streamnb.analysis.audit.trial_findings import trial_table
 from streamnb.analysis.evaluate import evaluation_findings
-from streamnb.analysis.evaluate.evaluation import Evaluation
+from streamnb.analysis.evaluate.evaluation import Evaluation, Words
 from streamnb.analysis.evaluate.scores import THRESHOLDS, QualityScores
 from streamnb.analysis.evaluate.tenants import tenant_table
 from streamnb.analysis.findings import Findings
@@ -31,6 +31,8 @@ from streamnb.analysis.report.charts import (
 )
 from streamnb.analysis.report.glossary import SENSOR_KINDS, TERMS, used_in
 from streamnb.analysis.wording import TextTable, figure, one_line, percent, shorten, shorten_sensor
+from streamnb.fields.email import EmailField
+from streamnb.mail.wording import describe
 
 MAX_CLASS_ROWS = 100
 MAX_MATRIX_CLASSES = 12
@@ -119,9 +121,26 @@ def evaluation_report(path: str, result: Evaluation, findings: Findings) -> str:
         compared=compared,
         words={
             field: {name: words[name] for name in reversed(shown) if words.get(name)}
-            for field, words in result.words.items()
+            for field, words in _in_plain_words(result).items()
         },
     )
+
+
+def _in_plain_words(result: Evaluation) -> Words:
+    """The telling words, with a mail's tokens worded as its reasons are."""
+    mail_parts = {
+        part: part.removeprefix(f"{name}.")
+        for name, field in result.config.fields.items()
+        if isinstance(field, EmailField)
+        for part in field.parts(name)
+    }
+    return {
+        field: {
+            name: [(describe(mail_parts.get(field, ""), word) or word, weight) for word, weight in words]
+            for name, words in by_class.items()
+        }
+        for field, by_class in result.words.items()
+    }
 
 
 def _file_name(path: str) -> str:
