@@ -15,10 +15,16 @@ parser.add_argument("servers", help="HOST:PORT[,HOST:PORT]")
 parser.add_argument("topic")
 args = parser.parse_args()
 
+
+def key_of(line: bytes) -> bytes | None:
+    """Any key will do. The id keeps a label and its corrections in order, whatever their timestamps."""
+    message = json.loads(line)
+    return str(message["id"]).encode() if "id" in message else None
+
+
 with KafkaProducer(bootstrap_servers=args.servers.split(",")) as producer:
-    # Any key will do. The id keeps a label and its corrections in order, whatever their timestamps.
     deliveries = [
-        producer.send(args.topic, key=str(json.loads(line)["id"]).encode(), value=line.strip())
+        producer.send(args.topic, key=key_of(line), value=line.strip())
         for line in sys.stdin.buffer
         if line.strip()
     ]
