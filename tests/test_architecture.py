@@ -14,7 +14,8 @@ CLASSES = [
 
 
 def test_the_modules_that_the_page_names_exist():
-    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text())
+    pages = ("architecture.md", "how-to/extend.md", "stored-format.md")
+    named = re.findall(r"`([\w/]+\.py)`", "".join((ROOT / "docs" / page).read_text() for page in pages))
     assert len(named) > 20
     assert [name for name in named if not (PACKAGE / name).exists() and not (ROOT / name).exists()] == []
 

@@ -56,7 +56,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     """Build the parser. Only the chosen command's module is imported."""
     parser = argparse.ArgumentParser(
         prog="streamnb",
-        description="An online Naive Bayes classifier for Kafka streams and files.",
+        description="An online Naive Bayes classifier for files, HTTP and Kafka streams.",
         epilog="Flags override STREAMNB_* variables, which override the config file.",
     )
     parser.add_argument("--version", action="version", version=f"streamnb {streamnb.__version__}")

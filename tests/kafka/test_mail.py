@@ -1,4 +1,4 @@
-"""The recipe of docs/mail.md, with its config."""
+"""The recipe of docs/how-to/quarantine-mail.md, with its config."""
 
 import tomllib
 

@@ -1,4 +1,4 @@
-"""A field type and a sensor family are each one class and one registration, as docs/architecture.md says."""
+"""A field type and a sensor family are each one class and one registration, as docs/how-to/extend.md says."""
 
 import json
 
