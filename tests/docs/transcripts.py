@@ -44,7 +44,7 @@ def matches(shown, printed):
 
 
 def follow(steps, folder, renamed=(), env=()):
-    """Run the steps in a stand-in for the clone. `renamed` maps patterns to the test's own ports and topics."""
+    """Run the steps in a stand-in for the clone. `renamed` maps patterns to our own ports and topics."""
     assert steps
     for name in ("streamnb", "examples"):
         (folder / name).symlink_to(ROOT / name)
