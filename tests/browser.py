@@ -10,6 +10,8 @@ from tests.support import missing
 
 PATIENCE_MS = 60_000
 HOSTILE = "\"'></textarea></script><img src=x onerror=alert(1)>{{7*7}}"
+# On a loaded machine, the page's own limits would run out first.
+_PATIENT_PAGE = f"AbortSignal.timeout = AbortSignal.timeout.bind(AbortSignal, {PATIENCE_MS})"
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -28,6 +30,7 @@ def opened(browser, port, fragment="", **options):
     troubles, urls, address = [], [], f"http://127.0.0.1:{port}/"
     with browser.new_page(**options) as page:
         page.set_default_timeout(PATIENCE_MS)
+        page.add_init_script(_PATIENT_PAGE)
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("dialog", lambda dialog: (troubles.append(dialog), dialog.dismiss()))
         page.on("console", lambda line: "Failed to load" in line.text or troubles.append(line.text))

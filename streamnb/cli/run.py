@@ -120,7 +120,8 @@ def serve(
             port = start_http(stack, monitor, config, options.http, intake)
         elif config.http.review:
             log.warning("`http.review` does nothing here: for file input, --http turns the server on")
-        compile_kernels(config, watchdog)  # before joining a group, whose other members would wait for it
+        # Before joining a group, whose other members would wait for it.
+        compile_kernels(config, watchdog, has_http=port is not None)
         places = ", ".join(f"{flag} {address}" for flag, address in addresses.by_flag().items())
         with waiting_for("startup", f"the stored state, and for these to open: {places}"):
             pipeline = open_pipeline(config, options, addresses, monitor, posted=posted)
@@ -133,12 +134,15 @@ def serve(
         monitor.close()
 
 
-def compile_kernels(config: "Config", watchdog: Watchdog) -> None:
+def compile_kernels(config: "Config", watchdog: Watchdog, has_http: bool = True) -> None:
     from streamnb.engine import warm_up
     from streamnb.engine.lookup import warm_up as warm_up_lookups
+    from streamnb.model.model import warm_up_explanations
 
     with waiting_for("startup", "the kernels to be compiled, and the model's files to be loaded"):
         warm_up(config)
+        if has_http:  # within a request, compiling would spend a minute of the server's `CpuBudget`
+            warm_up_explanations()
         if config.http.review:
             warm_up_lookups()
         watchdog.start_backstop()

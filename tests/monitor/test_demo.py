@@ -14,6 +14,8 @@ from playwright.sync_api import expect
 from streamnb.cli.demo import _config_for
 from streamnb.demo.datasets import DATASETS, bundled_messages
 from streamnb.errors import StreamnbError
+from streamnb.monitor.http.server import HttpServer
+from streamnb.monitor.observer import Monitor
 from tests.browser import opened, row_of
 from tests.monitor.support import Scrape, request
 from tests.support import STREAMNB, run_cli
@@ -73,12 +75,16 @@ def test_on_its_page_a_correction_changes_the_next_answer(browser):
 
 
 @pytest.mark.parametrize(
-    ("host", "token", "is_on"), [("localhost", None, True), ("0.0.0.0", None, False), ("0.0.0.0", "t", True)]
+    ("host", "token", "is_on"),
+    [("localhost", None, True), ("0.0.0.0", None, False), ("*", None, False), ("0.0.0.0", "t", True)],
 )
 def test_review_is_on_unless_strangers_could_use_it(monkeypatch, host, token, is_on):
     if token:
         monkeypatch.setenv("STREAMNB_HTTP_TOKEN", token)
-    assert _config_for(DATASETS["bundled"](), host).http.review == is_on
+    monkeypatch.setenv("STREAMNB_HTTP", f"{host}:9464")  # as the image does
+    config = _config_for(DATASETS["bundled"](), host)
+    assert config.http.review == is_on
+    HttpServer(Monitor(config), config, host, 9464)  # which would refuse an unguarded review
 
 
 def test_phishing_offers_its_categories_and_stays_up_until_it_is_stopped(browser):

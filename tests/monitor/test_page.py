@@ -1,8 +1,13 @@
 """The page's figures, and its box to try a message in."""
 
+import json
 import math
+import os
 import re
+import subprocess
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from subprocess import PIPE
 
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +16,7 @@ from streamnb.model.model import warm_up_explanations
 from streamnb.monitor.http.page import MAX_FIELD_INPUTS
 from tests.browser import HOSTILE, fits_its_window, opened
 from tests.monitor.support import SPAM_AND_HAM, Rig, labelled_events, request, serving
+from tests.support import STREAMNB, free_port
 
 
 @contextmanager
@@ -48,6 +54,9 @@ def test_figures_are_live_then_idle_and_then_dated(browser):
         expect(page.locator("#throughput")).to_have_text("idle")
         expect(page.locator("#throughput-note")).to_have_text("last event 30 s ago")
         expect(page.locator("#figures")).to_have_css("opacity", "1")
+        rig.monitor.lag({("in", 0): 201})
+        expect(page.locator("#state")).to_have_text("behind")
+        expect(page.locator("#trouble")).to_contain_text("201 records behind")
         server.close()
         expect(page.locator("#state")).to_have_text("not answering")
         expect(page.locator("#trouble")).to_contain_text(re.compile(r"What you see is from \d"))
@@ -132,6 +141,23 @@ def test_many_fields_are_typed_as_json_even_before_any_class(browser):
     with page_of(browser, rig) as page:
         score(page, '{"x3": 1.5}')
         expect(page.locator("#verdict")).to_contain_text("no class yet")
+
+
+def test_the_first_explained_request_compiles_nothing():
+    port = free_port()
+    command = [*STREAMNB, "run", "--input", "-", "--output", "-", "--http", f"127.0.0.1:{port}"]
+    printing_kernels = os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=printing_kernels) as daemon:
+
+        def printed_before_the_answer(event):
+            print(json.dumps(event), file=daemon.stdin, flush=True)
+            return list(takewhile(lambda line: not line.startswith("{"), daemon.stdout))
+
+        first, second, third = labelled_events(3)
+        assert printed_before_the_answer(first | {"label": "ham"})
+        printed_before_the_answer(second | {"label": "spam"})
+        assert request(port, "/v1/predict?explain=tokens", {"text": "win"}).json["reasons"]
+        assert printed_before_the_answer(third) == []
 
 
 def test_the_policy_allows_only_the_pages_own_script():

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from contextlib import contextmanager
 from functools import partialmethod
 from urllib.parse import urlencode
@@ -9,15 +10,15 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from streamnb.config import parse_config
-from streamnb.engine import Engine, warm_up
+from streamnb.engine import Engine
 from tests.browser import HOSTILE, find, fits_its_window, opened, row_of
 from tests.mail.made_up import mail
 from tests.monitor.support import SPAM_AND_HAM, labelled_events, request
-from tests.serve.support import serving
+from tests.serve.support import eventually, serving
 
 NARROW = {"width": 390, "height": 800}
 TOKEN = "s3cret"
+DAY = 86_400
 
 
 class Client:
@@ -44,7 +45,6 @@ class Client:
 def served(tmp_path):
     @contextmanager
     def serve(settings):
-        warm_up(parse_config(settings | {"http": {"review": True}}))  # as the command does
         with serving(tmp_path / "state", settings) as server:
             yield Client(server.port)
 
@@ -156,21 +156,82 @@ def test_rows_stay_under_the_pointer_and_any_id_is_found(browser, served):
         expect(page.locator("#detail")).to_be_hidden()
 
 
-def test_undo_restores_another_moderators_label_that_the_list_had_not_shown(browser, served):
+def label_in_row(page, event_id, name):
+    row_of(page, event_id).get_by_role("button", name=f"Label as {name}").click()
+
+
+def test_undo_restores_another_moderators_earlier_label_and_spares_a_later_one(browser, served):
     with served(SPAM_AND_HAM) as daemon, opened(browser, daemon.port) as page:
         daemon.post([{"id": "e1", "text": "hello"}])
         row_of(page, "e1").hover()
         daemon.post(labelled_events(60))
         expect(page.locator("#show-new")).to_be_visible()
         daemon.ask("/v1/labels", {"id": "e1", "label": "ham"})
-        page.evaluate("remembered.get('e1').askedAt -= FRESH_MS")
-        row_of(page, "e1").get_by_role("button", name="Label as spam").click()
+        label_in_row(page, "e1", "spam")
         says(page, "labelled spam. Learned.")
+        daemon.post([{"id": "e2", "text": "hello"}])
         page.keyboard.press("n")
-        expect(ids_shown(page).first).to_have_text("59")
+        expect(row_of(page, "59")).to_be_visible()
         page.keyboard.press("u")
         says(page, "e1: labelled ham. Learned.")
         assert daemon.event("e1")["label"] == "ham"
+
+        find(page, "e2")
+        page.locator("#label-buttons").get_by_role("button", name="Label as spam").click()
+        says(page, "e2: labelled spam. Learned.")
+        daemon.ask("/v1/labels", {"id": "e2", "label": "ham"})
+        page.keyboard.press("u")
+        says(page, "e2: not undone, because its label has been changed since")
+        assert daemon.event("e2")["label"] == "ham"
+
+
+def test_slips_of_the_hand_label_nothing(browser, served):
+    long_id = "0b9f6a52-7c1e-4d0a-9a55-3f2f1c8e7d41"
+    settings = {"labels": {"aliases": {"junk": "spam"}}}
+    with served(settings) as daemon:
+        daemon.post([*labelled_events(9), *({"id": each, "text": "hi"} for each in (" e1 ", "e2", long_id))])
+        with opened(browser, daemon.port, viewport=NARROW) as page:
+            remarks = row_of(page, long_id).locator(".remarks")
+            assert remarks.evaluate("(line) => line.scrollWidth <= line.clientWidth")
+            for event_id in ("e2", long_id):
+                label_in_row(page, event_id, "ham")
+                says(page, f"{event_id}: labelled ham. Learned.")
+            page.get_by_role("button", name="Undo").dblclick()
+            says(page, f"{long_id}: label removed. Unlearned.")
+            page.get_by_label("Event id").press_sequentially("u12")
+            find(page, " e1 ")
+            for typed, said in (("SPAM", "Learned."), ("Junk", "No change.")):
+                page.get_by_label("A new class").fill(typed)
+                page.keyboard.press("Enter")
+                says(page, f"labelled spam. {said}")
+            assert [daemon.event(each)["label"] for each in (" e1 ", "e2", long_id)] == ["spam", "ham", None]
+            page.keyboard.press("Escape")
+            page.keyboard.press("u")
+            says(page, "label removed. Unlearned.")
+
+
+def test_a_label_that_fails_stays_marked_and_one_without_an_answer_can_be_undone(browser, served):
+    settings = SPAM_AND_HAM | {"input": {"time": "time"}}
+    with served(settings) as daemon, opened(browser, daemon.port) as page:
+        now = time.time()
+        daemon.post([{"id": each, "text": "hi", "time": now - 2 * DAY} for each in ("e1", "e2", "e3")])
+        busy = {"reason": "busy", "detail": "it is busy"}
+        page.route("**/v1/labels", lambda route: route.fulfill(status=503, json=busy), times=1)
+        label_in_row(page, "e1", "spam")
+        says(page, "e1: the label was not saved, because it is busy")
+        page.route("**/v1/labels", lambda route: (route.fetch(), route.abort()), times=1)
+        label_in_row(page, "e2", "spam")
+        says(page, "e2: the label may not have been saved")
+        assert daemon.event("e2")["label"] == "spam"
+        page.keyboard.press("u")
+        says(page, "e2: label removed. Unlearned.")
+        assert daemon.event("e2")["label"] is None
+        expect(row_of(page, "e1")).to_contain_text("label was not saved")
+
+        daemon.post([{"id": f"later{number}", "text": "hi", "time": now} for number in range(2000)])
+        eventually(lambda: request(daemon.port, "/v1/events/e3").status == 404)
+        label_in_row(page, "e3", "spam")
+        says(page, "e3: the label was not saved, because the event has left the window")
 
 
 def test_any_fields_and_many_classes_by_keyboard_and_at_390_px(browser, served):

@@ -1,5 +1,7 @@
 """The page of a daemon that Kafka feeds. Other producers' open transactions hold it up."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.browser import browser, find, opened, row_of  # noqa: F401
@@ -35,8 +37,8 @@ def test_it_says_when_the_daemon_is_restoring_behind_stalled_or_gone(browser, ma
 
             held = [rig.cluster.open_transaction(rig.labels, label(0, "ham"))]
             held += [rig.cluster.open_transaction(rig.input, *map(event, range(5, 205)))]
-            expect(state).to_have_text("behind")
-            expect(trouble).to_contain_text("201 records behind")
+            expect(page.locator("#lag")).to_have_text("201 records behind")
+            expect(state).to_have_text(re.compile("behind|stalled"))  # the first lasts only until the second
             page.keyboard.press("2")
             expect(state).to_have_text("stalled")
             expect(trouble).to_contain_text("another producer's open transaction")
@@ -54,7 +56,7 @@ def test_it_says_when_the_daemon_is_restoring_behind_stalled_or_gone(browser, ma
             assert daemon.stop() == 0
             expect(state).to_have_text("not answering")
             page.keyboard.press("u")
-            expect(activity).to_contain_text("may not have been saved, because the daemon is not answering")
+            expect(activity).to_contain_text("e3: not undone, because the daemon is not answering")
 
 
 @on_a_real_client

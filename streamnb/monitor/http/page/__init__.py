@@ -51,6 +51,7 @@ def _settings(config: Config) -> dict[str, Any]:
     return {
         "fields": [[name, field.type] for name, field in config.fields.items()],
         "classes": config.model.class_names,
+        "aliases": list(config.labels.classes_by_alias.items()),
         "tenantKey": config.input.tenant,
         "windowSeconds": config.labels.window_seconds,
         "hasThresholds": bool(config.output.thresholds),

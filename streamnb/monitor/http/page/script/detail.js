@@ -17,6 +17,7 @@ function labelView(item) {
 
 function todayView(item) {
   const today = item.explanation;
+  if (detail.problem) return [today && verdictView(today), note(`${today ? "not up to date" : "not known"}: ${detail.problem.message}`)];
   if (!today) return ["…"];
   return [verdictView(today), note(item.label !== null ? "with this label learned" : `from ${counted(today.learned, "example")}`)];
 }
@@ -43,8 +44,12 @@ function showEvent(item) {
   showLabelling(id);
   showContent(event, wordsOf(explanation));
   redraw(byId("published"), [prediction, time], () => [verdictView(prediction), note(time && moment(new Date(1000 * time)))]);
-  redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed], () => labelView(item));
-  redraw(byId("today"), [explanation, item.label], () => todayView(item));
+  const failure = unsavedRemark(id);
+  redraw(byId("label"), [labelOf(id), unlearned.has(id), item.label, item.assumed, failure], () => [
+    ...labelView(item),
+    failure && element("p", "note failed", failure),
+  ]);
+  redraw(byId("today"), [explanation, item.label, detail.problem?.message], () => todayView(item));
   redraw(byId("explanation"), [explanation], () => (explanation ? explanationView(explanation, "Today's reasons") : []));
 }
 
@@ -83,6 +88,6 @@ byId("withdraw").addEventListener("click", () => setLabel(eventList.openId, null
 byId("copy-event").addEventListener("click", () => fillTryBox(asSent(openItem())));
 onSubmit("new-class", () => {
   const name = byId("new-class-name").value.trim();
-  if (name) setLabel(eventList.openId, name);
+  if (name) setLabel(eventList.openId, classTypedAs(name));
   byId("new-class").reset();
 });

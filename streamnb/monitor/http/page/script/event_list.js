@@ -12,8 +12,7 @@ const isHeld = () =>
   matchMedia("(hover: none)").matches; // a finger gives no warning
 
 function newRow(id) {
-  const excerpt = Object.assign(element("span", "excerpt", excerptOf(remembered.get(id).event)), { dir: "auto" });
-  const opener = element("button", "opener", excerpt, element("span", "about"));
+  const opener = element("button", "opener", inItsDirection(element("span", "excerpt")), element("span", "about"), element("span", "remarks"));
   opener.addEventListener("click", () => eventList.onOpen(id));
   return element("li", "", opener, element("span", "quick"));
 }
@@ -29,10 +28,12 @@ function labelRemark(item, offered) {
 function showRow(id, row, isTabStop) {
   const item = remembered.get(id);
   const verdict = item.prediction?.prediction;
-  const offered = classNames.length <= MAX_QUICK_CLASSES ? classNames : verdict == null ? [] : [verdict];
-  const remark = labelRemark(item, offered);
-  redraw(row.querySelector(".about"), [item.prediction, remark], () => [
-    ...verdictParts(item.prediction),
+  const offered = classNames.length <= MAX_QUICK_CLASSES ? classNames : classNames.filter((name) => name === verdict);
+  const [excerpt, remark, failure] = [excerptOf(item.event), labelRemark(item, offered), unsavedRemark(id)];
+  redraw(row.querySelector(".excerpt"), excerpt, () => [excerpt]); // an id can come again, with other content
+  redraw(row.querySelector(".about"), [item.prediction], () => verdictParts(item.prediction));
+  redraw(row.querySelector(".remarks"), [remark, failure], () => [
+    failure && element("b", "failed", failure),
     remark && element("b", "", isolated(remark)),
     element("bdi", "id", id),
   ]);

@@ -27,6 +27,7 @@ function actionOf({ key, target, repeat: isHeldDown }) {
 document.addEventListener("keydown", (press) => {
   const { target } = press;
   const isTyping = target.matches("input:not([type=checkbox]), textarea, select");
+  if (isTyping && press.key === "Escape" && !press.isComposing && target.closest("#review")) target.blur();
   const isInReach = target === document.body || target.closest("#review");
   if (!isReviewing() || isTyping || !isInReach || press.ctrlKey || press.metaKey || press.altKey) return;
   const action = actionOf(press);

@@ -20,7 +20,7 @@ async function refreshSummary() {
     return;
   }
   isConnected = true;
-  summary.classes.forEach(classNumber);
+  takeClasses(summary.classes);
   labelling.learns = summary.learns;
   showClassFilter();
   showHealth(summary);

@@ -1,6 +1,8 @@
 // The review card as a whole: its filters, which event is open, and keeping both panes fresh.
 
-const review = { isOn: null }; // null until the daemon has said
+const TYPING_PAUSE_MS = 400; // a search that finds nothing is costly, so there is none for each letter
+
+const review = { isOn: null, typingTimer: null }; // `isOn` is null until the daemon has said
 
 const isReviewing = () => review.isOn && !access.isLocked;
 
@@ -43,8 +45,10 @@ async function refreshReview() {
 }
 
 function applyFilters() {
+  clearTimeout(review.typingTimer);
   eventList.latest = null;
   showLatest();
+  setNotice("list-empty", "Looking…");
   refreshReview();
 }
 
@@ -62,6 +66,12 @@ function openEvent(id) {
   if (isListShown() && eventList.rows.has(id ?? before)) focusRow(id ?? before);
   else if (id !== null) byId("detail-id").focus();
   if (isReviewing()) refreshDetail();
+}
+
+// Spaces around an id were pasted with it, unless an event really has them.
+async function findEvent(typed) {
+  const isExact = typed !== typed.trim() && (await fetchEvent(typed).then(() => true, () => false));
+  openEvent(isExact ? typed : typed.trim() || null);
 }
 
 function openLinkedEvent() {
@@ -90,10 +100,19 @@ eventList.onOpen = openEvent;
 access.onChange = () => (showAccess(), refreshReview());
 labelling.onChange = () => (showRows(), showDetail());
 labelling.onLearned = () => (refreshDetail(), scoreAgain());
-byId("filters").addEventListener("input", applyFilters);
+byId("filters").addEventListener("input", ({ target }) => {
+  if (target.type !== "search") return applyFilters();
+  clearTimeout(review.typingTimer);
+  review.typingTimer = setTimeout(applyFilters, TYPING_PAUSE_MS);
+});
 onSubmit("filters", applyFilters);
-onSubmit("search", () => openEvent(byId("search-id").value.trim() || null));
+onSubmit("search", () => findEvent(byId("search-id").value));
 byId("back").addEventListener("click", () => openEvent(null));
 byId("show-new").addEventListener("click", showLatest);
-byId("older").addEventListener("click", () => readPage(eventList.older, takeOlder));
+byId("older").addEventListener("click", () => {
+  const query = eventList.older;
+  readPage(query, (page) => query === eventList.older && takeOlder(page)); // or the list would have a gap
+});
+// A double click is one click. The second would undo another label, or press whatever the first had brought under the pointer.
+byId("review").addEventListener("click", (click) => click.detail > 1 && click.stopPropagation(), { capture: true });
 addEventListener("hashchange", openLinkedEvent);
