@@ -89,7 +89,7 @@ def test_with_hostile_text_a_moderator_finds_an_unsure_message_labels_it_and_und
         page.get_by_label("Tenant", exact=True).first.fill(tenant)
         expect(ids_shown(page)).to_have_text([event_id])
         row_of(page, event_id).locator(".opener").click()
-        expect(page.locator("#main-fields")).to_have_text(text)
+        expect(page.locator("#main-fields")).to_have_text(text.replace("\u202e", "[U+202E]"))
         expect(page.locator("#detail-id")).to_have_text(f"{event_id} of tenant {tenant}")
         expect(page.locator("#published")).to_contain_text("unsure")
         expect(page.locator("#explanation")).to_contain_text("All together")
@@ -261,6 +261,8 @@ def test_any_fields_and_many_classes_by_keyboard_and_at_390_px(browser, served):
             assert len(set(page.locator("#label-buttons button").evaluate_all(colour))) == 20
             assert fits_its_window(page)
             expect(ids_shown(page)).to_have_count(50)
+            expect(page.locator("#label .chip")).to_have_text("class 19")
+            assert page.locator("#label .chip").evaluate("(chip) => chip.scrollWidth <= chip.clientWidth")
             for key in "jjk3":
                 page.keyboard.press(key)
             says(page, "e58: labelled class 2. Learned.")

@@ -4,9 +4,13 @@ const SETTINGS = JSON.parse(document.body.dataset.settings);
 
 const byId = (id) => document.getElementById(id);
 
+// A direction override would make "exe.png" of "gnp.exe", so it is spelt out. A stray isolate would end a `bdi` early.
+const legible = (text) =>
+  text.replace(/[\u2066-\u2069]/g, "").replace(/[\u202d\u202e]/g, (mark) => `[U+${mark.charCodeAt(0).toString(16).toUpperCase()}]`);
+
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children.filter(Boolean));
+  made.append(...children.filter(Boolean).map((child) => (typeof child === "string" ? legible(child) : child)));
   return made;
 }
 

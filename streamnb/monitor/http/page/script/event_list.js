@@ -30,7 +30,7 @@ function showRow(id, row, isTabStop) {
   const verdict = item.prediction?.prediction;
   const offered = classNames.length <= MAX_QUICK_CLASSES ? classNames : classNames.filter((name) => name === verdict);
   const [excerpt, remark, failure] = [excerptOf(item.event), labelRemark(item, offered), unsavedRemark(id)];
-  redraw(row.querySelector(".excerpt"), excerpt, () => [excerpt]); // an id can come again, with other content
+  redraw(row.querySelector(".excerpt"), excerpt, () => [legible(excerpt)]); // an id can come again, with other content
   redraw(row.querySelector(".about"), [item.prediction], () => verdictParts(item.prediction));
   redraw(row.querySelector(".remarks"), [remark, failure], () => [
     failure && element("b", "failed", failure),

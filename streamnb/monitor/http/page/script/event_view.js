@@ -52,7 +52,7 @@ const WORDS = new Intl.Segmenter(undefined, { granularity: "word" });
 function markedText({ field, text }, words) {
   const classOf = new Map(words.filter(([each]) => each === field).map(([, word, name]) => [word, name]));
   const marked = element("span", "");
-  for (const { segment } of WORDS.segment(clipped(text, MAX_SHOWN_CHARACTERS))) {
+  for (const { segment } of WORDS.segment(legible(clipped(text, MAX_SHOWN_CHARACTERS)))) {
     const name = classOf.get(segment.toLowerCase());
     marked.append(name === undefined ? segment : Object.assign(coloured(element("mark", "", segment), name), { title: name }));
   }
