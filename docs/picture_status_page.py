@@ -15,7 +15,7 @@ expect.set_options(timeout=60_000)
 with subprocess.Popen(DEMO, stdout=subprocess.PIPE, text=True) as demo, sync_playwright() as playwright:
     try:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 960})
+        page = browser.new_page(viewport={"width": 1200, "height": 938})
         lines = demo.stdout or ()
         page.goto(next(match[1] for line in lines if (match := re.match(r"Try your own at (\S+)", line))))
         rows = page.locator("#events li")
