@@ -9,9 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import islice
+from operator import sub
 from pathlib import Path
 from statistics import quantiles
 from typing import NamedTuple
@@ -32,10 +33,20 @@ class Case(NamedTuple):
     connections: int
     events_in_request: int = 1
     rate: float | None = None
+    length: int = 1  # times `--seconds`
+
+
+class Server(NamedTuple):
+    """A running server, and the events that it has yet to get."""
+
+    name: str
+    port: int
+    process: psutil.Process
+    events: Iterator[Event]
 
 
 CASES = (
-    Case("Single events, 2,000 a second", 64, rate=2000),
+    Case("Single events, 2,000 a second", 64, rate=2000, length=4),  # long enough to meet a save
     Case("Single events, no limit", 32),
     Case("Lists of 100, no limit", 8, 100),
     Case("One client, one event at a time", 1),
@@ -46,45 +57,66 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.http", description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), metavar="FOLDER")
     parser.add_argument("--folder", type=Path, help="for the state: on a real disk, since syncs are measured")
-    parser.add_argument("--seconds", type=float, default=10.0, help="of each row")
+    parser.add_argument(
+        "--seconds", type=float, default=10.0, help="of a row; the first takes four times as long"
+    )
     args = parser.parse_args()
     with gzip.open(args.data / "sms_spam.jsonl.gz") as lines:
         messages = list(map(msgspec.json.decode, lines))
     gc.disable()  # its pauses would count as the server's
-    print("| Load | Server | Events a second | p50, ms | p99, ms | Server's CPU for an event, µs |")
-    print("|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory(dir=args.folder or Path.cwd()) as state:
+    print(
+        "| Load | Server | Events a second | p50, ms | p99, ms | Longest, ms | CPU for an event, µs | Other load |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory(dir=args.folder or Path.cwd()) as state, ExitStack() as stack:
         commands = {
             "streamnb": ["streamnb", "serve", "--log-level", "warning", "--state", state, "--http"],
             "river": ["benchmarks.http.peer"],
         }
-        for name, command in commands.items():
-            with _running(command) as (port, process):
-                _measure(name, port, process, messages, args.seconds)
+        servers = [
+            Server(name, *stack.enter_context(_running(command)), sms(messages, LABELLED_ONE_IN))
+            for name, command in commands.items()
+        ]
+        for server in servers:
+            _train(server, messages)
+        for case in CASES:  # a row's servers follow each other, so that they meet the same machine
+            for server in servers:
+                _measure(server, case, args.seconds * case.length)
 
 
-def _measure(name: str, port: int, process: psutil.Process, messages: Messages, seconds: float) -> None:
-    with closing(HTTPConnection("127.0.0.1", port)) as training:
+def _train(server: Server, messages: Messages) -> None:
+    with closing(HTTPConnection("127.0.0.1", server.port)) as training:
         history = [each | {"id": f"history-{number}"} for number, each in enumerate(messages)]
         training.request("POST", "/v1/events", msgspec.json.encode(history))
         if training.getresponse().status != 200:
-            raise SystemExit(f"{name} refused its training")
-    events = sms(messages, LABELLED_ONE_IN)
-    for case in CASES:
-        before = sum(process.cpu_times()[:2])
-        load = post(port, _bodies(events, case.events_in_request), case.connections, seconds, case.rate)
-        cpu_seconds, count = (
-            sum(process.cpu_times()[:2]) - before,
-            load.statuses[200] * case.events_in_request,
+            raise SystemExit(f"{server.name} refused its training")
+
+
+def _measure(server: Server, case: Case, seconds: float) -> None:
+    before = _cpu_seconds(server)
+    bodies = _bodies(server.events, case.events_in_request)
+    load = post(server.port, bodies, case.connections, seconds, case.rate)
+    own_seconds, other_seconds = map(sub, _cpu_seconds(server), before)
+    if set(load.statuses) != {200} or load.refused_items:
+        raise SystemExit(
+            f"{server.name} answered {dict(load.statuses)}, and refused {load.refused_items} items"
         )
-        if set(load.statuses) != {200} or load.refused_items:
-            raise SystemExit(f"{name} answered {dict(load.statuses)}, and refused {load.refused_items} items")
-        cuts = quantiles(load.latencies_seconds, n=100)
-        print(
-            f"| {case.name} | {name} | {count / load.seconds:,.0f} | {cuts[49] * 1e3:,.1f} | "
-            f"{cuts[98] * 1e3:,.1f} | {cpu_seconds / count * 1e6:,.0f} |",
-            flush=True,
-        )
+    count, cuts = load.statuses[200] * case.events_in_request, quantiles(load.latencies_seconds, n=100)
+    latencies = [f"{each * 1e3:,.1f}" for each in (cuts[49], cuts[98], max(load.latencies_seconds))]
+    costs = [f"{own_seconds / count * 1e6:,.0f}", f"{max(other_seconds, 0) / load.seconds:.1f}"]
+    print(
+        "|",
+        " | ".join([case.name, server.name, f"{count / load.seconds:,.0f}", *latencies, *costs]),
+        "|",
+        flush=True,
+    )
+
+
+def _cpu_seconds(server: Server) -> tuple[float, float]:
+    """The processor time so far of the server, and of all else on the machine but this process."""
+    own, machine = sum(server.process.cpu_times()[:2]), psutil.cpu_times()
+    busy = machine.user + machine.nice + machine.system + getattr(machine, "steal", 0.0)
+    return own, busy - own - time.process_time()
 
 
 def _bodies(events: Iterator[Event], size: int) -> Iterator[bytes]:

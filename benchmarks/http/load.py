@@ -53,10 +53,8 @@ def post(port: int, bodies: Iterator[bytes], connections: int, seconds: float, r
             if not ready and due == math.inf:
                 raise TimeoutError("the server does not answer")
             for key, _ in ready:
-                if not (data := key.data.recv(2**18)):
-                    raise ConnectionError("the server closed a connection")
                 began, answer = waiting[key.data]
-                answer += data
+                answer += _receive(key.data)
                 if _is_whole(answer):
                     latencies.append(time.perf_counter() - began)
                     statuses[int(answer[9:12])] += 1
@@ -68,8 +66,19 @@ def post(port: int, bodies: Iterator[bytes], connections: int, seconds: float, r
 def _connect(port: int, selector: selectors.BaseSelector) -> socket.socket:
     client = socket.create_connection(("127.0.0.1", port))
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # The system has accepted it, but the server has yet to: that is no part of the first requests' time.
+    client.sendall(b"GET /readyz HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+    answer = bytearray()
+    while not _is_whole(answer):
+        answer += _receive(client)
     selector.register(client, selectors.EVENT_READ, client)
     return client
+
+
+def _receive(client: socket.socket) -> bytes:
+    if not (data := client.recv(2**18)):
+        raise ConnectionError("the server closed a connection")
+    return data
 
 
 def _is_whole(answer: bytearray) -> bool:
