@@ -12,6 +12,8 @@ from streamnb.cli.signals import stopping_on_signals
 from streamnb.monitor.stalls.watchdog import Watchdog
 from streamnb.waits import waiting_for
 
+_REJECTS_HINT = "streamnb_rejected_total counts them all, by reason"
+
 log = logging.getLogger(__name__)
 
 
@@ -37,23 +39,22 @@ def run(args: argparse.Namespace) -> None:
 
 def _serve(args: argparse.Namespace, stop: threading.Event, watchdog: Watchdog) -> None:
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
-    from msgspec.structs import replace
-
     from streamnb.daemon import run_daemon
     from streamnb.monitor.http.service import Intake
     from streamnb.monitor.observer import Monitor
     from streamnb.transport.http.pipeline import HttpPipeline
     from streamnb.transport.http.requests import RequestQueue
 
-    config = config_from(args)
-    config = replace(config, http=replace(config.http, review=True))
+    config = config_from(args).with_review()
     if config.output.routes or config.output.format != "json":
         log.warning("`serve` ignores `output.routes` and `output.format`: a prediction goes to its request")
-    monitor, requests = Monitor(config, log_rejects=True, stalls=watchdog.stalls), RequestQueue(config)
+    monitor = Monitor(config, log_rejects=True, rejects_hint=_REJECTS_HINT, stalls=watchdog.stalls)
+    requests = RequestQueue(config)
     with ExitStack() as stack:
         # Always this port or none, since clients could not find a free one.
         address = args.http or DEFAULT_HTTP
-        start_http(stack, monitor, config, address, Intake(requests.submit_events, requests.submit_labels))
+        intake = Intake(requests.submit_events, requests.submit_labels, server_failed=requests.fail)
+        start_http(stack, monitor, config, address, intake)
         compile_kernels(config, watchdog)
         with waiting_for("startup", f"the stored state in {args.state}"):
             pipeline = HttpPipeline(config, requests, args.state, monitor)

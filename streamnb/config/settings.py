@@ -179,6 +179,10 @@ class Config(Section, frozen=True):
         own = {name: getattr(self.labels, name) for name in ("id", "label", "time")}
         return replace(self.input, **{name: key for name, key in own.items() if key})
 
+    def with_review(self) -> "Config":
+        """The config with `http.review` on, as it always is under `serve`."""
+        return replace(self, http=replace(self.http, review=True))
+
     def for_labels(self) -> "Config":
         """The config by which feedback is read: its keys as `input`, and the fields named otherwise."""
         config, keys = copy(self), self.label_keys

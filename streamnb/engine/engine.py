@@ -29,7 +29,7 @@ from streamnb.engine.packing import pack
 from streamnb.engine.prequential import evaluate_predictions, keep_published, prediction_links
 from streamnb.engine.records import Answer, Batch, EngineSizes, LabelledPredictions, Links, Origin, Outcome
 from streamnb.engine.replaying import pack_decoded
-from streamnb.engine.table import ID, TENANT, FieldColumns, RowTable
+from streamnb.engine.table import ID, LEARNED, TENANT, FieldColumns, RowTable
 from streamnb.engine.updates import ModelUpdates, count_updates, read_updates
 from streamnb.engine.vector_lengths import VectorLengths
 from streamnb.errors import BadMessageError, RecordError
@@ -110,7 +110,8 @@ class Engine:
         """
         screened = marked(batch, self._screen(batch)) if screen or self.config.input.screen else batch
         decoded = self._finder.despite_faults(screened, self._prepare)
-        packed = pack_decoded(batch, decoded) if self._packs_batches else b""
+        reads_mail = self._planner.admission.reads_mail
+        packed = pack_decoded(batch, decoded, reads_mail) if self._packs_batches else b""
         try:
             outcome = self._join(batch, decoded)
         except Exception as error:
@@ -321,6 +322,8 @@ class Engine:
             rendered = self._renderer.render(ids, scores, segment, explain, counts)
             outcome.predictions += rendered.predictions
             keep_published(table, rows[segment.rows], segment.names, segment.probabilities, rendered.statuses)
+        if self.config.http.review:  # only a lookup reads it
+            table.put(LEARNED, rows, scores.learned.tolist())
         outcome.scores.append(scores)
 
     def _note_updates(self, plan: Plan, outcome: Outcome) -> None:

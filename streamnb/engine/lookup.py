@@ -16,6 +16,7 @@ from streamnb.engine.join.record import ASSUMED, WAITING, new_records
 from streamnb.engine.join.shard import Shard
 from streamnb.engine.table import (
     ID,
+    LEARNED,
     PUBLISHED,
     PUBLISHED_FLOAT,
     STATUS,
@@ -43,6 +44,7 @@ class Published(Struct):
     probability: float | None
     probabilities: dict[str, float]
     status: str
+    learned: int | UnsetType = UNSET  # not kept while lookups are off
 
 
 class RememberedEvent(Struct):
@@ -202,4 +204,5 @@ def _published(cells: dict[str, Any]) -> Published | None:
             numbers = np.frombuffer(stored, PUBLISHED_FLOAT).tolist()
             shares = dict(zip(published_classes(name), numbers, strict=True))
     best = max(shares, key=shares.__getitem__, default=None)
-    return Published(cells[ID], best, max(shares.values(), default=None), shares, STATUSES[cells[STATUS]])
+    status, learned = STATUSES[cells[STATUS]], cells.get(LEARNED, UNSET)
+    return Published(cells[ID], best, max(shares.values(), default=None), shares, status, learned)

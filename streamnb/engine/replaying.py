@@ -9,10 +9,11 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from streamnb.engine.codec.decoding import Decoded
+from streamnb.engine.codec.whole_value import without_mail
+from streamnb.engine.join.admission import rows_with_values
 from streamnb.engine.packing import pack, unpack
 from streamnb.engine.records import Batch
 from streamnb.errors import BadMessageError
-from streamnb.fields.tenant import TENANT_COLUMN
 
 
 class _Stored(Struct):
@@ -27,12 +28,12 @@ class _Stored(Struct):
     messages: dict[int, bytes]  # of the labels that may have to wait, for their dead letters
 
 
-def pack_decoded(batch: Batch, decoded: Decoded) -> bytes:
-    fields = [column for name, column in decoded.columns.items() if name != TENANT_COLUMN]
+def pack_decoded(batch: Batch, decoded: Decoded, may_hold_mail: bool) -> bytes:
+    keep, has_values = without_mail if may_hold_mail else Batch.original, rows_with_values(decoded)
     messages = {
-        row: batch.original(row)
+        row: keep(batch, row).ljust(len(batch.original(row)))  # its length counts towards the join's cap
         for row, label in enumerate(decoded.labels)
-        if label is not UNSET and row not in decoded.errors and not any(column[row] for column in fields)
+        if label is not UNSET and row not in decoded.errors and not has_values[row]
     }
     labels = [False if label is UNSET else label for label in decoded.labels]
     rejected = list(decoded.errors)

@@ -18,6 +18,7 @@ from streamnb.model.steps import Columns, Integers
 # The join's own columns. All the others make up the example, and are carried along even if unknown.
 ID = "id"
 STATUS = "status"
+LEARNED = "learned"  # as in the published prediction
 PUBLISHED = "published:"  # followed by the classes, as JSON
 MESSAGE, POSITION, LABEL = "message", "position", "label"  # of a label that may have to wait
 
@@ -85,7 +86,7 @@ class RowTable(Struct, gc=False):
 
     def examples(self) -> "RowTable":
         """The columns that a model learns from."""
-        own = (ID, STATUS, MESSAGE, POSITION, LABEL)
+        own = (ID, STATUS, LEARNED, MESSAGE, POSITION, LABEL)
         names = [name for name in self.columns if name not in own and not name.startswith(PUBLISHED)]
         return RowTable(self.rows, {name: self.columns[name] for name in names})
 

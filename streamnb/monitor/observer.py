@@ -42,6 +42,7 @@ class Monitor:
         config: Config,
         *,
         log_rejects: bool = False,
+        rejects_hint: str = "--dead-letter keeps them all",
         clock: Callable[[], float] = time.time,
         steady_clock: Callable[[], float] = time.monotonic,
         stalls: StallTracker | None = None,
@@ -52,7 +53,7 @@ class Monitor:
         self._lock = threading.Lock()
         self._warnings = WarningLog(config, steady_clock)
         self._accumulator = MetricsAccumulator(config, self._warnings, clock)
-        self._rejects = RejectLog(steady_clock, log_rejects)
+        self._rejects = RejectLog(steady_clock, log_rejects, rejects_hint)
         self._sensor_losses = SensorLosses()
         self._history = History()
         self._started_at = steady_clock()

@@ -208,7 +208,7 @@ class StateFolder:
         return next(self._logged_batches(checkpoint), None) is not None
 
     def _replay(self, checkpoint: Checkpoint) -> None:
-        config, records = checkpoint.snapshot.config, 0
+        config, records = checkpoint.snapshot.config.with_review(), 0  # a snapshot has no `[http]`
         with waiting_for("restore", f"the requests in {self._log_path} to be replayed"), self.reading():
             engine = Engine(config, restore_model(config, checkpoint.snapshot), separate_labels=True)
             self.resume(engine, checkpoint)
@@ -223,7 +223,11 @@ class StateFolder:
         try:
             self.lock()
         except UsageError:
-            log.info("%s is in use or read-only, so this is the model as of its last save", self._path)
+            log.warning(
+                "%s is in use or read-only, so this is the model as of its last save, without any labels "
+                "posted since; `serve` saves every snapshots.every_seconds, and when it is stopped",
+                self._path,
+            )
             return
         try:
             self.load()

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
-from msgspec.structs import replace
-
 from streamnb.config import parse_config
 from streamnb.daemon import run_daemon
 from streamnb.engine import lookup, warm_up
@@ -27,7 +25,7 @@ def eventually(check):
 
 def compile_for_review(config):
     """As the commands do, or the first request would time out while kernels compile."""
-    warm_up(replace(config, http=replace(config.http, review=True)))
+    warm_up(config.with_review())
     lookup.warm_up()
 
 
@@ -86,9 +84,9 @@ def daemon(config, monitor, intake, open_pipeline):
 
 
 def serving(state, settings=None):
-    config = parse_config(settings or {})
+    config = parse_config(settings or {}).with_review()
     monitor, requests = Monitor(config, log_rejects=True), RequestQueue(config)
-    intake = Intake(requests.submit_events, requests.submit_labels)
+    intake = Intake(requests.submit_events, requests.submit_labels, server_failed=requests.fail)
     return daemon(config, monitor, intake, lambda: HttpPipeline(config, requests, state, monitor))
 
 

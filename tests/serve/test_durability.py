@@ -13,6 +13,7 @@ import pytest
 
 from streamnb.cli import main
 from streamnb.errors import StateError, StreamnbError
+from streamnb.monitor.http import event_loop
 from streamnb.state import folder, request_log
 from streamnb.state.folder import StateFolder
 from streamnb.transport.http import pipeline
@@ -187,6 +188,23 @@ def test_the_log_has_no_attachment_and_no_other_key(state):
         killed = as_if_killed(state)
     logged = repr(list(request_log.read_log(killed / "requests", StateFolder(killed)._read_checkpoint().log)))
     assert "please pay" in logged and "SECRET" not in logged
+
+
+@pytest.mark.parametrize("labels", [{}, {"with_fields": False}])
+def test_the_log_has_no_mail_that_a_label_brought(state, labels):
+    mail = "Content-Type: application/pdf\n\n" + "SECRET" * 100
+    with serving(state, {"fields": {"raw": "email"}, "labels": labels}) as server:
+        posted = [{"id": key, "label": "spam", key: mail} for key in ("raw", "original")]
+        assert server.post("labels", posted).json == [{"accepted": True}] * 2
+        killed = as_if_killed(state)
+    logged = repr(list(request_log.read_log(killed / "requests", StateFolder(killed)._read_checkpoint().log)))
+    assert "original" in logged and "SECRET" not in logged
+
+
+def test_a_server_whose_http_thread_fails_ends(state, monkeypatch):
+    monkeypatch.setattr(event_loop, "serve_until_stopped", _no_space)
+    with pytest.raises(StreamnbError, match="without the HTTP server"), serving(state) as server:
+        server.running.result(60)
 
 
 def _no_space(*_):

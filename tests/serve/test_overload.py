@@ -2,13 +2,15 @@
 
 import http.client
 import json
+import socket
+import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 from streamnb.monitor.http import connections
-from streamnb.monitor.http.api import batching, bodies
+from streamnb.monitor.http.api import batching, bodies, handlers
 from tests.monitor import support
 from tests.serve.support import eventually, serving
 
@@ -58,6 +60,7 @@ def test_concurrent_requests_share_a_commit_and_those_past_the_queue_get_429(ser
 
 def test_bodies_that_wait_are_bounded_and_their_room_is_given_back(state, monkeypatch):
     monkeypatch.setattr(bodies, "LEAST_HELD_BYTES", 0)
+    monkeypatch.setattr(bodies, "SMALL_BODY_BYTES", 100)
     with serving(state, {"limits": {"message_bytes": 1000}}) as server:
         for refused in (6, 12):
             with ExitStack() as stack:
@@ -66,6 +69,7 @@ def test_bodies_that_wait_are_bounded_and_their_room_is_given_back(state, monkey
                         clients_that_have_posted(server.port, "events", 70, "a" * 975)
                     )
                     eventually(lambda n=refused: server.metric("http_requests_total", code="429") == n)
+                    assert server.post("labels", []).status == 202  # a small body still has room
                 assert Counter(status for status, _, _ in replies(clients)) == {200: 64, 429: 6}
 
 
@@ -76,3 +80,37 @@ def test_a_request_that_times_out_in_the_queue_has_no_effect(server, monkeypatch
     assert (reply.status, reply.json["reason"], reply.headers["Retry-After"]) == (503, "busy", "1")
     assert server.post("events", {"id": "next", "text": "hi"}).status == 200
     assert server.ids("limit=2") == ["next", "99"]
+
+
+def test_a_list_that_is_being_embedded_has_time_for_each_text(state, monkeypatch):
+    monkeypatch.setattr(handlers, "embedded_fields", lambda config: ["text"])
+    with serving(state) as server:
+        process = server.monitor.engine.process
+        server.monitor.engine.process = lambda batch, screen: (
+            time.sleep(0.002 * len(batch.values)) or process(batch, screen)
+        )
+        monkeypatch.setattr(batching, "ANSWER_WITHIN_SECONDS", 0.2)
+        assert server.post("events", [{"text": "hi"}] * 200).status == 200
+
+
+def test_answers_that_nobody_reads_are_bounded(state, monkeypatch, caplog):
+    monkeypatch.setattr(connections, "MAX_UNREAD_BYTES", 20_000_000)
+    settings = {"output": {"copy": ["big"]}, "limits": {"message_bytes": 10_000_000}}
+    body = json.dumps({"text": "hi", "big": "a" * 8_000_000})
+    with serving(state, settings) as server, ExitStack() as stack:
+        clients = []
+        for number in range(1, 4):
+            client = stack.enter_context(
+                closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60))
+            )
+            client.connect()
+            client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+            client.request("POST", "/v1/predict", body)
+            eventually(
+                lambda n=number: server.metric("http_requests_total", route="predict", code="200") == n
+            )
+            clients.append(client)
+        assert [len(answer["event"]["big"]) for _, answer, _ in replies(clients[1:])] == [8_000_000] * 2
+        with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+            replies(clients[:1])
+    assert caplog.text.count("did not read") == 1

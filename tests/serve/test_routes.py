@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 from contextlib import closing
@@ -35,7 +36,7 @@ def test_a_label_corrects_and_a_null_one_withdraws(server):
     assert (reply.status, reply.json) == (202, ACCEPTED)
     shown = server.event("a").json
     assert (shown["event"], shown["label"], shown["assumed"]) == ({"text": SPAM["text"]}, "ham", False)
-    assert shown["prediction"] | {"learned": 100} == published
+    assert shown["prediction"] == published
     assert shown["explanation"] == server.post("predict?explain=tokens", SPAM).json
     assert shown["explanation"]["probabilities"]["spam"] < published["probabilities"]["spam"]
     server.post("labels", {"id": "a", "label": None})
@@ -66,6 +67,25 @@ def test_a_refused_event_has_its_refusal_in_its_place(server, route):
     assert server.post(route, []).status == {"predict": 400, "events": 200}[route]
     assert server.post(route, b"[" * 100_000).json["reason"] == "too_deep"
     assert server.post(route, [1] * (bodies.MAX_LIST_ITEMS + 1)).status == 413
+
+
+@pytest.mark.parametrize("route", ["predict", "events", "labels"])
+def test_a_file_may_be_posted_as_it_was_saved_or_the_cause_is_named(server, route):
+    message = json.dumps(SPAM | {"label": "spam"})
+    assert "reason" not in server.post(route, message.encode("utf-8-sig")).json
+    assert "reason" not in server.post(route, f"[{message}]\r\n".encode("utf-8-sig")).json[0]
+    assert "one JSON list" in server.post(route, f"{message}\n{message}\n".encode()).json["detail"]
+    assert "gzip" in server.post(route, gzip.compress(message.encode())).json["detail"]
+    assert {server.post(route, body).status for body in (b"", b"null", b'""')} == {400}
+    assert all("reason" in each for each in server.post(route, [None, "", [], {}]).json)
+
+
+def test_a_list_may_hold_mails_as_strings(state):
+    with serving(state, {"fields": {"$": "email"}}) as server:
+        mail = "Subject: caf\u00e9\n\nat noon?"
+        answers = [server.post("events", mail.encode()).json, *server.post("events", [mail]).json]
+        alone, listed = (server.event(each["id"]).json["event"] for each in answers)
+    assert listed == alone and listed["$"]["subject"] == "caf\u00e9"
 
 
 def test_a_list_is_predicted_as_its_events_are_alone(state):

@@ -61,7 +61,7 @@ class Admission:
         self._config = config
         self._coder = coder
         self._fields = FieldColumns(config)
-        self._reads_mail = any(field.type == "email" for field in config.fields.values())
+        self.reads_mail = any(field.type == "email" for field in config.fields.values())
         self._ignores_inline = separate_labels and not config.labels.inline
 
     def unread(self, origins: Sequence[Origin]) -> Unread:
@@ -83,7 +83,7 @@ class Admission:
         if errors:
             shards[list(errors)] = SKIPPED
         timestamps = np.array(batch.times, np.float64)
-        has_values = _has_values(decoded)
+        has_values = rows_with_values(decoded)
         messages = _Messages(
             origins,
             np.array(batch.offsets, np.int64) if origins.max() > 1 else np.zeros(rows, np.int64),
@@ -98,7 +98,7 @@ class Admission:
         table = self._fields.to_table(rows, decoded.columns)
         table.columns[ID] = ids
         arrivals = Arrivals(records, shards, table, decoded.labels, batch, errors)
-        arrivals.may_hold_mail = self._reads_mail
+        arrivals.may_hold_mail = self.reads_mail
         if _admit(records, shards, messages, self._ignores_inline, batch.now + TOLERANCE_SECONDS, reader):
             self._add_faults(arrivals, batch, messages.faults)
         own_times = timestamps if decoded.times is None else np.array(decoded.times, np.float64)
@@ -117,7 +117,7 @@ class Admission:
         return _MISMATCHES[fault](self._config, batch, row)
 
 
-def _has_values(decoded: Decoded) -> bytes:
+def rows_with_values(decoded: Decoded) -> bytes:
     """A byte for each message: whether any of its fields is neither null nor empty."""
     rows = len(decoded.has_fields)
     empty: Iterable[int] = compress(range(rows), decoded.has_fields)

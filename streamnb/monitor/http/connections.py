@@ -1,6 +1,7 @@
-"""The limit on connections. A client past it waits its turn, and none is dropped without an answer."""
+"""The limits on connections and on their unread answers. A client past the first waits its turn."""
 
 import asyncio
+import logging
 import resource
 import socket
 import time
@@ -10,6 +11,8 @@ from streamnb.monitor.http.answers import RETRY_AFTER_SECONDS, refusal
 
 MAX_CONNECTIONS = 1024
 SILENT_SECONDS = 1.0  # after which a connection must give way, if others wait
+MAX_UNREAD_BYTES = 2**27  # of answers that clients have yet to take
+_SMALL_ANSWER_BYTES = 2**16  # the connections bound these
 _RECHECK_SECONDS = 0.005
 
 _BUSY = refusal("busy", "the connection was silent while other clients waited; send the request again")
@@ -17,6 +20,8 @@ _GIVE_WAY = (
     b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: %d\r\n"
     b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 ) % (RETRY_AFTER_SECONDS, len(_BUSY), _BUSY)
+
+log = logging.getLogger(__name__)
 
 
 class Connections:
@@ -31,6 +36,7 @@ class Connections:
         is_plenty = descriptors == resource.RLIM_INFINITY
         self._limit = MAX_CONNECTIONS if is_plenty else min(MAX_CONNECTIONS, descriptors // 2)
         self._silent_since: dict[asyncio.Transport, float | None] = {}  # None while it waits for us
+        self._unread: dict[asyncio.Transport, int] = {}  # the size of each large answer, oldest first
         self._starting = 0
         self.is_crowded = False
 
@@ -56,6 +62,17 @@ class Connections:
         """Note that a connection waits for its answer, or that the next move is the client's."""
         if transport in self._silent_since:
             self._silent_since[transport] = None if is_waiting else time.monotonic()
+
+    def note_answer(self, transport: asyncio.Transport | None, size_bytes: int) -> None:
+        """Make room for an answer, by closing the connections whose answers have been unread for longest."""
+        if transport is None or size_bytes <= _SMALL_ANSWER_BYTES:
+            return
+        self._unread = {each: size for each, size in self._unread.items() if each.get_write_buffer_size()}
+        while self._unread and sum(self._unread.values()) + size_bytes > MAX_UNREAD_BYTES:
+            oldest = next(iter(self._unread))
+            log.warning("closed a client that did not read its answer of %d bytes", self._unread.pop(oldest))
+            oldest.abort()
+        self._unread[transport] = size_bytes
 
     async def _start(self, client: socket.socket, make_protocol: Callable[[], asyncio.Protocol]) -> None:
         try:

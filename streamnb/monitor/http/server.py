@@ -1,4 +1,4 @@
-"""The HTTP server's socket and thread. aiohttp is slow to import, so that waits for the first client."""
+"""The HTTP server's socket and thread. aiohttp is slow to import, so `run` waits for a first client."""
 
 import ipaddress
 import logging
@@ -72,14 +72,18 @@ class HttpServer:
 
     def _serve(self, listener: socket.socket, stop_signal: socket.socket) -> None:
         with listener, stop_signal:
-            if not _wait_for_client(listener, stop_signal):
+            # Where HTTP is the transport, no request should have to wait for the import.
+            if self._service.intake.events is None and not _wait_for_client(listener, stop_signal):
                 return
             try:
                 from streamnb.monitor.http.event_loop import serve_until_stopped
 
                 serve_until_stopped(self._service, listener, stop_signal)
             except Exception:
-                log.exception("the HTTP server has failed; the stream goes on")
+                server_failed = self._service.intake.server_failed
+                log.exception("the HTTP server has failed%s", "" if server_failed else "; the stream goes on")
+                if server_failed:
+                    server_failed()
 
 
 def is_loopback(host: str) -> bool:

@@ -19,6 +19,7 @@ class Intake(NamedTuple):
     events: Submit | None = None  # only under `serve`
     labels: Submit | None = None
     labels_refusal: str = "this daemon has nowhere to store labels"  # if it takes none though review is on
+    server_failed: Callable[[], None] | None = None  # told if the daemon cannot go on without HTTP
 
 
 class Service(NamedTuple):

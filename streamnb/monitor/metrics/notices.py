@@ -192,8 +192,8 @@ def _share_gap(shares: ClassShares) -> str | None:
 class RejectLog:
     """The log of dead letters: the first few of each period, then a count of the rest."""
 
-    def __init__(self, steady_clock: Callable[[], float], logs_all: bool) -> None:
-        self._logs_all = logs_all
+    def __init__(self, steady_clock: Callable[[], float], logs_all: bool, hint: str) -> None:
+        self._logs_all, self._hint = logs_all, hint
         self._clock = steady_clock
         self._period_end = -math.inf
         self._in_period = 0
@@ -216,5 +216,5 @@ class RejectLog:
 
     def flush(self) -> None:
         if (unlogged := self._in_period - REJECTS_LOGGED_IN_PERIOD) > 0:
-            log.warning("rejected %d more; --dead-letter keeps them all", unlogged, extra={"count": unlogged})
+            log.warning("rejected %d more; %s", unlogged, self._hint, extra={"count": unlogged})
         self._in_period = 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streamnb.config import Config
 from streamnb.engine.records import Answer, Batch, Outcome
-from streamnb.errors import UnavailableError
+from streamnb.errors import StreamnbError, UnavailableError
 from streamnb.state.request_log import request_batch
 from streamnb.transport.posted import LabelShape, answers_of
 
@@ -36,6 +36,7 @@ class RequestQueue:
         self._taken: list[_Submission] = []
         self._next_offset = 0
         self._lock = Lock()
+        self._has_failed = False
         self._refusal: UnavailableError | None = UnavailableError("not_ready", "state is not loaded")
 
     def submit_events(self, messages: list[bytes]) -> Future[list[Answer]]:
@@ -48,8 +49,14 @@ class RequestQueue:
         """Begin to accept submissions."""
         self._refusal = None
 
+    def fail(self) -> None:
+        """Say that no request can come any more, so that the loop ends."""
+        self._has_failed = True
+
     def take(self, timeout_seconds: float) -> Batch | None:
         """The waiting messages, or None if none comes in time."""
+        if self._has_failed:
+            raise StreamnbError("no request can arrive without the HTTP server")
         try:
             first = self._waiting.get(timeout=timeout_seconds)
         except Empty:

@@ -27,14 +27,20 @@ class _Group(Generic[Item, Result]):
 class Batcher(Generic[Item, Result]):
     """Hands groups of items to another thread, one group at a time. `submit` gives a result for each item.
 
-    A request is never split, so a group is over the limits only if it has a single request.
+    A request is never split, so a group is over the limits only if it has a single request. Once it is handed
+    over it has `item_seconds` longer for each item, or a long list of slow items could never be answered.
     """
 
     def __init__(
-        self, submit: Callable[[list[Item]], Future[list[Result]]], group_items: int, group_bytes: int
+        self,
+        submit: Callable[[list[Item]], Future[list[Result]]],
+        group_items: int,
+        group_bytes: int,
+        item_seconds: float = 0.0,
     ) -> None:
         self._submit = submit
         self._group_items, self._group_bytes = group_items, group_bytes
+        self._item_seconds = item_seconds
         self._open: _Group[Item, Result] | None = None
         self._waiting_items = 0
         self._turn = asyncio.Lock()
@@ -75,15 +81,19 @@ class Batcher(Generic[Item, Result]):
             self._waiting_items -= len(group.items)
 
     async def _results(self, group: _Group[Item, Result]) -> list[Result]:
+        seconds, began = ANSWER_WITHIN_SECONDS, asyncio.get_running_loop().time()
         try:
-            async with asyncio.timeout(ANSWER_WITHIN_SECONDS), self._turn:
+            async with asyncio.timeout_at(began + seconds) as timeout, self._turn:
                 self._close(group)
                 if all(future.cancelled() for _, future in group.requests):
                     return []
+                if self._item_seconds:
+                    seconds += self._item_seconds * len(group.items)
+                    timeout.reschedule(began + seconds)
                 return await asyncio.wrap_future(self._submit(group.items))
         except TimeoutError:
             self._close(group)
-            detail = f"there was no answer within {ANSWER_WITHIN_SECONDS:g} s; send the request again"
+            detail = f"there was no answer within {seconds:g} s; send the request again"
             raise RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "busy", detail) from None
 
     def _close(self, group: _Group[Item, Result]) -> None:

@@ -1,6 +1,8 @@
 """The reading of a request's body, within limits, as one message or a list of them."""
 
 import asyncio
+import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -8,12 +10,18 @@ import msgspec
 from aiohttp import web
 
 from streamnb.engine.codec.lenient import loads
+from streamnb.errors import BadMessageError
 from streamnb.monitor.http.answers import RefusedError, bad_request, overloaded
 
 BODY_WITHIN_SECONDS = 10.0
 MAX_LIST_ITEMS = 10_000
 MAX_HELD_BODIES = 64  # of the largest size, over all requests that have no answer yet
 LEAST_HELD_BYTES = 2**26
+# A body this small always has room, so that stuck uploads cannot shut it out. The connections bound these.
+SMALL_BODY_BYTES = 2**14
+
+_GZIP = b"\x1f\x8b"
+_OBJECTS_IN_A_ROW = re.compile(rb"}\s*+{")
 
 
 class BodyReader:
@@ -48,7 +56,7 @@ class BodyReader:
 
     def _add(self, body: bytearray, chunk: bytes) -> None:
         self._check_size(len(body) + len(chunk))
-        if len(chunk) > self._room_bytes:
+        if len(chunk) > self._room_bytes and len(body) + len(chunk) > SMALL_BODY_BYTES:
             raise overloaded("other requests' bodies fill the server's buffer")
         self._room_bytes -= len(chunk)
         body += chunk
@@ -56,6 +64,33 @@ class BodyReader:
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > self._max_body_bytes:
             raise _too_large(f"the body is over limits.message_bytes ({self._max_body_bytes})")
+
+
+def as_text(body: bytes) -> bytes:
+    """The body without the byte order mark of a file that was saved on Windows. Gzip is refused."""
+    if body.startswith(_GZIP):
+        raise BadMessageError("not_utf8", "the body is compressed: send it without gzip")
+    return body.removeprefix(BOM_UTF8)
+
+
+def as_mail(item: bytes) -> bytes:
+    r"""A list's item, where the message is a mail: a JSON string is that mail.
+
+    >>> as_mail(rb'"Subject: hi\n"'), as_mail(b'{"$": "hi"}')
+    (b'Subject: hi\n', b'{"$": "hi"}')
+    """
+    if item.startswith(b'"'):
+        with suppress(ValueError, msgspec.DecodeError):
+            mail: str = loads(item, str)
+            return mail.encode()
+    return item
+
+
+def with_hint(error: BadMessageError, body: bytes) -> BadMessageError:
+    """The refusal of a whole body, with the remedy if it is JSON Lines."""
+    if error.reason == "invalid_json" and _OBJECTS_IN_A_ROW.search(body):
+        return BadMessageError(error.reason, f"{error.detail}; send several messages as one JSON list")
+    return error
 
 
 def list_items(body: bytes) -> list[bytes] | None:

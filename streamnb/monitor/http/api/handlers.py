@@ -11,15 +11,17 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
+from streamnb.config.keys import VALUE
 from streamnb.engine import Engine
 from streamnb.engine.records import Answer
 from streamnb.errors import BadMessageError, EmbeddingError, ReadOnlyError, StreamnbError, UnavailableError
+from streamnb.model.spec import embedded_fields
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.http.answers import RefusedError, as_list, bad_request, json_response
 from streamnb.monitor.http.api import lookups
 from streamnb.monitor.http.api.access import Access
 from streamnb.monitor.http.api.batching import Batcher
-from streamnb.monitor.http.api.bodies import BodyReader, list_items
+from streamnb.monitor.http.api.bodies import BodyReader, as_mail, as_text, list_items, with_hint
 from streamnb.monitor.http.api.openapi import EXPLAIN, describe
 from streamnb.monitor.http.connections import Connections
 from streamnb.monitor.http.pacing import CpuBudget
@@ -28,6 +30,7 @@ from streamnb.monitor.metrics.samples import Sample
 
 GROUP_ITEMS = 2048
 PREDICTED_AT_ONCE = 256  # for which the stream may have to wait
+EMBEDDING_SECONDS = 0.1  # that an answer may take longer, for each text that a sentence model reads
 
 _CODES = {
     "predict": (200, 400, 401, 408, 413, 429, 503),
@@ -50,13 +53,16 @@ class Api:
         body_bytes, intake = service.config.limits.message_bytes, service.intake
         self._bodies = BodyReader(body_bytes)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="predict")
+        self._takes_mail = VALUE in service.config.fields
+        item_seconds = EMBEDDING_SECONDS * len(embedded_fields(service.config))
+        batcher = partial(Batcher[bytes, Answer], group_bytes=body_bytes, item_seconds=item_seconds)
         self._predictions = {
-            explain: Batcher(partial(self._submit, partial(_predict, explain)), PREDICTED_AT_ONCE, body_bytes)
+            explain: batcher(partial(self._submit, partial(_predict, explain)), PREDICTED_AT_ONCE)
             for explain in (None, *EXPLAIN)
         }
         self._lookups = Batcher(partial(self._submit, _look_up), 1, 0)
-        self._events = intake.events and Batcher(intake.events, GROUP_ITEMS, body_bytes)
-        self._labels = intake.labels and Batcher(intake.labels, GROUP_ITEMS, body_bytes)
+        self._events = intake.events and batcher(intake.events, GROUP_ITEMS)
+        self._labels = intake.labels and batcher(intake.labels, GROUP_ITEMS)
         routes = _CODES if service.has_review else ["predict"]
         self._answers = Counter({(route, code): 0 for route in routes for code in _CODES[route]})
 
@@ -94,6 +100,7 @@ class Api:
             except (RefusedError, BadMessageError, UnavailableError, ReadOnlyError, StreamnbError) as error:
                 response = _as_refusal(error).response()
             self._answers[route, response.status] += 1
+            self._connections.note_answer(request.transport, response.content_length or 0)
             if self._connections.is_crowded:
                 response.force_close()
             return response
@@ -154,9 +161,12 @@ class Api:
         self._access.check_private(request)
 
     async def _post(self, request: web.Request, batcher: Batcher[bytes, Answer], status: int) -> web.Response:
-        body = await self._bodies.read(request)
+        received = await self._bodies.read(request)
         try:
+            body = as_text(received)
             items = list_items(body)
+            if items and self._takes_mail and batcher is not self._labels:
+                items = list(map(as_mail, items))
             if items == [] and batcher in (self._events, self._labels):  # /v1/predict has always refused it
                 return json_response(b"[]", status)
             if items:
@@ -164,9 +174,9 @@ class Api:
                 return json_response(as_list(answers), status)
             (answer,) = await self._wait(request, batcher.ask([body], len(body)))
         finally:
-            self._bodies.release(len(body))
+            self._bodies.release(len(received))
         if isinstance(answer, BadMessageError):
-            raise answer
+            raise with_hint(answer, body)
         return json_response(answer, status)
 
     async def _wait(self, request: web.Request, results: Awaitable[list[Result]]) -> list[Result]:

@@ -137,7 +137,7 @@ def _answer_schemas() -> Json:
     }
     return {
         "Prediction": _object(verdict | {"learned": _typed("integer")}, explanation),
-        "PublishedPrediction": _object(verdict, {}),
+        "PublishedPrediction": _object(verdict, {"learned": _typed("integer")}),
         "RememberedEvent": _object(remembered, {"tenant": maybe_text, "explanation": _ref("Prediction")}),
         "Accepted": _object({"accepted": _typed("boolean")}, {}),
         "Refusal": _object({"reason": text, "detail": text}, {}),
