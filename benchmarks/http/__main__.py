@@ -64,9 +64,7 @@ def main() -> None:
     with gzip.open(args.data / "sms_spam.jsonl.gz") as lines:
         messages = list(map(msgspec.json.decode, lines))
     gc.disable()  # its pauses would count as the server's
-    print(
-        "| Load | Server | Events a second | p50, ms | p99, ms | Longest, ms | CPU for an event, µs | Other load |"
-    )
+    print("| Load | Server | Events a second | p50, ms | p99, ms | Longest, ms | CPU each, µs | Other load |")
     print("|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(dir=args.folder or Path.cwd()) as state, ExitStack() as stack:
         commands = {
@@ -101,7 +99,10 @@ def _measure(server: Server, case: Case, seconds: float) -> None:
         raise SystemExit(
             f"{server.name} answered {dict(load.statuses)}, and refused {load.refused_items} items"
         )
-    count, cuts = load.statuses[200] * case.events_in_request, quantiles(load.latencies_seconds, n=100)
+    count, cuts = (
+        load.statuses[200] * case.events_in_request,
+        quantiles(load.latencies_seconds, n=100, method="inclusive"),
+    )
     latencies = [f"{each * 1e3:,.1f}" for each in (cuts[49], cuts[98], max(load.latencies_seconds))]
     costs = [f"{own_seconds / count * 1e6:,.0f}", f"{max(other_seconds, 0) / load.seconds:.1f}"]
     print(
