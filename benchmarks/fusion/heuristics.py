@@ -18,9 +18,8 @@ def _mean(evidence: Any, _maturities: Any, _least_maturity: Any) -> Any:
 
 
 @inlined
-def _linear(evidence: Any, centre: float, evidence_scale: float, _clip_scale: float) -> None:
-    for index in range(len(evidence)):
-        evidence[index] = max(-200.0, min((evidence[index] - centre) * evidence_scale, 200.0))
+def _linear(scales: float, clip_scale: float) -> float:
+    return max(-200.0, min(scales * clip_scale, 200.0))
 
 
 @inlined
@@ -35,7 +34,7 @@ def _no_reach(_present_share: float) -> float:
 
 # By the names of the modules of streamnb.model.fusion, and of what is replaced in them.
 HEURISTICS: dict[str, dict[str, Any]] = {
-    "soft clip": {"stacking._soft_clip": _linear},
+    "soft clip": {"stacking.soft_clipped": _linear},
     "bound on evidence": {"stacking._MAX_SCALES": 1e100},
     "centre of three": {"stacking._centre": _mean},
     "meta-features": {"state._META_FEATURE_PRIOR": WeightPrior(0, 0)},
@@ -59,7 +58,8 @@ HEURISTICS: dict[str, dict[str, Any]] = {
     "certain labels": {"kalman._CERTAIN_LOG_ODDS": 700.0},
     "recent labels": {"recency._LEAST_SAVING": math.inf},
     "gate on the shift": {"recency._LEAST_SAVING": -math.inf},
-    "nearness": {"recency._CHANCE_NEARNESS": math.inf},
+    "nearness": {"recency.CHANCE_NEARNESS": math.inf},
+    "moderation": {"moderation._ADDED_SQUARES": math.inf},
     "bounds on the shift": {"recency._MAX_SHIFT": 1e9, "recency._MAX_SHARPENING": 1e9},
 }
 

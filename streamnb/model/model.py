@@ -233,8 +233,9 @@ class Model:
     ) -> explainer.Slice:
         likelihoods = self._fusion.blank_likelihoods(len(steps.actions))
         counted = for_sensors(steps) if self._has_marks else steps
+        converted = self._slicer.with_number_arrays(values, len(steps.actions))
         for family in self._families.values():
-            family.run(values, counted, likelihoods)
+            family.run(converted, counted, likelihoods)
         end = self._fusion.run(steps, likelihoods, answers, row, frozen)
         return explainer.Slice(values, steps.actions, likelihoods, answers, slice(row, end))
 

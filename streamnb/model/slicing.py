@@ -1,7 +1,9 @@
 """Slices: runs of steps that are carried out together, small enough for the processor's cache."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from streamnb.model.steps import LEARN, SCORE, UNKNOWN_RESIDUAL, UNLEARN, Column
 MAX_STEPS = 4096
 MAX_LIKELIHOODS = 2**19
 MAX_CHARACTERS = 2**19
+_FEW_STEPS = 16  # whose numbers are quicker to convert again than to share
 
 
 def most_steps(sensors: int, classes: int) -> int:
@@ -45,6 +48,7 @@ class Slicer:
             part: each for name, field in config.fields.items() for part, each in field.parts(name).items()
         }
         self.fields_with_words = [name for name, field in parts.items() if field.HAS_WORDS]
+        self._numbers = [name for name, field in config.fields.items() if field.type == "number"]
         self._with_parts = {name: field for name, field in config.fields.items() if name not in parts}
 
     def slices(
@@ -65,6 +69,14 @@ class Slicer:
             if size <= characters:
                 yield slice(start, end), values
                 start = end
+
+    def with_number_arrays(self, values: Columns, steps: int) -> Columns:
+        """A slice's values, with its numbers converted once for the three families that read them."""
+        if not self._numbers or steps <= _FEW_STEPS:
+            return values
+        numbers = chain.from_iterable(values[name] for name in self._numbers)
+        arrays: Any = np.fromiter(numbers, np.float64, len(self._numbers) * steps).reshape(-1, steps)
+        return {**values, **dict(zip(self._numbers, arrays, strict=True))}
 
     def _characters(self, values: Columns) -> int:
         return sum(sum(map(len, filter(None, values[name]))) for name in self.fields_with_words)

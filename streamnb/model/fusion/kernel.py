@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from streamnb.model.fusion import recency, stacking, step_size, trace, upstream
+from streamnb.model.fusion import moderation, recency, stacking, step_size, trace, upstream
 from streamnb.model.fusion.buffers import ClassCounts, StepBuffers, begin_step, count_example, status
 from streamnb.model.fusion.gamma import SMALLEST_PROBABILITY
 from streamnb.model.fusion.logits import log_total, softmax
+from streamnb.model.fusion.moderation import LabelCorrelation
 from streamnb.model.fusion.recency import Recency
 from streamnb.model.fusion.stacking import StackedSensor, Stacking
 from streamnb.model.fusion.trace import NO_TRACE, FusionTrace
@@ -38,6 +39,7 @@ class FusionState(NamedTuple):
     classes: RecordArray[ClassCounts]
     stacking: Stacking
     recency: Recency
+    correlation: RecordArray[LabelCorrelation]  # one
     upstream: Upstream
     buffers: StepBuffers
     sensor_logits: Floats  # working memory: one sensor's answer on its own
@@ -141,7 +143,7 @@ def run_fusion(
     frozen: bool,
 ) -> int:
     """Carry out the steps, answering from `row` on, and return the next row."""
-    is_stacked, follows_recent_labels, classes, stack, recent, outside, memory, sensor_logits = state
+    is_stacked, follows_recent_labels, classes, stack, recent, alike, outside, memory, sensor_logits = state
     ignored_up_to = 0.0 if is_stacked else SILENT  # stacking leaves out a sensor that has seen one class only
     for number in range(len(steps.actions)):
         action, label = steps.actions[number], steps.labels[number]
@@ -170,6 +172,10 @@ def run_fusion(
         if action & SCORE:
             is_shifted = recent.gate[0].is_open and not frozen
             sharpness = recency.shift_prior(recent, step) if is_shifted else 1.0
+            factor = moderation.sharpness(alike[0], nearness, is_shifted)
+            if factor < 1:
+                moderation.moderate(recent, step, is_shifted, factor)
+                is_shifted, sharpness = True, sharpness * factor
             if is_stacked and len(answers.trace.weights):
                 shift = recent.shifted_logits if is_shifted else step.logits, sharpness
                 lead = outside.lead[0] if trusts_upstream else -math.inf
@@ -188,7 +194,10 @@ def run_fusion(
         if is_stacked and action & (LEARN | UNLEARN) and not action & COUNTS_ONLY:
             is_changed = action & CHANGED != 0
             if action & LEARN:
+                is_repeat = label == stack.control[0].last_label
                 was_used = stacking.learn(stack, classes[label], label, step, is_changed)
+                if was_used and nearness > 0:
+                    moderation.learn(alike[0], step, nearness, is_repeat)
                 if was_used and trusts_upstream:
                     upstream.learn(outside, step)
                 is_followed = recency.set_bounds(recent, nearness, not was_used) and step.label_index >= 0

@@ -27,7 +27,7 @@ _MAX_SHIFT = 0.35
 _MAX_SHARPENING = 0.22
 # An event that is nearer to the last labelled one than chance would bring it has most likely just followed
 # it, as a sensor's readings do. So its shift may be larger by its nearness beyond this, in nats.
-_CHANCE_NEARNESS = 1.0
+CHANCE_NEARNESS = 1.0
 
 # The shift is used while it has saved this much log-loss lately, which chance seldom gives.
 _LEAST_SAVING = 2.0
@@ -68,7 +68,7 @@ def set_bounds(state: Recency, nearness: float, is_in_sorted_run: bool) -> bool:
     A run too long for chance may come from sorting, so it is followed only by events that are near.
     """
     bounds = state.bounds[0]
-    bounds.shift = max(nearness - _CHANCE_NEARNESS, 0.0) + (0.0 if is_in_sorted_run else _MAX_SHIFT)
+    bounds.shift = max(nearness - CHANCE_NEARNESS, 0.0) + (0.0 if is_in_sorted_run else _MAX_SHIFT)
     bounds.sharpening = 0.0 if is_in_sorted_run else _MAX_SHARPENING
     return bool(bounds.shift > 0)
 

@@ -89,9 +89,16 @@ def soft_clipped(scales: float, clip_scale: float) -> float:
 
 
 @inlined
-def _soft_clip(evidence: Floats, centre: float, evidence_scale: float, clip_scale: float) -> None:
+def _soft_clip(
+    evidence: Floats, maturities: Floats, any_young: bool, evidence_scale: float, clip_scale: float
+) -> None:
     """Centre and scale the evidence. It is then linear up to `clip_scale`, and a fourth root beyond."""
     scale = evidence_scale / clip_scale
+    if len(evidence) == 2:  # neither is young, and they are opposites once centred
+        evidence[0] = soft_clipped((evidence[0] - evidence[1]) / 2 * scale, clip_scale)
+        evidence[1] = -evidence[0]
+        return
+    centre = _centre_with_young(evidence, maturities) if any_young else _centre(evidence, maturities, 0.0)
     for index in range(len(evidence)):
         evidence[index] = soft_clipped((evidence[index] - centre) * scale, clip_scale)
 
@@ -183,10 +190,7 @@ def contribute(
             for index in range(size):
                 prior = step.log_masses[index] if sensor.includes_prior else 0.0
                 evidence[index] = likelihoods.values[column, step.active[index]] - prior if scale > 0 else 0.0
-            centre = (
-                _centre_with_young(evidence, maturities) if any_young else _centre(evidence, maturities, 0.0)
-            )
-            _soft_clip(evidence, centre, 1.0 if is_meta else scale, sensor.soft_clip_scale)
+            _soft_clip(evidence, maturities, any_young, 1.0 if is_meta else scale, sensor.soft_clip_scale)
             for index in range(size):
                 before = step.contributions[number, index] if is_meta else 0.0
                 weighted = before + weights[column] * evidence[index]

@@ -13,6 +13,7 @@ from streamnb.model.fusion.buffers import ClassCounts, step_buffers
 from streamnb.model.fusion.kalman import KalmanFilter, new_filter
 from streamnb.model.fusion.kernel import Answers, FusionState, run_fusion
 from streamnb.model.fusion.missing import new_imputation
+from streamnb.model.fusion.moderation import LabelCorrelation
 from streamnb.model.fusion.recency import PRIOR_VARIANCES, TRACES, Recency, RecencyGate, ShiftBounds
 from streamnb.model.fusion.stacking import Scaling, StackedSensor, Stacking
 from streamnb.model.fusion.step_size import StepSizeControl
@@ -50,10 +51,12 @@ class Fusion:
         self._posteriors = [sensor for sensor in sensors if sensor.model == "posterior" and self._is_stacked]
         rereading = [sensor for sensor in sensors if is_rereading(sensor.name)]
         self._rereading = [column for each in rereading for column in (each.column, each.meta_column)]
+        self._has_nearness = any(sensor.model == "forest" for sensor in sensors)
         self._upstream_lead = np.array([FIRST_LEAD if self._posteriors else LOST_LEAD])
         self._class_keys: list[str] = []
         self._control = StepSizeControl.array({"last_label": -1})
         self._gate: RecordArray[RecencyGate] = RecencyGate.zeros(1)
+        self._correlation: RecordArray[LabelCorrelation] = LabelCorrelation.zeros(1)
         self._recency_filter = new_filter(np.zeros(len(PRIOR_VARIANCES)), np.array(PRIOR_VARIANCES))
         priors = [sensor.weight_prior for sensor in sensors]
         priors += [each.meta_weight_prior or _META_FEATURE_PRIOR for each in sensors if each.meta_feature]
@@ -78,6 +81,7 @@ class Fusion:
                 *np.zeros((3, classes)),
             ),
             Recency(self._gate, traces, self._recency_filter, ShiftBounds.zeros(1), *np.zeros((3, classes))),
+            self._correlation,
             new_upstream(self._upstream_lead, self._posteriors, self._class_keys),
             step_buffers(len(self._sensors), classes),
             np.zeros(classes),
@@ -144,6 +148,7 @@ class Fusion:
             "classes": records_to_floats(self.classes[_STORED_CLASS_COUNTS]),
             "course": records_to_floats(self._control),
             "record": records_to_floats(self._gate),
+            "correlation": records_to_floats(self._correlation),
             # Padded, so that the weights' names index it.
             "voices": np.resize(self._sensors["mean_contribution"], len(self.weight_names)),
             "upstream_lead": self._upstream_lead.copy(),
@@ -168,6 +173,13 @@ class Fusion:
             ages = [0, resuming.YOUNG_EXAMPLES]
             self._upstream_lead[:] = np.interp(self._trained_on, ages, [FIRST_LEAD, LOST_LEAD])
         self._load_recency(arrays)
+        if "correlation" in arrays and self._has_nearness:
+            self._load_correlation(arrays)
+
+    def _load_correlation(self, arrays: Arrays) -> None:
+        self._correlation[:] = _stored_records(arrays, "correlation", self._correlation, -_MAX_STORED_COUNT)
+        if self._correlation["labels"][0] < 0 or self._correlation["squares"][0] < 0:
+            raise StateError("the stored model's array `correlation` is out of range")
 
     @staticmethod
     def has_learned_weights(arrays: Arrays) -> bool:

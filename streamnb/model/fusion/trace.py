@@ -16,7 +16,7 @@ class FusionTrace(NamedTuple):
 
     weights: Floats  # scored × columns, with all that multiplies them in the answer
     terms: Floats  # scored × columns × classes: weight times evidence, imputed for a missing field
-    shifts: Floats  # scored × classes: what recent labels add to the logits
+    shifts: Floats  # scored × classes: what recent labels and moderation add to the logits
     maturities: Floats  # scored × classes
 
 
@@ -39,7 +39,7 @@ def record(
 ) -> None:
     """Write one step's terms.
 
-    `shift` has the logits after the shift by recent labels, and what that multiplied them by. `lead` is the
+    `shift` has the logits after the shift and moderation, and what those multiplied them by. `lead` is the
     log-odds of the trust in an upstream answer.
     """
     (shifted, sharpness), kept = shift, 1 / (1 + math.exp(lead))

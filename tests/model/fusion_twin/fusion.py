@@ -9,6 +9,7 @@ import numpy as np
 from tests.model.fusion_twin.kalman import KalmanFilter
 from tests.model.fusion_twin.logits import clip, log_loss, log_odds_and_gradient, softmax
 from tests.model.fusion_twin.missing import SHARPENING_POWER, imputed, shares_to_impute
+from tests.model.fusion_twin.moderation import Moderation
 from tests.model.fusion_twin.recency import CHANCE_NEARNESS, Recency
 from tests.model.fusion_twin.step_size import StepSizeControl
 from tests.model.fusion_twin.upstream import Upstream
@@ -127,6 +128,7 @@ class TemperedFusion:
         self.mean_contributions = np.zeros(len(sensors))
         self.control, self.recency, self.is_skipped = StepSizeControl(), Recency(), False
         self.upstream = Upstream(sensors, upstream_shares or {})
+        self.moderation = Moderation()
         self.classes = {}
         self.since_decay = 0
 
@@ -205,9 +207,10 @@ class TemperedFusion:
         if not active:
             return {}
         logits = stacked.logits
-        if self.recency.is_on and not frozen:
+        if is_shifted := self.recency.is_on and not frozen:
             traces = np.array([each.traces for each in active.values()])
             logits = self.recency.shifted(logits, traces, nearness, self.is_skipped)
+        logits = self.moderation.moderated(logits, stacked.log_masses, nearness, is_shifted)
         if upstream is not None:
             logits = self.upstream.mixed(upstream, logits)
         return dict(zip(active, softmax(logits).tolist(), strict=True))
@@ -220,6 +223,7 @@ class TemperedFusion:
 
     def learn(self, step, active, stacked, upstream, nearness):
         learned = sum(each.examples for each in active.values())
+        is_repeat = step.label == self.control.last_label
         self.is_skipped = self.control.skips(step.label, self.classes[step.label], learned)
         if step.label not in active or len(active) < 2:
             return
@@ -231,6 +235,8 @@ class TemperedFusion:
                 each.traces = traces
         if self.is_skipped:
             return
+        if nearness > 0:
+            self.moderation.learn(softmax(stacked.logits), label_index, nearness, is_repeat)
         log_odds, by_logit = log_odds_and_gradient(stacked.logits, label_index)
         following = softmax(np.where(stacked.maturities == 1, stacked.logits, -inf))
         held = by_logit @ (1 - stacked.maturities)

@@ -149,6 +149,6 @@ def nested_bins(
         overall = share = max(totals[label].documents, 0.5) / max(documents, 1.0)
         for slot in known.slots:
             count, in_bin = known.cells[slot, COUNTS + label], known.cells[slot, DOCUMENTS]
-            share = (count + sensor.alpha * share) / (in_bin + sensor.alpha)
+            share = (count + sensor.alpha * share) * (1 / (in_bin + sensor.alpha))  # divisions can overlap
         likelihoods[label] = math.log(share / overall)
     return 1.0

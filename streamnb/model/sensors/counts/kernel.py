@@ -249,7 +249,6 @@ def run_counts(
                 _count(counts, number, bag, action, label)
         if len(counts.residual_columns):
             output = LogLikelihoods(values, likelihoods.evidence_scales[step], likelihoods.nearness)
-            residuals.run_step(
-                counts, residuals.EventRows(bags.spans[step], buffers.slots), steps, step, output
-            )
+            event = residuals.EventRows(bags.spans[step], buffers.slots, buffers.known_amounts)
+            residuals.run_step(counts, event, steps, step, output)
     return len(steps.actions)

@@ -41,20 +41,22 @@ class EventRows(NamedTuple):
 
     spans: RecordArray[TokenSpan]  # by feature
     slots: Hashes  # of all the sensors' bags, end to end. A token with no row has an empty slot
+    rates: Floats  # working memory, as long as any one bag
 
 
 @inlined
-def _weigh(cells: Floats, slots: Hashes, sums: Floats) -> float:
+def _weigh(cells: Floats, slots: Hashes, rates: Floats, sums: Floats) -> float:
     """Set each class's sum over these rows, each divided by the root of its squares. Return their total."""
     squares, total = np.uint64(COUNTS + len(sums)), 0.0
+    for token in range(len(slots)):
+        rates[token] = cells[slots[token], squares]
+    for token in range(len(slots)):  # a loop of its own, so that the roots are taken in vectors
+        rates[token] = 1 / math.sqrt(rates[token] + _ADDED_SQUARES)
     for label in range(len(sums)):
-        sums[label] = 0.0
-    for slot in slots:
-        rate = 1 / math.sqrt(cells[slot, squares] + _ADDED_SQUARES)
-        for label in range(len(sums)):
-            sums[label] += rate * cells[slot, squares + np.uint64(1 + label)]
-    for each in sums:
-        total += each
+        column, own = squares + np.uint64(1 + label), 0.0
+        for token in range(len(slots)):
+            own += rates[token] * cells[slots[token], column]
+        sums[label], total = own, total + own
     return total
 
 
@@ -93,7 +95,7 @@ def _score(counts: Counts, event: EventRows, output: LogLikelihoods) -> None:
         end, column = end + size, sensor.residual_column
         if column < 0 or size == 0:
             continue
-        total, residuals = _weigh(counts.table.cells, event.slots[end - size : end], sums), 0.0
+        total, residuals = _weigh(counts.table.cells, event.slots[end - size : end], event.rates, sums), 0.0
         for totals in counts.totals[number]:
             residuals += totals.residuals
         if total == 0 or residuals == 0:

@@ -78,6 +78,7 @@ class Forest(SensorFamily):
         self._last_values = np.full(len(self._field_keys), np.nan)
         self._trees: trees.Trees | None = None
         self._grown_for = 0  # the depth that memory allowed them
+        self._nodes = np.zeros((0, trees.TREES, 0), np.uint32)
         self._state: ForestState | None = None  # until it is next needed
 
     def run(self, columns: Columns, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
@@ -149,7 +150,7 @@ class Forest(SensorFamily):
             int(progress[1]),
             bool(progress[2]),
         )
-        self._trees, self._last_values = None, values[-1].copy()
+        self._trees, self._state, self._last_values = None, None, values[-1].copy()
         self._load_sample(values[:-1], counts)
 
     def counts(self, class_order: Integers) -> Iterator[tuple[str, bytes]]:
@@ -227,7 +228,11 @@ class Forest(SensorFamily):
                 trees.grow(self._scale, self._is_category, self._depth),
                 self._depth,
             )
-        nodes = np.zeros((2 << self._trees.depth, trees.TREES, self._classes), np.uint32)
+        if self._nodes.shape == (shape := (2 << self._trees.depth, trees.TREES, self._classes)):
+            self._nodes[len(self._nodes) // 2 :] = 0  # the leaves; fresh memory would cost page faults
+        else:
+            self._nodes = np.zeros(shape, np.uint32)
+        nodes = self._nodes
         last_leaves, leaves, missing = np.zeros((3, trees.TREES), np.uint16)
         counts, shares = np.empty((2, self._classes, trees.TREES))
         self._state = ForestState(
@@ -247,8 +252,11 @@ class Forest(SensorFamily):
             np.add(children[::2], children[1::2], out=nodes[first : 2 * first])
         # Another replica's scale may be overdue, and scoring must not be what renews it.
         self._cursors["stop_at_learned"] = max(self._schedule.next_at, self._cursors["learned"][0] + 1)
-        self._cursors["stop_at_rows"] = min(int(MAX_LOAD * len(self._sample.keys)), self._most_rows)
+        self._set_stop_at_rows()
         return self._state
+
+    def _set_stop_at_rows(self) -> None:
+        self._cursors["stop_at_rows"] = min(int(MAX_LOAD * len(self._sample.keys)), self._most_rows)
 
     def _measure(self) -> None:
         if self._sample.cells[:, DOCUMENTS].sum() > _MOST_EXAMPLES:
@@ -270,7 +278,9 @@ class Forest(SensorFamily):
     def _resize(self, new_columns: Sequence[int] = ()) -> None:
         """Make a table for four times the rows, as far as the limit goes."""
         rows = max(min(4 * self._held, self._most_rows), self._held + 1)
-        self._sample, self._state = resized(self._sample, int(rows / MAX_LOAD) + 2, new_columns), None
+        self._sample = resized(self._sample, int(rows / MAX_LOAD) + 2, new_columns)
+        self._state = self._state._replace(sample=self._sample) if self._state and not new_columns else None
+        self._set_stop_at_rows()
 
     def _thin(self, kept_shares: float | Floats) -> None:
         """Keep a share of each class's examples, drawn by their hashes."""

@@ -11,12 +11,23 @@ from streamnb.model.jit import inlined, kernel, subroutine
 from streamnb.model.records import KernelRecord, RecordArray
 from streamnb.model.sensors.base import ABSENT, SILENT, LogLikelihoods
 from streamnb.model.sensors.forest.trees import BINS, TREES, Bits, Trees
-from streamnb.model.sensors.table import COUNTS, DOCUMENTS, EMPTY, KEY, Table, home_slot, probe, vacate
+from streamnb.model.sensors.table import (
+    COUNTS,
+    DOCUMENTS,
+    EMPTY,
+    KEY,
+    Table,
+    home_slot,
+    prefetch_row,
+    probe,
+    vacate,
+)
 from streamnb.model.steps import LEARN, UNLEARN, Floats, SliceSteps
 
 _PARENT_EXAMPLES = 4.0  # a node's class shares are shrunk towards its parent's, as by this many examples
 _UNSEEN_EXAMPLES = 0.5
 _MOST_MISSING_LEVELS = 3  # both sides of each are summed, so a walk ends at the next
+_PREFETCH_SLOTS = 16
 _SMALLEST_PRODUCT = 1e-150  # a share is over 10⁻¹³⁰, so one more factor cannot underflow
 
 
@@ -79,13 +90,13 @@ def hash_events(values: Floats, field_keys: Hashes, keys: Hashes) -> None:
 def _bin(trees: Trees, field: int, value: float) -> int:
     """A number's nearest bin; a category's own, or else one of the spare ones."""
     known, count = trees.bin_values[field], trees.bin_counts[field]
-    low, high = 0, count - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if known[middle] < value else (low, middle)
+    low, half = np.uint64(0), np.uint64(BINS // 2)
+    while half:  # to the last bin that is not above the value. A branch here would be mispredicted
+        low += half * np.uint64(known[low + half] <= value)
+        half >>= np.uint64(1)
     if trees.is_category[field]:
-        return low if known[low] == value else int(count + int(value) % (BINS - count))
-    return low - 1 if low > 0 and value - known[low - 1] <= known[low] - value else low
+        return int(np.int64(low)) if known[low] == value else int(count + int(value) % (BINS - count))
+    return int(np.int64(low) + (value - known[low] > known[low + np.uint64(1)] - value))
 
 
 @subroutine
@@ -190,6 +201,12 @@ def _score(state: ForestState, likelihoods: Floats, votes: Floats) -> float:
     return 1.0 if classes > 1 else 0.0
 
 
+@inlined
+def _bit_length(bits: np.uint64) -> np.uint64:
+    """Read from the exponent of a float, which is 1022 for a half."""
+    return (np.float64(bits + 0.5).view(np.uint64) >> np.uint64(52)) - np.uint64(1022)
+
+
 @subroutine
 def _nearness(state: ForestState) -> float:
     """How surprisingly near the event is to the last example, in nats.
@@ -201,7 +218,7 @@ def _nearness(state: ForestState) -> float:
         return 0.0
     for tree in range(TREES):
         leaf = np.uint64(state.paths.leaves[tree])
-        apart = np.uint64(math.frexp(float(leaf ^ np.uint64(state.last.leaves[tree])))[1])  # its bit length
+        apart = _bit_length(leaf ^ np.uint64(state.last.leaves[tree]))
         shares[tree] = max(_examples(state.nodes, leaf >> apart, tree), 1.0) / examples
     return -_mean_log(shares)
 
@@ -233,9 +250,10 @@ def _count(state: ForestState, values: Floats, key: np.uint64, label: int, chang
         vacate(keys, slot)
         cursors.rows -= 1
     for tree in range(TREES):
-        leaf = np.uint64(state.paths.leaves[tree])
-        for below in range(state.trees.depth + 1):
-            state.nodes[leaf >> np.uint64(below), tree, np.uint64(label)] += change
+        node = np.uint64(state.paths.leaves[tree])
+        while node:
+            state.nodes[node, tree, np.uint64(label)] += change
+            node >>= np.uint64(1)
 
 
 @kernel
@@ -249,6 +267,8 @@ def run_forest(
         counted = action if is_present and steps.epochs[step] >= cursors.since else 0
         output.evidence_scales[step, cursors.column] = ABSENT
         if is_present:
+            if counted & LEARN:
+                prefetch_row(state.sample.keys, home_slot(state.sample.keys, keys[step]))
             _find_paths(state, values[step], keys[step])
             if counted & UNLEARN:
                 _count(state, values[step], keys[step], steps.labels[step], np.int64(-1))  # type: ignore[arg-type]
@@ -271,6 +291,7 @@ def count_sample(state: ForestState, last_keys: Hashes) -> None:
     keys, cells = state.sample
     nodes, classes = state.nodes, state.nodes.shape[2]
     for slot in range(len(keys)):
+        prefetch_row(keys, np.uint64(min(slot + _PREFETCH_SLOTS, len(keys) - 1)))
         if keys[slot, KEY] != EMPTY:
             _find_paths(state, cells[slot][COUNTS + classes :], keys[slot, KEY])
             for label in range(classes):

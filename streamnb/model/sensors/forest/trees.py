@@ -35,7 +35,7 @@ class Trees(NamedTuple):
 
     is_category: NDArray[np.bool_]
     bin_counts: Integers
-    bin_values: Floats  # fields × QUANTILES, ascending up to the field's count
+    bin_values: Floats  # fields × BINS, ascending, and infinite past the field's count
     depth: int  # less than was asked for, if the fields have no more to split
     fields: Integers  # those that are split on
     levels: Bits  # those fields × trees: where each is split on
@@ -47,7 +47,7 @@ def grow(scale: Scale, is_category: NDArray[np.bool_], most_depth: int) -> Trees
     most_visits = np.ceil(np.log2(bin_counts)) * (scale.weights > 0)
     depth = min(most_depth, int(most_visits.sum()))
     chosen = _choose_fields(scale.weights, most_visits, depth)
-    fields, bin_values = np.unique(chosen), scale.quantiles.copy()
+    fields, bin_values = np.unique(chosen), np.full((len(bin_counts), BINS), np.inf)
     levels = ((chosen == fields[:, None, None]) @ (1 << np.arange(depth))[::-1]).astype(np.uint16)
     sides = np.zeros((len(fields), BINS, TREES), np.uint16)
     cuts = _LEAST_CUT + (1 - 2 * _LEAST_CUT) * _draws(_CUT, 0, depth)

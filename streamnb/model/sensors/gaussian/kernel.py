@@ -56,7 +56,7 @@ class Gaussians(NamedTuple):
     outliers: RecordArray[RecordArray[Outlier]]  # sensors × MOST_OUTLIERS
 
 
-@subroutine
+@inlined
 def _summarise(state: Gaussians, number: int, label: int) -> None:
     sensor, group = state.sensors[number], Moments(0.0, 0.0, 0.0)
     for position in range(sensor.used_tiers):
@@ -84,7 +84,7 @@ def _refresh(state: Gaussians, number: int) -> None:
         _summarise(state, number, label)
 
 
-@subroutine
+@inlined
 def _add(state: Gaussians, number: int, label: int, value: float, sign: float) -> None:
     """Add a value to a class, or with a sign of -1 take it back."""
     tier = moments.tier_of(value)
@@ -155,7 +155,7 @@ def _deviations(distance: float, deviation: float) -> float:
     return max(-_MAX_DEVIATIONS, min(distance / deviation, _MAX_DEVIATIONS))
 
 
-@subroutine
+@inlined
 def _score(
     variant: int, summaries: RecordArray[ClassSummary], overall: Moments, value: float, likelihoods: Floats
 ) -> float:
@@ -192,11 +192,13 @@ def _score(
 def run_gaussians(state: Gaussians, values: Floats, steps: SliceSteps, likelihoods: LogLikelihoods) -> None:
     """Carry out the steps on `values[sensor, step]`. NaN is a missing value."""
     for number in range(len(state.sensors)):
-        sensor = state.sensors[number]
-        if sensor.is_stale:
+        if state.sensors[number].is_stale:
             _refresh(state, number)
-        for step in range(len(steps.actions)):
-            value, label = values[number, step], steps.labels[step]
+    for step in range(len(steps.actions)):
+        for number in range(
+            len(state.sensors)
+        ):  # innermost, since one sensor's divisions wait for each other
+            sensor, value, label = state.sensors[number], values[number, step], steps.labels[step]
             scale = ABSENT if math.isnan(value) else SILENT
             action = 0 if math.isnan(value) or steps.epochs[step] < sensor.since else steps.actions[step]
             if action & UNLEARN:
