@@ -196,7 +196,7 @@ def run_fusion(
             if action & LEARN:
                 is_repeat = label == stack.control[0].last_label
                 was_used = stacking.learn(stack, classes[label], label, step, is_changed)
-                if was_used and nearness > 0:
+                if nearness > 0 and step.label_index >= 0 and not step_size.is_first_run(classes[label]):
                     moderation.learn(alike[0], step, nearness, is_repeat)
                 if was_used and trusts_upstream:
                     upstream.learn(outside, step)

@@ -30,7 +30,9 @@ class LabelCorrelation(KernelRecord):
 
 @inlined
 def learn(sums: LabelCorrelation, step: StepBuffers, nearness: float, is_repeat: bool) -> None:
-    """Add a label that stacking has learned from. `is_repeat` says that the one before was of its class."""
+    """Add a label. `is_repeat` says that the one before was of its class."""
+    if len(step.active) < 2:
+        return
     error = 1 - step.probabilities[step.label_index]
     agreement = 1.0 if is_repeat else -1 / (len(step.active) - 1)
     sums.labels, sums.nearness = _KEPT * sums.labels + 1, _KEPT * sums.nearness + nearness

@@ -71,8 +71,13 @@ def is_in_sorted_run(control: StepSizeControl, counts: ClassCounts, label: int, 
 
 
 @inlined
+def is_first_run(counts: ClassCounts) -> bool:
+    return bool(counts.runs < _LEAST_RUNS)
+
+
+@inlined
 def _is_sorted(control: StepSizeControl, counts: ClassCounts) -> bool:
-    return bool(counts.runs < _LEAST_RUNS or control.run_surprise > _MAX_RUN_SURPRISE)
+    return bool(is_first_run(counts) or control.run_surprise > _MAX_RUN_SURPRISE)
 
 
 @inlined

@@ -11,7 +11,7 @@ from tests.model.fusion_twin.logits import clip, log_loss, log_odds_and_gradient
 from tests.model.fusion_twin.missing import SHARPENING_POWER, imputed, shares_to_impute
 from tests.model.fusion_twin.moderation import Moderation
 from tests.model.fusion_twin.recency import CHANCE_NEARNESS, Recency
-from tests.model.fusion_twin.step_size import StepSizeControl
+from tests.model.fusion_twin.step_size import LEAST_RUNS, StepSizeControl
 from tests.model.fusion_twin.upstream import Upstream
 
 # Classes
@@ -233,10 +233,10 @@ class TemperedFusion:
             after = self.recency.learn(stacked.logits, before, label_index, nearness, self.is_skipped)
             for each, traces in zip(active.values(), after, strict=True):
                 each.traces = traces
+        if nearness > 0 and self.classes[step.label].runs >= LEAST_RUNS:
+            self.moderation.learn(softmax(stacked.logits), label_index, nearness, is_repeat)
         if self.is_skipped:
             return
-        if nearness > 0:
-            self.moderation.learn(softmax(stacked.logits), label_index, nearness, is_repeat)
         log_odds, by_logit = log_odds_and_gradient(stacked.logits, label_index)
         following = softmax(np.where(stacked.maturities == 1, stacked.logits, -inf))
         held = by_logit @ (1 - stacked.maturities)
