@@ -91,6 +91,7 @@ def _odd_orders(sms: Stream, prices: Stream) -> Losses:
         "labels stop on elec2",
         loss_after(prices, [(LEARN | PROMPT, prices.rows[:10_000])], prices.rows[10_000:11_000]),
     )
+    yield "late labels on elec2", scoring.figures(scoring.streamnb(prices, 1000), prices.labels).log_loss
 
 
 def _odd_fields(sms: Stream, weather: Stream) -> Losses:
