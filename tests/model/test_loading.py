@@ -123,5 +123,5 @@ def test_every_damaged_array_is_refused(damage):
         except Exception as error:
             name = f"{name}: {error!r}"
         accepted.append(name)
-    not_in_format_1 = ["fusion.upstream_lead", "gaussians.outliers"]
+    not_in_format_1 = ["fusion.correlation", "fusion.upstream_lead", "gaussians.outliers"]
     assert accepted == (not_in_format_1 if damage == "missing" else [])

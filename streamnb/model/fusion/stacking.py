@@ -1,7 +1,7 @@
 """Tempered fusion, which is online stacking: a logistic regression on the sensors' soft-clipped evidence.
 
 The weights are, in order, those of the sensors, of their meta-features, of the class shares, and each
-class's bias. docs/architecture.md has the formulas.
+class's bias. docs/fusion.md has the formulas.
 """
 
 import math
