@@ -1,26 +1,23 @@
 """`streamnb model`: look at, copy, replace and mend the model in a state folder or a Kafka group."""
 
 import argparse
-import json
 import logging
 import os
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from streamnb.cli.model_facts import print_model, print_snapshots, print_tenant
 from streamnb.cli.options import add_option, config_from
 from streamnb.errors import BadMessageError, UsageError
 
 if TYPE_CHECKING:
-    from streamnb.model.model import Model
     from streamnb.state.snapshot import Snapshot
     from streamnb.state.store import ModelStore
 
 _WHICH = "a snapshot's name or file, or a time (ISO 8601 or epoch seconds) for the last snapshot up to then"
-_LISTED_TENANTS = 10
 
 log = logging.getLogger(__name__)
 
@@ -63,54 +60,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _show(args: argparse.Namespace) -> None:
-    from streamnb.state.snapshot import FORMAT_VERSION, restore_model
+    from streamnb.state.snapshot import restore_model
 
     snapshot = _read_stored(args) if args.file is None else _read_exported(args.file)
     model = restore_model(snapshot.config, snapshot)
-    if args.tenant is not None:
-        _print_facts(_tenant_facts(model, args.tenant), args.json)
-        return
-    facts: dict[str, Any] = {
-        "format": FORMAT_VERSION,
-        "taken_at": _iso_time(snapshot.taken_at),
-        "learned": model.learned,
-        "epoch": model.epoch,
-        "fusion": snapshot.config.model.fusion,
-        "counts_digest": model.counts_digest(),
-        "classes": model.class_counts(),
-        "fields": {name: field.type for name, field in snapshot.config.fields.items()},
-        "sentence_models": {name: str(pin) for name, pin in model.sentence_models.items()},
-        "weights": model.sizes().weights,
-        "vocabulary": model.sizes().vocabulary,
-    }
-    if not (model.sentence_models or args.json):
-        del facts["sentence_models"]
-    largest = []
-    if model.tenants:
-        sizes, largest = (
-            model.tenants.sizes(),
-            [each._asdict() for each in model.tenants.largest(_LISTED_TENANTS)],
-        )
-        digest = model.tenants.digest(model.classes)
-        facts["tenants"] = {"count": sizes.tenants, "size_bytes": sizes.size_bytes, "digest": digest}
-        if args.json:
-            facts["tenants"]["largest"] = largest
-    _print_facts(facts, args.json)
-    if largest and not args.json:
-        print("\nThe tenants with the most labels:")
-        _print_table([list(largest[0]), *(list(each.values()) for each in largest)])
-
-
-def _tenant_facts(model: "Model", given: str) -> dict[str, Any]:
-    name = _tenant(given)
-    if model.tenants is None:
-        raise UsageError("the model has no tenants, since its config has no `input.tenant`")
-    if (facts := model.tenants.facts(name)) is None:
-        raise UsageError(
-            f"the tenant {name!r} has no layer, and gets the shared model: it has no labels, or was evicted "
-            "or forgotten. Letter case counts"
-        )
-    return facts._asdict()
+    if args.tenant is None:
+        print_model(model, snapshot, args.json)
+    else:
+        print_tenant(model, _tenant(args.tenant), args.json)
 
 
 def _tenant(given: str) -> str:
@@ -119,20 +76,6 @@ def _tenant(given: str) -> str:
     if (name := tenant_name(given)) is None:
         raise UsageError("a tenant's name cannot be empty")
     return name
-
-
-def _print_facts(facts: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(facts))
-        return
-    rows: list[list[Any]] = []
-    for name, fact in facts.items():
-        rows += (
-            [[name, ""], *([f"  {k}", v] for k, v in fact.items())]
-            if isinstance(fact, dict)
-            else [[name, fact]]
-        )
-    _print_table(rows)
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -161,11 +104,9 @@ def _import(args: argparse.Namespace) -> None:
 
 def _list(args: argparse.Namespace) -> None:
     with closing(_open_store(args)) as store:
-        rows = [info._asdict() | {"taken_at": _iso_time(info.taken_at)} for info in store.snapshots()]
-    if args.json:
-        print(json.dumps(rows))
-    elif rows:
-        _print_table([list(rows[0]), *(list(row.values()) for row in rows)])
+        snapshots = store.snapshots()
+    if snapshots or args.json:
+        print_snapshots(snapshots, args.json)
     else:
         log.info("there are no snapshots yet")
 
@@ -276,24 +217,3 @@ def _choose(store: "ModelStore", which: str) -> str:
         oldest = f"the oldest is {snapshots[0].name}" if snapshots else "there are none yet"
         raise UsageError(f"no snapshot is as old as {which}: {oldest}")
     return earlier[-1]
-
-
-def _iso_time(seconds: float) -> str:
-    return (
-        datetime.fromtimestamp(round(seconds, 3), UTC)
-        .isoformat(timespec="milliseconds")
-        .replace("+00:00", "Z")
-    )
-
-
-def _print_table(rows: list[list[Any]]) -> None:
-    cells = [[_printable(value) for value in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _printable(value: object) -> str:
-    """Format a value, escaping control characters: class names come from untrusted messages."""
-    text = f"{round(value, 4):.12g}" if isinstance(value, float) else str(value)
-    return text if text.isprintable() else repr(text)
