@@ -1,6 +1,7 @@
 """Every link leads to a file and a heading, and the index leads to every page."""
 
 import re
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -15,6 +16,7 @@ SOURCES = ("streamnb", "benchmarks", "deploy", "examples", "tests")
 RELEASED = ("docs/security.md", "docs/deploy.md")
 
 
+@cache
 def tokens_of(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 

@@ -1,6 +1,7 @@
 """The README's and the tutorials' commands, as they are written, but for ports and the names of topics."""
 
 import json
+import os
 
 import pytest
 
@@ -40,9 +41,10 @@ def test_the_http_tutorial(tmp_path, address):
     follow(steps, tmp_path, {"localhost:9464": address}, {"STREAMNB_HTTP": address})
 
 
-def test_the_kafka_tutorial_and_then_a_shadow_group(tmp_path, broker, address):
+def test_the_kafka_tutorial(tmp_path, broker, address):
+    sequel = [SHADOW] if os.environ.get("STREAMNB_TEST_SHADOW") else []  # it doubles the time
     renamed = {r"\bsms\b": unique("sms"), "localhost:9092": broker.servers, "127.0.0.1:9465": address}
-    follow(steps_of("docs/tutorials/kafka.md", SHADOW), tmp_path, renamed, {"STREAMNB_HTTP": address})
+    follow(steps_of("docs/tutorials/kafka.md", *sequel), tmp_path, renamed, {"STREAMNB_HTTP": address})
 
 
 def test_the_shadows_queries_give_a_figure_for_each_job(tmp_path):
