@@ -72,7 +72,8 @@ def main() -> None:
         print(f"| {stream.name} | {' | '.join(f'{default / alone:.2f}' for default, alone in pairs)} |")
     generators: Any = synth
     examples = list(generators.RandomRBF(1, 2, n_features=10).take(TABLE_ROWS))
-    table, peer = numeric("table", examples), _seconds(partial(_river_forest, examples))
+    table = numeric("table", examples)
+    peer = min(_seconds(partial(_river_forest, examples)) for _ in range(ROUNDS))
     times = {"river's forest": peer}
     for name, run in (("The model", _model_run), ("The engine, from JSON to JSON", _engine_run)):
         times[name], times[f"{name}, without its forest"] = _with_and_without(partial(run, table))

@@ -7,7 +7,7 @@ classes, the log-likelihood of x is δ_cᵀΣ⁻¹(x − m − δ_c / 2), up to 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy  # which loads `linalg` when it is first used
 
 from streamnb.model.sensors.vectors.sums import EXAMPLE, VectorSums
 from streamnb.model.steps import Floats
@@ -37,7 +37,9 @@ def solve(sums: VectorSums) -> Discriminant:
     totals = sums.totals[:, :length] * (counts > 0)[:, None]
     mean = totals.sum(axis=0) / counts.sum()
     offsets = (totals - np.outer(counts, mean)) / (counts + 1 + MEAN_EXAMPLES * length)[:, None]
-    weights = _on_grid(lapack.dpotrs(_covariance_factor(sums, totals, counts, mean), offsets.T)[0].T)
+    weights = _on_grid(
+        scipy.linalg.lapack.dpotrs(_covariance_factor(sums, totals, counts, mean), offsets.T)[0].T
+    )
     return Discriminant(weights, -(weights * (mean + offsets / 2)).sum(axis=1))
 
 
@@ -52,9 +54,9 @@ def _covariance_factor(sums: VectorSums, totals: Floats, counts: Floats, mean: F
     scaled = totals[counts > 0] / np.sqrt(counts[counts > 0])[:, None]
     share = 1 / (examples + sphere_examples)
     while True:
-        covariance = blas.dsyrk(-share, scaled.T, beta=share, c=products)
+        covariance = scipy.linalg.blas.dsyrk(-share, scaled.T, beta=share, c=products)
         covariance[np.diag_indices(length)] += share * sphere_examples * variance
-        factor, failed_at = lapack.dpotrf(covariance, clean=False, overwrite_a=True)
+        factor, failed_at = scipy.linalg.lapack.dpotrf(covariance, clean=False, overwrite_a=True)
         if not failed_at:
             return np.asarray(factor)
         # Withdrawing what was forgotten, or never learned, can leave a direction with a variance under 0.

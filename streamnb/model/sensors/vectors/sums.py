@@ -7,7 +7,7 @@ nor on how BLAS groups them. A vector that is shorter than the sums counts as if
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy  # which loads `linalg` when it is first used
 
 from streamnb.errors import StateError
 from streamnb.fields.vector import MAX_LENGTH
@@ -46,7 +46,7 @@ class VectorSums:
         for label in set(labels.tolist()):
             self.totals[label, :length] += sign * vectors[labels == label].sum(axis=0)
         block = self.products[:length, :length]
-        updated = blas.dsyrk(sign, vectors.T, beta=1.0, c=block, overwrite_c=True)
+        updated = scipy.linalg.blas.dsyrk(sign, vectors.T, beta=1.0, c=block, overwrite_c=True)
         if updated is not block:  # a part of the matrix is not updated in place
             block[:] = updated
 
@@ -96,11 +96,11 @@ class VectorSums:
         if not fits or largest > _LARGEST_SUM or (sums.counts < 0).any():
             raise StateError("the stored model's sums of vectors are out of range")
         if length:
-            sums.products = lapack.dtpttr(length, triangle)[0]
+            sums.products = scipy.linalg.lapack.dtpttr(length, triangle)[0]
         return sums
 
 
 def _packed(matrix: Floats) -> Floats:
     """The upper triangle, column by column."""
-    triangle: Floats = lapack.dtrttp(matrix)[0] if len(matrix) else np.zeros(0)
+    triangle: Floats = scipy.linalg.lapack.dtrttp(matrix)[0] if len(matrix) else np.zeros(0)
     return triangle
