@@ -27,7 +27,11 @@ _LEAST_REVIEW_LABELS, _MOST_REVIEW_LABELS = 2, 1024
 _AWAITS_REVIEW = -1
 
 _CLASS_EXAMPLES = 10  # a class's first examples are never withheld, or the shared model could not weigh it
-_OWNER_SHARE = 0.9  # a tenant with more of the shared model's examples has no others to be judged by
+_OWNER_SHARE = 0.9  # of the shared model's examples: with more, it is one tenant's model
+
+# A few of a withheld tenant's labels are counted all the same. If they are of a subject that is new to the
+# shared model, it learns that, and the disagreement ends.
+_TRIAL_PERIOD, _TRIAL_SHARE = 16, 0.02
 
 RECENT_LABELS = 200
 _DOUBT_LABELS = 4.0  # of the usual disagreement, which are added to a tenant's own
@@ -48,9 +52,18 @@ _PREFETCH_STEPS = 8
 
 
 @inlined
-def _is_withheld(tenant: Tenant, action: int, mark: int, class_examples: int) -> bool:
+def _has_judges(tenant: Tenant, totals: Totals, learned: int) -> bool:
+    """Not if the shared model is the tenant's own, nor if it is one other's that has sent fewer labels."""
+    own, shared = float(tenant.labels - tenant.withheld), max(learned - totals.withheld, 1)
+    has_one_rival = totals.squares - own**2 > (_OWNER_SHARE * (shared - own)) ** 2
+    return own <= _OWNER_SHARE * shared and not (has_one_rival and 2 * tenant.labels > learned)
+
+
+@inlined
+def _is_withheld(tenant: Tenant, action: int, mark: int, class_examples: int, shared: int) -> bool:
     if action & LEARN and not action & REPLAYED:
-        return tenant.is_withheld != 0 and class_examples >= _CLASS_EXAMPLES
+        is_a_trial = tenant.labels % _TRIAL_PERIOD == 0 and tenant.labels - tenant.withheld < _TRIAL_SHARE * shared
+        return tenant.is_withheld != 0 and class_examples >= _CLASS_EXAMPLES and not is_a_trial
     if mark & UNKNOWN_WITHHELD:
         return tenant.withheld > 0 and (tenant.is_withheld != 0 or tenant.withheld >= tenant.labels)
     return mark & IS_WITHHELD != 0
@@ -97,27 +110,29 @@ def plan_steps(layers: Layers, steps: TenantSteps, examples: Integers, shared_ac
         )
         if tenant.until_review == _AWAITS_REVIEW or is_one_too_many:
             return step
-        is_withheld = _is_withheld(tenant, action, steps.row_marks[row], examples[label])
+        is_withheld = _is_withheld(tenant, action, steps.row_marks[row], examples[label], learned - totals.withheld)
         steps.marks[step] = IS_WITHHELD * is_withheld
         steps.row_marks[row] = steps.row_marks[row] & ~(IS_WITHHELD | UNKNOWN_WITHHELD) | steps.marks[step]
-        shared_actions[step] |= (WITHHELD | COUNTS_ONLY) * is_withheld
+        shared_actions[step] |= WITHHELD * is_withheld | COUNTS_ONLY * (is_withheld or tenant.is_withheld != 0)
         plan.teaches, plan.labels_before = is_own and tenant.labels + change >= 0, tenant.labels
         plan.class_share, plan.usual_share = (examples[label] + 1) / (learned + 1), 0.0
         for count in examples:
             plan.usual_share += ((count + 1) / (learned + 1)) ** 2
-        plan.shared_share = (tenant.labels - tenant.withheld) / max(learned - totals.withheld, 1)
+        plan.has_judges = _has_judges(tenant, totals, learned)
         if examples[label] + change >= 0:
             examples[label], learned = examples[label] + change, learned + change
         totals.withheld = max(totals.withheld + change * is_withheld, 0)
         totals.newly_withheld += is_withheld and change > 0
         plan.clock = totals.labels = totals.labels + (change > 0)
         if plan.teaches:
+            totals.squares -= float(tenant.labels - tenant.withheld) ** 2
             if change > 0:
                 _count_label(tenant, totals, plan, learned)
             else:
                 tenant.labels -= 1
                 totals.tenants -= tenant.labels == 0
             tenant.withheld = min(max(tenant.withheld + change * is_withheld, 0), tenant.labels)
+            totals.squares += float(tenant.labels - tenant.withheld) ** 2
         if plan.teaches and tenant.labels == 0:
             return step + 1
     return len(steps.actions)
@@ -165,4 +180,4 @@ def review(tenant: Tenant, totals: Totals, plan: PlannedStep) -> None:
     tolerated = tenant.recent * (totals.usual_disagreement + _TOLERANCE)
     dissents = tenant.disagreement > tolerated + deviations * math.sqrt(tenant.variance + _ADDED_VARIANCE)
     floods = tenant.repetition > _MAX_REPETITION
-    tenant.is_withheld, tenant.until_review = (dissents or floods) and plan.shared_share <= _OWNER_SHARE, 0
+    tenant.is_withheld, tenant.until_review = (dissents or floods) and plan.has_judges, 0

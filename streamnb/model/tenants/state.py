@@ -92,6 +92,7 @@ class Totals(KernelRecord):
     labels: int  # ever learned, with a tenant or without
     withheld: int  # of the examples that are in the model
     usual_disagreement: float
+    squares: float  # the sum, over tenants past and present, of the square of their examples in the shared model
     tenants: int
     entries: int  # of those tenants
     filled_slots: int  # by them, and by the entries of tenants that have left
@@ -123,7 +124,7 @@ class PlannedStep(KernelRecord):
     is_review: bool
     labels_before: int  # its tenant's
     clock: int  # `Totals.labels` after it
-    shared_share: float  # its tenant's share of the shared model's examples
+    has_judges: bool  # the shared model speaks for enough others to hold its tenant to
     class_share: float  # its label's share of all examples
     usual_share: float  # the mean of that over all examples
 

@@ -12,7 +12,7 @@ from streamnb.model.stored import Arrays, floats_to_records, records_to_floats, 
 from streamnb.model.tenants.state import NO_TENANT, TOTALS, Entry, Tenant
 from streamnb.model.tenants.store import TenantStore
 
-_STORED_TOTALS = ["labels", "withheld", "usual_disagreement"]
+_STORED_TOTALS = ["labels", "withheld", "usual_disagreement", "squares"]
 _ENTRY_COLUMNS = ("token", "feature", "label", "count", "weight")
 _MOST_STORED = 2.0**53
 _MOST_SMALL = 2**31 - 1
@@ -49,7 +49,7 @@ def load_tenants(store: TenantStore, arrays: Arrays, features: Integers, classes
     records = _stored_records(arrays, len(names))
     totals = stored_array(arrays, "totals", (1, len(_STORED_TOTALS)))
     if (
-        not 0 <= totals[0, :2].min() <= np.abs(totals).max() <= _MOST_STORED
+        not 0 <= totals[0, :2].min() <= np.abs(totals[0, :3]).max() <= _MOST_STORED
         or records["last_seen"].max() > totals[0, 0]
     ):
         raise StateError("the stored model's totals of tenants are out of range")
@@ -127,6 +127,7 @@ def drop_tenant_class(arrays: Arrays, label: int, heir: int | None, examples_bef
         arrays["tenants.entry_counts"][labels == label] = 0
         kept = arrays["fusion.classes"][:, 0].sum() / max(examples_before, 1)
         arrays["tenants.totals"][0, _STORED_TOTALS.index("withheld")] *= kept  # they are not stored by class
+        arrays["tenants.totals"][0, _STORED_TOTALS.index("squares")] *= kept**2
     labels[labels == label] = heir or 0
     labels[labels > label] -= 1
     records = floats_to_records(arrays["tenants.records"], Tenant.dtype)
