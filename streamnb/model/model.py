@@ -213,6 +213,7 @@ class Model:
         found: Explanations | None,
     ) -> int:
         if self.tenants:
+            withheld = self.tenants.withheld_labels
             run_shared = partial(self._run_shared, row=0, frozen=frozen)
             parts = self.tenants.run(values, steps, answers, scored, self._fusion, run_shared)
         else:
@@ -223,7 +224,8 @@ class Model:
             self._share_memory()
             scored = part.rows.stop
         if self._decay_period and (learned := int(np.count_nonzero(steps.actions & LEARN))):
-            self._since_decay += learned
+            # A withheld label does not age the model, or one tenant's flood would make it forget all.
+            self._since_decay += learned - (self.tenants.withheld_labels - withheld if self.tenants else 0)
             if self._since_decay >= self._decay_period:
                 self._decay()
         return scored

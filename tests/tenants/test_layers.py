@@ -125,6 +125,35 @@ def test_the_shared_model_follows_a_change_that_all_make(tenants):
     assert rig.spam(NEWS) > 0.8 and not rig.sizes.withheld_tenants
 
 
+def test_a_flood_does_not_make_a_model_with_a_half_life_forget():
+    rig = Tenants({"model": {"half_life_examples": 200}})
+    rig.send(*events(600, tenants="abcdef"), *events(3000, 1, ["inverted"], 600))
+    assert rig.sizes.withheld_labels > 2900 and sum(rig.counts.values()) > 200
+    assert rig.spam(SPAM) > 0.9 and rig.spam(HAM) < 0.1
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_a_first_tenant_does_not_keep_a_larger_one_out(is_forgotten):
+    rig = Tenants()
+    rig.send(*events(100, tenants=["inverted"]))
+    if is_forgotten:
+        rig.model.tenants.forget("inverted")
+    rig = Tenants(state=rig.model.dump())
+    rig.send(*events(900, 1, "a", 100))
+    assert rig.model.tenants.facts("a").withheld_labels <= 110
+    assert rig.spam(SPAM) > 0.9 and rig.spam(HAM) < 0.1
+
+
+def test_a_subject_that_one_tenant_alone_sees_reaches_the_shared_model():
+    rig, draw = Tenants(), random.Random(0)
+    rig.send(*events(1500, tenants="abcdef"))
+    words = {"spam": ["gewinn", "geld", "preis", "gratis"], "ham": ["abend", "essen", "hause", "bald"]}
+    for label in draw.choices(list(words), k=400):
+        rig.send({"text": f"see you {draw.choice(words[label])}", "tenant": "x", "label": label})
+    assert 0 < rig.model.tenants.facts("x").withheld_labels < 200
+    assert rig.spam("see you geld") > 0.9 and rig.spam("see you essen") < 0.1
+
+
 def test_a_tenant_costs_what_it_has_taught():
     rig = Tenants()
     rig.send(*events(900, tenants=["a", "b", "c", "strict"]), *events(20, 1, ["late"], 900))

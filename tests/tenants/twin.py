@@ -19,7 +19,7 @@ class Tenant:
         self.labels = self.withheld = self.ngram_labels = self.last_seen = self.until_review = 0
         self.recent = self.disagreement = self.variance = self.confirmations = self.traffic = 0
         self.repetition = self.changes = self.expected_changes = 0
-        self.last_label = self.last_foreseen = None
+        self.last_label = self.last_foreseen = self.is_on_trial = None
         self.is_withheld, self.lead, self.weights, self.covariance = False, -1.5, MEANS, COVARIANCE
         self.counts, self.sums = (defaultdict(lambda: np.zeros(classes)) for _ in range(2))
         self.tokens, self.total = np.full(classes, 5.0), np.zeros(classes)
@@ -46,6 +46,7 @@ class Tenant:
         for bag in bags:
             for token in bag:
                 x, n, sums = (len(bag) * len(bags)) ** -0.5, self.counts[token], self.sums[token]
+                x *= 1 if bag is words else 0.5
                 residuals += x * (sums - sums.sum() * centre) / math.sqrt(sums.sum() + 1)
                 counts += x * np.log1p(2 * n * self.tokens.mean() / self.tokens)
                 if bag is words:
@@ -73,7 +74,7 @@ class Tenant:
             )
         self.weights = self.weights + error * gain
         left = self.covariance - np.outer(gain, gain) / (1 / (error * (1 - error)) + variance)
-        self.covariance = left + 0.001 * (COVARIANCE - left)
+        self.covariance = left + 0.0003 * (COVARIANCE - left)
 
     def withdraw(self):
         kept = 1 - 1 / self.labels
@@ -102,8 +103,12 @@ class Layers:
             tenant.lead = np.clip(tenant.lead + math.log(corrected[label]) - logits[label], -5, 12)
             if corrected[label] <= 0.999:
                 tenant.learn(inputs, corrected, label)
-        is_withheld = tenant.is_withheld and self.examples[label] >= 10
-        share = (tenant.labels - tenant.withheld) / max(self.examples.sum() - self.withheld, 1)
+        own, counted = tenant.labels - tenant.withheld, max(self.examples.sum() - self.withheld, 1)
+        is_a_trial = tenant.is_on_trial and tenant.labels % 4 == 0 and own < 0.02 * counted
+        is_withheld = tenant.is_withheld and self.examples[label] >= 10 and not is_a_trial
+        rivals = [each.labels - each.withheld for each in self.tenants.values() if each is not tenant]
+        outvotes = math.hypot(*rivals) > 0.9 * (counted - own) and 2 * tenant.labels > self.examples.sum()
+        has_judges = own <= 0.9 * counted and not outvotes
         self.clock += 1
         self._observe(tenant, shared, label)
         self.examples[label] += 1
@@ -121,7 +126,7 @@ class Layers:
             tenant.until_review = (tenant.until_review or interval) - 1
             tenant.labels, tenant.withheld = tenant.labels + 1, tenant.withheld + is_withheld
             if not tenant.until_review:
-                self._review(tenant, share)
+                self._review(tenant, has_judges)
         return answer
 
     def withdraw(self, id):
@@ -157,7 +162,9 @@ class Layers:
             excess = (tenant.disagreement - tenant.recent * self.usual) / (tenant.recent + 4)
             self.usual += 0.02 * tenant.traffic**-0.75 * np.clip(excess, -0.15, 0.15)
 
-    def _review(self, tenant, share):
+    def _review(self, tenant, has_judges):
         deviations = np.interp(tenant.traffic / min(200, self.clock), [0, 0.12], [3, 1.25])
         tolerated = tenant.recent * (self.usual + 0.05) + deviations * math.sqrt(tenant.variance + 1)
-        tenant.is_withheld = (tenant.disagreement > tolerated or tenant.repetition > 40) and share <= 0.9
+        tenant.is_withheld = (tenant.disagreement > tolerated or tenant.repetition > 40) and has_judges
+        opposes = tenant.confirmations / tenant.recent < 0.8 / len(self.examples)
+        tenant.is_on_trial = tenant.repetition <= 40 and not opposes

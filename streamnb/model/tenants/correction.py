@@ -22,7 +22,7 @@ from streamnb.model.tenants.state import (
 _LEAST_LOGIT = -30.0  # of the shared answer, under its likeliest class
 _TAIL_LOGIT = 2.0
 _MAX_CORRECTION = 50.0
-_PROCESS_NOISE = 0.001
+_PROCESS_NOISE = 0.0003
 _HALVINGS = 12
 _CERTAIN = 0.999  # a label that was so likely is not worth a step
 _LEAST_LEAD, _MOST_LEAD = -5.0, 12.0

@@ -27,6 +27,7 @@ _FULL_WEIGHT = LEVELS * LEVELS
 _ADDED_TOKENS = 5.0  # to each class's total
 _BIAS_DOUBT = 3.0  # in full weights
 _COUNT_SCALE = 2.0
+_NGRAM_WEIGHT = 0.5  # against words, since n-grams overlap and repeat each other
 _UNLIKE = 0.5  # for each token: what chance gives, at most, since common words are in all examples
 
 
@@ -175,6 +176,7 @@ def read(
     for feature in range(len(layers.features) if layers.tenants[event.tenant].entries else 0):
         bag = event.hashes[_bag(layers, event, feature, with_ngrams)]
         bags, share = bags + (len(bag) > 0), 1 / math.sqrt(max(len(bag), 1))
+        share *= _NGRAM_WEIGHT if layers.features[feature].is_ngram else 1.0
         compares = fairness < 1 and not layers.features[feature].is_ngram
         unlike += compares * len(bag) * share * _UNLIKE
         for token_hash in bag:

@@ -66,7 +66,7 @@ def _learn(layers: Layers, event: Event, steps: TenantSteps, number: int, step: 
         if mark:
             evidence.count(layers, event, label, mark, steps.epochs[number], 1)
         if plan.is_review:
-            pull.review(tenant, layers.totals[0], plan)
+            pull.review(tenant, layers.totals[0], plan, len(step.active))
     steps.marks[number] |= mark
     steps.row_marks[row] = steps.row_marks[row] & ~_LAYER_BITS | mark
 

@@ -129,6 +129,11 @@ class TenantLayers:
         """What the counts must leave to the tenants."""
         return self._store.most_bytes * self._reserved_parts // _RESERVED_PARTS
 
+    @property
+    def withheld_labels(self) -> int:
+        """Those kept from the shared model since it was built or loaded."""
+        return int(self._store.totals["newly_withheld"])
+
     def reuse_class(self, label: int) -> None:
         entries = self._store.state.entries
         entries["tenant"][entries["label"] == label] = NO_TENANT

@@ -19,7 +19,16 @@ from streamnb.model.steps import (
     Integers,
 )
 from streamnb.model.tenants.marks import IS_WITHHELD, UNKNOWN_WITHHELD
-from streamnb.model.tenants.state import NO_TENANT, Layers, PlannedStep, Tenant, TenantSteps, Totals
+from streamnb.model.tenants.state import (
+    MOSTLY,
+    NO_TENANT,
+    WHOLLY,
+    Layers,
+    PlannedStep,
+    Tenant,
+    TenantSteps,
+    Totals,
+)
 
 # Between two reviews, a tenant sends at most these shares of all labels or of its own.
 _REVIEWS_IN_ALL, _REVIEWS_IN_OWN = 256, 16
@@ -29,9 +38,9 @@ _AWAITS_REVIEW = -1
 _CLASS_EXAMPLES = 10  # a class's first examples are never withheld, or the shared model could not weigh it
 _OWNER_SHARE = 0.9  # of the shared model's examples: with more, it is one tenant's model
 
-# A few of a withheld tenant's labels are counted all the same. If they are of a subject that is new to the
-# shared model, it learns that, and the disagreement ends.
-_TRIAL_PERIOD, _TRIAL_SHARE = 16, 0.02
+# A tenant that is right by chance or more may only have a subject that is new to the shared model. So a few
+# of its labels are counted on trial: the model then learns that subject, and the disagreement ends.
+_TRIAL_PERIOD, _TRIAL_SHARE, _NEAR_CHANCE = 4, 0.02, 0.8
 
 RECENT_LABELS = 200
 _DOUBT_LABELS = 4.0  # of the usual disagreement, which are added to a tenant's own
@@ -62,7 +71,8 @@ def _has_judges(tenant: Tenant, totals: Totals, learned: int) -> bool:
 @inlined
 def _is_withheld(tenant: Tenant, action: int, mark: int, class_examples: int, shared: int) -> bool:
     if action & LEARN and not action & REPLAYED:
-        is_a_trial = tenant.labels % _TRIAL_PERIOD == 0 and tenant.labels - tenant.withheld < _TRIAL_SHARE * shared
+        is_due = tenant.is_withheld == MOSTLY and tenant.labels % _TRIAL_PERIOD == 0
+        is_a_trial = is_due and tenant.labels - tenant.withheld < _TRIAL_SHARE * shared
         return tenant.is_withheld != 0 and class_examples >= _CLASS_EXAMPLES and not is_a_trial
     if mark & UNKNOWN_WITHHELD:
         return tenant.withheld > 0 and (tenant.is_withheld != 0 or tenant.withheld >= tenant.labels)
@@ -110,10 +120,14 @@ def plan_steps(layers: Layers, steps: TenantSteps, examples: Integers, shared_ac
         )
         if tenant.until_review == _AWAITS_REVIEW or is_one_too_many:
             return step
-        is_withheld = _is_withheld(tenant, action, steps.row_marks[row], examples[label], learned - totals.withheld)
+        is_withheld = _is_withheld(
+            tenant, action, steps.row_marks[row], examples[label], learned - totals.withheld
+        )
         steps.marks[step] = IS_WITHHELD * is_withheld
         steps.row_marks[row] = steps.row_marks[row] & ~(IS_WITHHELD | UNKNOWN_WITHHELD) | steps.marks[step]
-        shared_actions[step] |= WITHHELD * is_withheld | COUNTS_ONLY * (is_withheld or tenant.is_withheld != 0)
+        shared_actions[step] |= WITHHELD * is_withheld | COUNTS_ONLY * (
+            is_withheld or tenant.is_withheld != 0
+        )
         plan.teaches, plan.labels_before = is_own and tenant.labels + change >= 0, tenant.labels
         plan.class_share, plan.usual_share = (examples[label] + 1) / (learned + 1), 0.0
         for count in examples:
@@ -173,11 +187,14 @@ def observe(
 
 
 @inlined
-def review(tenant: Tenant, totals: Totals, plan: PlannedStep) -> None:
+def review(tenant: Tenant, totals: Totals, plan: PlannedStep, classes: int) -> None:
     """Decide whether the tenant's next labels are withheld."""
     business = min(tenant.traffic / (_BUSY_SHARE * min(RECENT_LABELS, plan.clock)), 1.0)
     deviations = _QUIET_DEVIATIONS + business * (_BUSY_DEVIATIONS - _QUIET_DEVIATIONS)
     tolerated = tenant.recent * (totals.usual_disagreement + _TOLERANCE)
     dissents = tenant.disagreement > tolerated + deviations * math.sqrt(tenant.variance + _ADDED_VARIANCE)
     floods = tenant.repetition > _MAX_REPETITION
-    tenant.is_withheld, tenant.until_review = (dissents or floods) and plan.has_judges, 0
+    opposes = tenant.confirmations * classes < _NEAR_CHANCE * tenant.recent
+    tenant.is_withheld, tenant.until_review = 0, 0
+    if plan.has_judges and (dissents or floods):
+        tenant.is_withheld = WHOLLY if floods or opposes else MOSTLY

@@ -17,6 +17,8 @@ FIRST_LEAD = -1.5
 NO_TENANT = 0  # the number of a record that stands for all events without a tenant. It has no layer
 UNKNOWN_TENANT = -1  # in place of the number of a tenant that has no record
 
+MOSTLY, WHOLLY = 1, 2
+
 _Single = Annotated[float, np.float32]
 _Small = Annotated[int, np.int32]
 
@@ -30,7 +32,7 @@ class Tenant(KernelRecord):
     last_seen: int  # the count of all labels at its latest
     entries: _Small
     until_review: _Small  # labels
-    is_withheld: _Small  # its labels are, until its next review
+    is_withheld: _Small  # 0, MOSTLY or WHOLLY: its labels are, until its next review
     last_label: _Small  # the class, or -1
     last_foreseen: _Small  # the class that the shared model was last fairly sure of, or -1
     # Sums over its recent labels:
@@ -92,7 +94,7 @@ class Totals(KernelRecord):
     labels: int  # ever learned, with a tenant or without
     withheld: int  # of the examples that are in the model
     usual_disagreement: float
-    squares: float  # the sum, over tenants past and present, of the square of their examples in the shared model
+    squares: float  # the sum of each tenant's examples in the shared model, squared; also of former ones
     tenants: int
     entries: int  # of those tenants
     filled_slots: int  # by them, and by the entries of tenants that have left
