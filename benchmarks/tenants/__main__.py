@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--label-delay", type=int, default=0, metavar="ROWS")
     parser.add_argument("--tenants", type=int, default=100_000, help="for scale")
-    parser.add_argument("--rounds", type=int, default=3, help="for scale")
+    parser.add_argument("--rounds", type=int, default=1, help="for scale; the median is taken")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.json import encode
+
 from benchmarks.accuracy.streams import Row, read_stream
 
 STREAMNB = [sys.executable, "-m", "streamnb"]
@@ -65,8 +67,8 @@ def table(data: Path, tenants: int, rounds: int) -> Iterator[list[str]]:
                 for each in ("all.jsonl", "first.jsonl", "plain.toml", "layered.toml", "state")
             )
             for path, count in ((source, tenants), (first, 1)):
-                with path.open("w") as file:
-                    file.writelines(f"{json.dumps(each)}\n" for each in events(messages, count, disagree))
+                with path.open("wb") as file:
+                    file.writelines(encode(each) + b"\n" for each in events(messages, count, disagree))
             plain.write_text(f"[limits]\nmodel_bytes = {MODEL_BYTES}\n")
             layered.write_text(f'{plain.read_text()}[input]\ntenant = "tenant"\n')
             _run(first, layered)  # compiles the kernels

@@ -79,5 +79,10 @@ def backlog(by: str = "") -> str:
     return aggregate("sum", aggregate("max", series(Metric.LAG), "topic, partition"), by)
 
 
+def largest_or_zero(query: str) -> str:
+    """For what every replica counts alike, and only with a setting."""
+    return f"max({query}) or vector(0)"
+
+
 def fullest(size: Metric, limit: Metric) -> str:
     return f"max({series(size)} / ignoring (sensor) group_left () ({series(limit)} > 0))"

@@ -15,6 +15,7 @@ from deploy.grafana.promql import (
     count,
     fullest,
     labelled,
+    largest_or_zero,
     mean,
     quantile,
     rate,
@@ -336,6 +337,24 @@ def state() -> Iterator[Panel]:
         "none",
         {"{{instance}}": series(Metric.CACHE_FAILURES)},
     ).decimals(0)
+    yield chart(
+        "Tenants",
+        "Those with a layer, and those whose labels the shared model does not count. 0 without input.tenant.",
+        "short",
+        {
+            "with labels": largest_or_zero(series(Metric.TENANTS)),
+            "withheld": largest_or_zero(series(Metric.WITHHELD_TENANTS)),
+        },
+    ).span(12)
+    yield chart(
+        "Tenants evicted and labels withheld",
+        "An evicted tenant falls back to the shared model. Each replica counts about the same.",
+        PER_SECOND,
+        {
+            "evicted tenants": largest_or_zero(rate(Metric.EVICTED_TENANTS, "instance")),
+            "withheld labels": largest_or_zero(rate(Metric.WITHHELD_LABELS, "instance")),
+        },
+    ).span(12)
     yield chart(
         "Examples in the model",
         "Each replica learns every label, so the lines should coincide.",

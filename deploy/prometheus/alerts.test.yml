@@ -521,6 +521,24 @@ tests:
               summary: spam has used 94% of limits.vocabulary.
               runbook: docs/runbook.md#streamnbstatenearlimit
 
+  - name: tenants evicted
+    interval: 1m
+    input_series:
+      - { series: 'streamnb_evicted_tenants_total{job="spam", instance="a", limit="tenants"}', values: 0x9 5x80 }
+      - { series: 'streamnb_evicted_tenants_total{job="spam", instance="b", limit="tenants"}', values: 0x9 6x80 }
+      - { series: 'streamnb_evicted_tenants_total{job="spam", instance="a", limit="model_bytes"}', values: 0x90 }
+      - { series: 'streamnb_evicted_tenants_total{job="restarted", instance="a", limit="tenants"}', values: 7x9 0x80 }
+    alert_rule_test:
+      - { alertname: StreamnbTenantsEvicted, eval_time: 8m, exp_alerts: [] }
+      - alertname: StreamnbTenantsEvicted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: spam, limit: tenants, severity: info }
+            exp_annotations:
+              summary: Tenants of spam have lost their layers at limits.tenants.
+              runbook: docs/runbook.md#streamnbtenantsevicted
+      - { alertname: StreamnbTenantsEvicted, eval_time: 80m, exp_alerts: [] }
+
   - name: snapshot old
     interval: 1m
     input_series:

@@ -262,6 +262,14 @@ groups:
           summary: "{{ $labels.job }} has used {{ $value | humanizePercentage }} of limits.{{ $labels.limit }}."
           runbook: docs/runbook.md#streamnbstatenearlimit
 
+      - alert: StreamnbTenantsEvicted
+        # Each replica evicts about the same tenants.
+        expr: max by (job, limit) (increase(streamnb_evicted_tenants_total[1h])) > 0
+        labels: { severity: info }
+        annotations:
+          summary: "Tenants of {{ $labels.job }} have lost their layers at limits.{{ $labels.limit }}."
+          runbook: docs/runbook.md#streamnbtenantsevicted
+
       - alert: StreamnbSnapshotOld
         # A group with no snapshot yet is timed from its start. A model that learns nothing needs none.
         expr: |

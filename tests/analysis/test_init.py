@@ -195,3 +195,18 @@ def test_the_reservoir_is_even_and_keeps_to_both_limits(most_items, most_bytes):
     assert len(reservoir.in_order()) == 500
     assert reservoir.in_order() == sorted(reservoir.shuffled()) != reservoir.shuffled()
     assert np.histogram(reservoir.in_order(), 4, (0, 20_000))[0] == pytest.approx(125, abs=35)
+
+
+@pytest.mark.parametrize(
+    ("name", "value_of", "key"),
+    [
+        ("Tenant", lambda n: f"t{n % 9}", "Tenant"),
+        ("account", lambda n: {"id": n % 9}, "account.id"),
+        ("account_age", lambda n: n % 9, None),
+        ("customer", lambda n: "acme", None),
+    ],
+)
+def test_a_tenant_is_only_suggested(name, value_of, key):
+    text = config_text(propose(with_column(name, value_of)))
+    assert parse_config(tomllib.loads(text)).input.tenant is None
+    assert parse_config(tomllib.loads(text.replace("# tenant =", "tenant ="))).input.tenant == key

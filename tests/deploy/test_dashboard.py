@@ -24,6 +24,11 @@ INCREASES = {
     'calibration_judged_total{bin="1.0"}': (800, 0),
     'calibration_correct_total{bin="1.0"}': (785, 0),
     'calibration_probability_total{bin="1.0"}': (775, 0),
+    "tenants": (30, 29),
+    "withheld_tenants": (2, 2),
+    'evicted_tenants_total{limit="tenants"}': (60, 30),
+    'evicted_tenants_total{limit="model_bytes"}': (60, 30),
+    "withheld_labels_total": (180, 180),
 }
 EXPECTED = {
     ("Accuracy", "accuracy"): {"{}": 0.875},
@@ -37,6 +42,10 @@ EXPECTED = {
         '{prediction="ham"}': 700 / 775,
         '{prediction="spam"}': 175 / 225,
     },
+    ("Tenants", "with labels"): {"{}": 300},
+    ("Tenants", "withheld"): {"{}": 20},
+    ("Tenants evicted and labels withheld", "evicted tenants"): {"{}": 2},
+    ("Tenants evicted and labels withheld", "withheld labels"): {"{}": 3},
     ("Loss", "log-loss"): {"{}": 0.25},
     ("Calibration error", "error"): {"{}": (20 + 10) / 1000},
     ("Reliability", ""): {

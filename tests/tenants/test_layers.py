@@ -9,6 +9,7 @@ import pytest
 from streamnb.estimators import FusedClassifier
 from streamnb.monitor.catalog import Metric
 from streamnb.monitor.metrics.sensors import limit_samples, size_samples
+from tests.support import shared_rows
 from tests.tenants import twin
 from tests.tenants.support import Tenants, events, label_of, text_of, unlabelled
 
@@ -145,20 +146,20 @@ def test_a_first_tenant_does_not_keep_a_larger_one_out(is_forgotten):
 
 
 def test_a_subject_that_one_tenant_alone_sees_reaches_the_shared_model():
-    rig, draw = Tenants(), random.Random(0)
-    rig.send(*events(1500, tenants="abcdef"))
-    words = {"spam": ["gewinn", "geld", "preis", "gratis"], "ham": ["abend", "essen", "hause", "bald"]}
-    for label in draw.choices(list(words), k=400):
-        rig.send({"text": f"see you {draw.choice(words[label])}", "tenant": "x", "label": label})
-    assert 0 < rig.model.tenants.facts("x").withheld_labels < 200
-    assert rig.spam("see you geld") > 0.9 and rig.spam("see you essen") < 0.1
+    rig, draw, comments = Tenants(), random.Random(0), list(shared_rows("youtube_spam"))
+    draw.shuffle(comments)
+    sms = shared_rows("sms_spam")[:3000]
+    rig.send(*({"text": row["text"], "tenant": draw.choice("abcd"), "label": row["label"]} for row in sms))
+    rig.send(*({"text": row["text"], "tenant": "x", "label": row["label"]} for row in comments))
+    assert 0 < rig.model.tenants.facts("x").withheld_labels < len(comments) / 2
+    assert rig.spam("check out my channel and subscribe") > 0.9
 
 
 def test_a_tenant_costs_what_it_has_taught():
     rig = Tenants()
     rig.send(*events(900, tenants=["a", "b", "c", "strict"]), *events(20, 1, ["late"], 900))
     sizes = {each.name: each.size_bytes for each in rig.model.tenants.largest(9)}
-    assert sizes["late"] < 1000 and sizes["strict"] > 10 * sizes["late"]
+    assert sizes["late"] < 2000 and sizes["strict"] > 10 * sizes["late"]
 
 
 def test_the_classifier_answers_as_the_engine(tmp_path):

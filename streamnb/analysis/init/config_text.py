@@ -67,6 +67,10 @@ def _input_table(proposal: Proposal) -> list[str]:
         lines.append(_suggestion("time", toml_value(name), "run the label window on the events' own times"))
         if unit != "seconds":
             lines.append(_line("time_unit", toml_value(unit), f"of {name}, once `time` names it"))
+    if proposal.tenant is not None:
+        lines.append(
+            _suggestion("tenant", toml_value(proposal.tenant), "let each one's labels correct its answers")
+        )
     return lines
 
 

@@ -40,6 +40,7 @@ class Proposal(Struct):
         default_factory=dict
     )  # why "id" or "label" may not be left as its default
     faults: list[str] = field(default_factory=list)  # what else trying it on the sample showed
+    tenant: str | None = None
 
     @property
     def fields(self) -> dict[str, TypeGuess]:
@@ -132,6 +133,7 @@ def propose(
         feedback=feedback,
         expects_label=expects_label,
         unusable=unusable,
+        tenant=next((name for name in survey.tenant_candidates() if name not in (id_key, label)), None),
     )
     proposal.faults += _faults(sample, proposal)
     return proposal

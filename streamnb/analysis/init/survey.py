@@ -33,6 +33,8 @@ _FEEDBACK_NAMES = _LIKELY_LABEL_NAMES | {"verdict", "decision", "feedback", "jun
 # Their ids may all differ in a small sample, and still name no event.
 _NOT_EVENTS = {"user", "account", "customer", "author", "sender", "reviewer", "tenant", "session", "trace"}
 
+_TENANT_NAMES = {"tenant", "account", "customer", "org", "organisation", "organization", "workspace"}
+
 
 class Survey:
     """A sample by column. `guesses` has the messages' own keys, and not an envelope's or a record's."""
@@ -113,6 +115,13 @@ class Survey:
             for row, value in self.columns[name].items()
             if row in rows and type(value) in (str, int)
         }
+
+    def tenant_candidates(self) -> Iterator[str]:
+        """The keys that are named like a tenant, or like its id or name, and have several values."""
+        for name, column in self.columns.items():
+            words = [word for word in words_of(name) if word not in ("id", "name")]
+            if words and words[-1] in _TENANT_NAMES and len(self.ids(name, column)) > 1:
+                yield name
 
     def time_candidates(self) -> Iterator[tuple[str, TimeUnit]]:
         """Each timestamp with its unit, the message's own first. Numbers in no known unit are left out."""

@@ -78,7 +78,9 @@ class TenantLayers:
             plans["tenant"] = numbers
             own = TenantSteps._make((*(each[ahead] for each in (*by_step, marks)), row_marks, plans))
             size = plan_steps(store.state, own, fusion.classes["examples"].copy(), actions)
-            part, start, lookahead = slice(start, start + size), start + size, max(2 * size, _LEAST_LOOKAHEAD)
+            part, start = slice(start, start + size), start + size
+            # What is looked up beyond a step that must wait is looked up again.
+            lookahead = max(2 * size, _LEAST_LOOKAHEAD, lookahead * (size == len(numbers)))
             if not size:
                 store.release_empty(numbers)
                 store.make_room_for_one()

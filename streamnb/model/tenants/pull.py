@@ -132,7 +132,7 @@ def plan_steps(layers: Layers, steps: TenantSteps, examples: Integers, shared_ac
         plan.class_share, plan.usual_share = (examples[label] + 1) / (learned + 1), 0.0
         for count in examples:
             plan.usual_share += ((count + 1) / (learned + 1)) ** 2
-        plan.has_judges = _has_judges(tenant, totals, learned)
+        plan.has_judges = tenant.until_review == 1 and _has_judges(tenant, totals, learned)
         if examples[label] + change >= 0:
             examples[label], learned = examples[label] + change, learned + change
         totals.withheld = max(totals.withheld + change * is_withheld, 0)

@@ -126,7 +126,7 @@ class PlannedStep(KernelRecord):
     is_review: bool
     labels_before: int  # its tenant's
     clock: int  # `Totals.labels` after it
-    has_judges: bool  # the shared model speaks for enough others to hold its tenant to
+    has_judges: bool  # at a review: the shared model speaks for enough others to hold its tenant to
     class_share: float  # its label's share of all examples
     usual_share: float  # the mean of that over all examples
 

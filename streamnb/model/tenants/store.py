@@ -33,11 +33,9 @@ ENTRY_BYTES = Entry.dtype.itemsize / MAX_LOAD
 TENANT_BYTES = Tenant.dtype.itemsize + 200  # and its name's, which Python holds in a list and a dictionary
 
 HEADROOM = 7 / 8  # of the memory; the rest takes the labels up to the next check
-_MOST_CHECK_PERIOD, _LABEL_BYTES = 4096, 2**13
+_MOST_CHECK_PERIOD, _LABEL_BYTES = 2**14, 2**13
 _EVICTED_AT_ONCE = 1 / 64  # of `limits.tenants`, so that one search for the idlest pays for many
-_LARGEST_SHARE = (
-    1 / 8
-)  # a tenant with more of a full memory loses its rarest tokens before others are evicted
+_LARGEST_SHARE = 1 / 8  # of a full memory: with more, a tenant loses its rarest tokens before any is evicted
 _LEAST_SLOTS = 64
 
 
