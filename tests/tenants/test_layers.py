@@ -141,17 +141,18 @@ def test_a_first_tenant_does_not_keep_a_larger_one_out(is_forgotten):
         rig.model.tenants.forget("inverted")
     rig = Tenants(state=rig.model.dump())
     rig.send(*events(900, 1, "a", 100))
-    assert rig.model.tenants.facts("a").withheld_labels <= 110
+    assert rig.model.tenants.facts("a").withheld_labels <= 170
     assert rig.spam(SPAM) > 0.9 and rig.spam(HAM) < 0.1
 
 
 def test_a_subject_that_one_tenant_alone_sees_reaches_the_shared_model():
-    rig, draw, comments = Tenants(), random.Random(0), list(shared_rows("youtube_spam"))
-    draw.shuffle(comments)
-    sms = shared_rows("sms_spam")[:3000]
-    rig.send(*({"text": row["text"], "tenant": draw.choice("abcd"), "label": row["label"]} for row in sms))
-    rig.send(*({"text": row["text"], "tenant": "x", "label": row["label"]} for row in comments))
-    assert 0 < rig.model.tenants.facts("x").withheld_labels < len(comments) / 2
+    rig, draw = Tenants(), random.Random(3)
+    sms = [row | {"tenant": draw.choice("abcd")} for row in shared_rows("sms_spam")[:4000]]
+    later = sms[2000:] + [row | {"tenant": "x"} for row in shared_rows("youtube_spam")]
+    draw.shuffle(later)
+    rig.send(*({key: row[key] for key in ("text", "tenant", "label")} for row in sms[:2000] + later))
+    facts = rig.model.tenants.facts("x")
+    assert 0 < facts.withheld_labels < facts.labels / 2 and not facts.is_withheld
     assert rig.spam("check out my channel and subscribe") > 0.9
 
 

@@ -107,7 +107,7 @@ class Layers:
         is_a_trial = tenant.is_on_trial and tenant.labels % 4 == 0 and own < 0.02 * counted
         is_withheld = tenant.is_withheld and self.examples[label] >= 10 and not is_a_trial
         rivals = [each.labels - each.withheld for each in self.tenants.values() if each is not tenant]
-        outvotes = math.hypot(*rivals) > 0.9 * (counted - own) and 2 * tenant.labels > self.examples.sum()
+        outvotes = math.hypot(*rivals) > 0.9 * (counted - own) and tenant.labels > 0.6 * self.examples.sum()
         has_judges = own <= 0.9 * counted and not outvotes
         self.clock += 1
         self._observe(tenant, shared, label)

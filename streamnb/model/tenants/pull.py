@@ -37,6 +37,7 @@ _AWAITS_REVIEW = -1
 
 _CLASS_EXAMPLES = 10  # a class's first examples are never withheld, or the shared model could not weigh it
 _OWNER_SHARE = 0.9  # of the shared model's examples: with more, it is one tenant's model
+_CLEAR_MAJORITY = 0.6  # of all labels; at a half, two equal tenants would take turns
 
 # A tenant that is right by chance or more may only have a subject that is new to the shared model. So a few
 # of its labels are counted on trial: the model then learns that subject, and the disagreement ends.
@@ -62,10 +63,10 @@ _PREFETCH_STEPS = 8
 
 @inlined
 def _has_judges(tenant: Tenant, totals: Totals, learned: int) -> bool:
-    """Not if the shared model is the tenant's own, nor if it is one other's that has sent fewer labels."""
+    """Not if the shared model is the tenant's own, nor if it is one other's that has sent far fewer labels."""
     own, shared = float(tenant.labels - tenant.withheld), max(learned - totals.withheld, 1)
     has_one_rival = totals.squares - own**2 > (_OWNER_SHARE * (shared - own)) ** 2
-    return own <= _OWNER_SHARE * shared and not (has_one_rival and 2 * tenant.labels > learned)
+    return own <= _OWNER_SHARE * shared and not (has_one_rival and tenant.labels > _CLEAR_MAJORITY * learned)
 
 
 @inlined
