@@ -63,7 +63,7 @@ _PREFETCH_STEPS = 8
 
 @inlined
 def _has_judges(tenant: Tenant, totals: Totals, learned: int) -> bool:
-    """Not if the shared model is the tenant's own, nor if it is one other's that has sent far fewer labels."""
+    """Not if the shared model is the tenant's own, or one other's that has sent far fewer labels."""
     own, shared = float(tenant.labels - tenant.withheld), max(learned - totals.withheld, 1)
     has_one_rival = totals.squares - own**2 > (_OWNER_SHARE * (shared - own)) ** 2
     return own <= _OWNER_SHARE * shared and not (has_one_rival and tenant.labels > _CLEAR_MAJORITY * learned)
