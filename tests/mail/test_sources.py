@@ -122,7 +122,7 @@ def test_the_commands_need_no_config(tmp_path, capfd):
     assert "an mbox for each class" in capfd.readouterr().err
     assert main(["evaluate", archive, "--report", str(tmp_path / "report.html")]) == 0
     assert "60 examples of 2 classes" in capfd.readouterr().out
-    assert "host:prizes.example" in (tmp_path / "report.html").read_text()
+    assert "a link to prizes.example" in (tmp_path / "report.html").read_text()
     assert main(["audit", archive]) == 0
     assert "raw.body" in capfd.readouterr().out
     state = ["--state", str(tmp_path / "state"), "--output", str(tmp_path / "out.jsonl")]

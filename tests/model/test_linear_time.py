@@ -15,7 +15,7 @@ from streamnb.fields.spec import Preprocessing
 from streamnb.model.features import bags, normalise
 from streamnb.model.features.extractor import hash_tokens
 from streamnb.model.features.former_html import former_strip_html
-from streamnb.model.sensors.counts import table
+from streamnb.model.sensors import table
 from streamnb.transport.files.names import plain_name
 from streamnb.transport.files.tables.numbers import read_number
 from tests.engine.harness import Harness, event, label
