@@ -2,8 +2,7 @@ import pytest
 from hypothesis import settings
 
 from streamnb import waits
-from streamnb.config import Config
-from streamnb.engine import warm_up
+from tests.kernels import compile_kernels
 
 pytest_plugins = ["tests.kafka.broker", "tests.kafka.clients"]
 
@@ -21,7 +20,7 @@ def no_earlier_waits():
 
 def pytest_xdist_setupnodes():
     """Compile the kernels once, before the workers start, or each of them would."""
-    warm_up(Config())
+    compile_kernels()
 
 
 def pytest_collection_modifyitems(items):
