@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from tests.model.fusion_twin.kalman import residual_after_step
+
 MEANS, COVARIANCE = np.array([0, 0, 0.3, 0.5, 0.3]), np.diag([0.1, 0.1, 0.3, 1, 0.3])
 KEPT = 1 - 1 / 200
 
@@ -66,12 +68,8 @@ class Tenant:
             math.log(corrected[label] / others.sum()),
         )
         gain = self.covariance @ inputs @ by_logit
-        variance, low, error = gain @ inputs @ by_logit, 0, others.sum()
-        for _ in range(12 if variance * error > 2**-12 else 0):
-            middle = (low + error) / 2
-            low, error = (
-                (low, middle) if middle > 1 / (1 + math.exp(odds + variance * middle)) else (middle, error)
-            )
+        variance = gain @ inputs @ by_logit
+        error = residual_after_step(odds, variance)
         self.weights = self.weights + error * gain
         left = self.covariance - np.outer(gain, gain) / (1 / (error * (1 - error)) + variance)
         self.covariance = left + 0.0003 * (COVARIANCE - left)

@@ -76,7 +76,7 @@ def _set_direction(state: KalmanFilter) -> float:
 
 
 @subroutine
-def _residual_after_step(log_odds: float, variance: float) -> float:
+def residual_after_step(log_odds: float, variance: float) -> float:
     """Solve r = 1 / (1 + exp(log_odds + variance · r)): the implicit step, which cannot overshoot."""
     low, high = 0.0, 1 / (1 + math.exp(log_odds))
     if variance * high < _SMALL_STEP:
@@ -101,7 +101,7 @@ def learn(
     if log_odds > _CERTAIN_LOG_ODDS:
         return
     variance = _set_direction(state)
-    residual = _residual_after_step(log_odds, sample_weight * variance)
+    residual = residual_after_step(log_odds, sample_weight * variance)
     if sample_weight * residual * variance > max_gain:
         residual = 1 / (1 + math.exp(log_odds + max_gain))
         sample_weight = max_gain / (residual * variance)

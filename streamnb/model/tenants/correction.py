@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.model.fusion.kalman import residual_after_step
 from streamnb.model.fusion.logits import clipped, log_odds, softmax
 from streamnb.model.jit import inlined, subroutine
 from streamnb.model.steps import Floats, Integers
@@ -23,7 +24,6 @@ _LEAST_LOGIT = -30.0  # of the shared answer, under its likeliest class
 _TAIL_LOGIT = 2.0
 _MAX_CORRECTION = 50.0
 _PROCESS_NOISE = 0.0003
-_HALVINGS = 12
 _CERTAIN = 0.999  # a label that was so likely is not worth a step
 _LEAST_LEAD, _MOST_LEAD = -5.0, 12.0
 _LEAST_PROBABILITY = 1e-300
@@ -130,7 +130,7 @@ def learn(tenant: Tenant, step: Buffers, index: int, is_a_test: bool) -> None:
             step.gain[each] += tenant.covariance[each, other] * step.gradient[other]
         variance += step.gain[each] * step.gradient[each]
     variance = max(variance, 0.0)
-    error = _error_after(odds, variance)
+    error = residual_after_step(odds, variance)
     curvature = error * (1 - error) / (1 + error * (1 - error) * variance)
     for each in range(INPUTS):
         tenant.weights[each] += error * step.gain[each]
@@ -138,19 +138,6 @@ def learn(tenant: Tenant, step: Buffers, index: int, is_a_test: bool) -> None:
             left = tenant.covariance[each, other] - curvature * (step.gain[each] * step.gain[other])
             prior = PRIOR_VARIANCES[each] if each == other else 0.0
             tenant.covariance[each, other] = left + _PROCESS_NOISE * (prior - left)
-
-
-@inlined
-def _error_after(odds: float, variance: float) -> float:
-    """The r that solves r = 1 / (1 + exp(odds + variance · r)): the label's error once it is learned."""
-    low, high = 0.0, 1 / (1 + math.exp(odds))
-    for _ in range(_HALVINGS if variance * high > 2.0**-_HALVINGS else 0):
-        middle = (low + high) / 2
-        if middle * (1 + math.exp(odds + variance * middle)) > 1:
-            high = middle
-        else:
-            low = middle
-    return high
 
 
 @subroutine
