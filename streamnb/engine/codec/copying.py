@@ -13,7 +13,7 @@ from msgspec import UNSET, Raw
 from msgspec.json import encode
 
 from streamnb.config.keys import WHOLE_EVENT, is_record_path
-from streamnb.engine.codec.lenient import loads
+from streamnb.engine.codec.lenient import OPEN_STRING, loads
 from streamnb.engine.codec.parsing import unquoted
 from streamnb.engine.codec.paths import embedded_object, item_at, record_value
 from streamnb.engine.codec.whole_value import as_event, is_bare_mail
@@ -22,7 +22,7 @@ from streamnb.errors import BadMessageError
 
 RawObject = dict[str, Raw]
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_STRING = re.compile(OPEN_STRING + b'"')
 _LEAST_STRING_BYTES = 64  # shorter ones, such as ids and keys, are of no use when cut
 
 

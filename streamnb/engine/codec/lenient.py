@@ -5,7 +5,10 @@ from typing import Any
 
 import msgspec
 
-_STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
+# A JSON string without its closing quote. Where that may be missing, demanding it would take quadratic time.
+OPEN_STRING = rb'"(?:[^"\\]++|\\.)*+'
+
+_STRING_OR_NON_FINITE = re.compile(rb'(%s"?)|NaN|-?Infinity' % OPEN_STRING, re.DOTALL)
 _ESCAPE = re.compile(
     rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|\\\\"
 )

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import UNSET
 
 from streamnb.config.keys import HEADER, KEY
-from streamnb.engine.codec.lenient import loads
+from streamnb.engine.codec.lenient import OPEN_STRING, loads
 from streamnb.engine.records import Headers
 from streamnb.errors import BadMessageError
 from streamnb.fields.values import wrong_type
@@ -20,7 +20,7 @@ from streamnb.fields.values import wrong_type
 # The decoder's own limit is whatever is left of the stack, which would differ from caller to caller.
 MAX_NESTING = 200
 
-_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+_ALL_BUT_BRACKETS = re.compile(rb'%s"?|[^"\[\]{}]++' % OPEN_STRING, re.DOTALL)
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 _BASE64_OBJECT = ("ey", "ew")  # an opening brace, and then a quote or white space
 

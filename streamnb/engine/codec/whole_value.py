@@ -7,10 +7,11 @@ from typing import TypeGuard
 import msgspec
 
 from streamnb.config.keys import VALUE
+from streamnb.engine.codec.lenient import OPEN_STRING
 from streamnb.engine.records import Batch, RawMail
 
 _MAX_KEPT_STRING_BYTES = 256
-_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_JSON_STRING = re.compile(OPEN_STRING + b'"?', re.DOTALL)
 
 
 def with_mails_wrapped(batch: Batch, max_bytes: int) -> Batch:

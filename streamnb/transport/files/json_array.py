@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from streamnb.engine.codec.lenient import OPEN_STRING
 from streamnb.engine.records import Unreadable
 from streamnb.errors import StreamnbError
 from streamnb.transport.files.blocks import Blocks
@@ -16,11 +17,10 @@ from streamnb.transport.files.lines import FileRecords, Lines, split_lines, to_u
 
 _START = re.compile(r"\s*\[\s*[{\]]")
 _FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
-_STRING = rb'"(?:[^"\\]++|\\.)*+'
 # Each passes over whole strings, to the next mark that matters or to a string that the block cuts short.
-_BETWEEN_ITEMS = re.compile(rb'(?s)(?:[^"\[\]{},]++|%s")*+' % _STRING)
-_INSIDE_ITEM = re.compile(rb'(?s)(?:[^"\[\]{}]++|%s")*+' % _STRING)
-_CUT_STRING = re.compile(b"(?s)" + _STRING)
+_BETWEEN_ITEMS = re.compile(rb'(?s)(?:[^"\[\]{},]++|%s")*+' % OPEN_STRING)
+_INSIDE_ITEM = re.compile(rb'(?s)(?:[^"\[\]{}]++|%s")*+' % OPEN_STRING)
+_CUT_STRING = re.compile(b"(?s)" + OPEN_STRING)
 _INDENT = re.compile(rb"[\r\n]\s*")
 
 
