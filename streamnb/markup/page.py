@@ -7,6 +7,7 @@ from typing import NamedTuple
 from turbohtml import Element, Node, Text
 
 from streamnb.markup.appearance import Appearance
+from streamnb.markup.colours import attribute_colour
 from streamnb.markup.pieces import parse_in_pieces
 from streamnb.markup.sheets import Cascade
 
@@ -28,10 +29,13 @@ _BACKGROUND = {"bgcolor": "background-color", "background": "background-image"}
 _STYLING_ATTRIBUTES = {
     "font": {"color": "color"},
     "body": {"text": "color"} | _BACKGROUND,
-    **dict.fromkeys(("table", "tbody", "tr", "td", "th", "marquee"), _BACKGROUND),
+    **dict.fromkeys(("table", "thead", "tbody", "tfoot", "tr", "td", "th", "marquee"), _BACKGROUND),
 }
 _USUAL = Appearance()
 _LINK_COLOUR = "#0000ee"
+# These inherit neither a font nor a colour.
+_CONTROLS = frozenset({"button", "select", "textarea"})
+_CONTROL_STYLE = {"font-size": "medium", "color": "black", "background-color": "#efefef"}
 _CLOSED = frozenset({"dialog", "audio", "video", "rp"})  # a browser does not show the text in them
 
 
@@ -52,6 +56,7 @@ def read_page(html: str) -> VisiblePage:
     """
     documents = parse_in_pieces(html)
     cascade = Cascade(documents)
+    link_colour = _LINK_COLOUR
     texts: list[str] = []
     links: list[tuple[str, str]] = []
     tags: dict[str, None] = {}
@@ -74,7 +79,9 @@ def read_page(html: str) -> VisiblePage:
                 tags[tag := node.tag] = None
                 if tag in _NEVER_SHOWN:
                     continue
-                style = _style(node, tag, cascade)
+                if tag == "body":
+                    link_colour = attribute_colour(node.attr("link") or "") or link_colour
+                style = _style(node, tag, cascade, link_colour)
                 own = appearance.under(style) if style else appearance
                 if tag in _LINK_ATTRIBUTES and not own.is_removed:
                     links.append((tag, node.attr(_LINK_ATTRIBUTES[tag]) or ""))
@@ -91,20 +98,22 @@ def _is_apart(tag: str, style: dict[str, str]) -> bool:
     return not style["display"].startswith("inline") if "display" in style else tag in _APART
 
 
-def _style(element: Element, tag: str, cascade: Cascade) -> dict[str, str]:
+def _style(element: Element, tag: str, cascade: Cascade, link_colour: str) -> dict[str, str]:
     """The element's style: what its tag and attributes imply, and over that what is declared."""
     attributes = element.attrs
     style = {"display": "none"} if tag in _CLOSED and "open" not in attributes else {}
+    if tag in _CONTROLS:
+        style |= _CONTROL_STYLE
     if not attributes and cascade.is_empty:
         return style
     if tag in _STYLING_ATTRIBUTES:
         for attribute, name in _STYLING_ATTRIBUTES[tag].items():
             if value := element.attr(attribute):
-                style[name] = "url()" if attribute == "background" else value.strip().lower()
+                style[name] = "url()" if attribute == "background" else attribute_colour(value)
         if tag == "font" and element.attr("size"):
             style["font-size"] = "medium"
     elif tag == "a" and element.attr("href"):
-        style["color"] = _LINK_COLOUR
+        style["color"] = link_colour
     if "hidden" in attributes:
         style["display"] = "none"
     if "style" in attributes or not cascade.is_empty:

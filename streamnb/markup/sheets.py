@@ -22,9 +22,10 @@ Declarations = dict[str, tuple[bool, int, int, str]]
 _INLINE_SPECIFICITY = 10**9
 _LOOKED_UP = re.compile(r"\*|[\w-]+|[\w-]*[.#][\w-]+")
 # With few steps, and none that counts or searches siblings, a search is linear in the page.
-_PSEUDO_CLASS = r":(?:root|(?:first|last|only)-child|(?:not|is|where)\([\w.#-]++\))"
+_PSEUDO_CLASS = r":(?:root|link|(?:first|last|only)-child|(?:not|is|where)\([\w.#-]++\))"
 _COMPOUND = rf"(?:[\w.#*-]|\[[^\[\]]*+\]|{_PSEUDO_CLASS}){{1,100}}+"
 _SEARCHED = re.compile(rf"{_COMPOUND}(?:[\s>+]++{_COMPOUND}){{0,2}}")
+_SELECTOR = re.compile(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
 _COLOURS = {"color", "background", "background-color", "background-image"}
 
 
@@ -40,7 +41,7 @@ class Cascade:
             is_used = is_for_screen(sheet.attr("media") or "")
             for rule in StyleSheet(plain_sheet(sheet.text) if is_used else "").rules:
                 style, place = _relevant(rule.style), next(places)
-                for selector in map(str.strip, rule.selector_text.split(",")) if style else ():
+                for selector in _selectors(rule.selector_text) if style else ():
                     declarations = _ranked(style, _specificity(selector), place)
                     if _LOOKED_UP.fullmatch(selector):
                         _overlay(self._by_selector[selector.lower()], declarations)
@@ -66,6 +67,11 @@ class Cascade:
                     _overlay(own, self._by_selector[selector])
             _overlay(own, self._by_element.get(element, {}))
         return {name: own[name][-1] for name in sorted(own, key=own.__getitem__)} if own else {}
+
+
+def _selectors(text: str) -> list[str]:
+    """The selectors of a list. A comma inside brackets parts none."""
+    return [each.strip() for each in _SELECTOR.findall(text)]
 
 
 def _relevant(style: StyleDeclaration) -> list[tuple[str, bool, str]]:
