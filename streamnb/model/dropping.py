@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from streamnb.class_names import class_key
+from streamnb.class_names import class_key, key_among
 from streamnb.errors import UsageError
 from streamnb.fields.values import some_names
 from streamnb.model.description import DroppedClass, ModelState, read_description
@@ -46,25 +46,30 @@ def drop_class(state: ModelState, name: str, into: str | None, epoch: int) -> Mo
     """
     description = read_description(state.meta)
     keys = list(map(class_key, description.classes))
-    if class_key(name) not in keys:
+    key = key_among(name, description.classes)
+    heirs_key = None if into is None else key_among(into, description.classes)
+    if key not in keys:
         raise UsageError(
             f"the model has no class {name!r}; it has {some_names(description.classes) or 'none'}"
         )
-    if into is not None and class_key(into) == class_key(name):
+    if heirs_key == key:
         raise UsageError(
             f"{name!r} and {into!r} are the same class (case and surrounding spaces do not count)"
         )
-    label, arrays = keys.index(class_key(name)), {key: array.copy() for key, array in state.arrays.items()}
-    if into is not None and class_key(into) not in keys:
+    label, arrays = keys.index(key), {each: array.copy() for each, array in state.arrays.items()}
+    heir = keys.index(heirs_key) if heirs_key in keys else None
+    # As the model spells them, which is how the remembered events name them.
+    description.dropped.append(
+        DroppedClass(description.classes[label], into if heir is None else description.classes[heir], epoch)
+    )
+    if into is not None and heir is None:
         description.classes[label] = into
     else:
         del description.classes[label]
-        heir = None if into is None else keys.index(class_key(into))
         _remove(arrays, label - len(keys), None if heir is None else heir - len(keys))
         drop_tenant_class(arrays, label, heir, int(state.arrays["fusion.classes"][:, 0].sum()))
         drop_vector_class(arrays, len(description.families.get(VectorSensors.NAME, ())), label, heir)
     description.epoch = epoch
-    description.dropped.append(DroppedClass(name, into, epoch))
     return ModelState(msgspec.to_builtins(description), arrays)
 
 

@@ -1,9 +1,11 @@
 """A snapshot without one of its classes, for `streamnb model drop-class`."""
 
 import logging
+from collections.abc import Collection
 
 import msgspec
 
+from streamnb.class_names import key_among
 from streamnb.config import Config, class_key, parse_config
 from streamnb.errors import UsageError
 from streamnb.model.dropping import drop_class
@@ -15,19 +17,21 @@ log = logging.getLogger(__name__)
 
 def without_class(name: str, into: str | None, snapshot: Snapshot, last_epoch: int, now: float) -> Snapshot:
     """Given the first two arguments, a `ModelChange`. Earlier labels can still be changed or withdrawn."""
-    checked = restore_model(snapshot.config, snapshot).dump()
-    state = drop_class(checked, name, into, max(snapshot.epoch, last_epoch) + 1)
-    if keys := keys_that_bring_back(snapshot.config, name):
+    model = restore_model(snapshot.config, snapshot)
+    state = drop_class(model.dump(), name, into, max(snapshot.epoch, last_epoch) + 1)
+    if keys := keys_that_bring_back(snapshot.config, name, model.classes):
         log.warning("take %r out of %s in the daemon's config, or the class will come back", name, keys)
     config = _undeclared(snapshot.config, name, into)
     return take_snapshot(config, Model.load(config, state), now)
 
 
-def keys_that_bring_back(config: Config, name: str) -> str:
-    """The settings that would make the class anew, or an empty string."""
+def keys_that_bring_back(config: Config, name: str, classes: Collection[str] = ()) -> str:
+    """The settings that would make the class anew, or an empty string. `classes` are the model's."""
     assumed = [] if config.labels.assume is None else [config.labels.assume]
     settings = {"`model.classes`": config.model.classes, "`labels.assume`": assumed}
-    return " and ".join(key for key, names in settings.items() if class_key(name) in map(class_key, names))
+    known = [*classes, *config.model.class_names] or [name]
+    keys = {setting: [key_among(each, known) for each in names] for setting, names in settings.items()}
+    return " and ".join(setting for setting in keys if key_among(name, known) in keys[setting])
 
 
 def _undeclared(config: Config, name: str, into: str | None) -> Config:
@@ -36,9 +40,10 @@ def _undeclared(config: Config, name: str, into: str | None) -> Config:
         return config
     classes = {class_key(each): each for each in config.model.class_names}
     if into is not None:
-        classes.setdefault(class_key(into), into)
+        classes.setdefault(key_among(into, config.model.class_names), into)
+    classes.pop(key_among(name, config.model.class_names), None)
     tables = msgspec.to_builtins(config)
-    tables["model"]["classes"] = [each for key, each in classes.items() if key != class_key(name)]
+    tables["model"]["classes"] = list(classes.values())
     try:
         return parse_config(tables)
     except UsageError:

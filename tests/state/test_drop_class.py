@@ -6,7 +6,7 @@ import pytest
 
 from streamnb.config import parse_config
 from streamnb.errors import UsageError
-from streamnb.state.dropping import without_class
+from streamnb.state.dropping import keys_that_bring_back, without_class
 from streamnb.state.folder import StateFolder
 from tests.engine.harness import digest_of, event, label
 from tests.state.running import run, stored_model
@@ -35,6 +35,25 @@ def test_merged_examples_are_unlearned_from_where_they_went(state, command):
     assert stored_model(state).classes == ["ham", "junk"]
     expected = [("see you", "ham"), ("free prize", "ham"), ("win cash", "junk"), ("claim now", "junk")]
     assert stored_model(state).counts_digest() == digest_of(*expected)
+
+
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [("TARAFSIZ --into İYİ", [("one", "iyi")]), ("TARAFSIZ", [])],
+    ids=["merged", "dropped"],
+)
+def test_turkish_capitals_name_the_class(tmp_path, command, words, kept):
+    examples = [("one", "tarafsız"), ("two", "tarafsız"), ("three", "iyi"), ("four", "kötü")]
+    run(tmp_path, [event(number, text, label=name) for number, (text, name) in enumerate(examples)])
+    command(f"drop-class {words} --state state")
+    run(tmp_path, [label(1, None)])
+    assert stored_model(tmp_path / "state").classes == ["iyi", "kötü"]
+    assert stored_model(tmp_path / "state").counts_digest() == digest_of(*kept, *examples[2:])
+
+
+def test_and_the_setting_that_would_bring_it_back():
+    config = parse_config({"model": {"classes": ["tarafsız", "iyi"]}, "labels": {"assume": "TARAFSIZ"}})
+    assert keys_that_bring_back(config, "TARAFSIZ") == "`model.classes` and `labels.assume`"
 
 
 def test_a_class_that_comes_again_is_a_new_one(state, command):
