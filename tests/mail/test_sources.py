@@ -9,6 +9,7 @@ from streamnb.cli import main
 from streamnb.config import parse_config
 from streamnb.engine.records import Unreadable
 from streamnb.errors import UsageError
+from streamnb.mail.reading import read_mail
 from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files import FileOptions, open_file_source
 from streamnb.transport.files.mail.mbox import split_messages
@@ -40,6 +41,29 @@ def test_an_mbox_gives_each_mail_as_it_was_sent(tmp_path, saved):
     assert labels(tmp_path) == ["Inbox"] * 3
 
 
+@pytest.mark.parametrize(
+    "envelope",
+    [b"From \r\n", b"From - \n", b"From a@b.example Fri Apr 11 15:36:11 2025\n>From - Sat Apr 12\n"],
+)
+def test_the_envelopes_that_thunderbird_and_its_exports_write(tmp_path, envelope):
+    (tmp_path / "Inbox").write_bytes(b"".join(envelope + mail("ham", number) + b"\n" for number in range(3)))
+    (tmp_path / "Junk").write_bytes(envelope + mail("spam"))
+    (tmp_path / "Sent").write_bytes(envelope + mail("ham"))
+    (tmp_path / "Sent.msf").write_text('// <!-- <mdb:mork:z v="1.4"/> -->')
+    assert sorted(labels(tmp_path)) == ["Inbox", "Inbox", "Inbox", "Junk", "Sent"]
+    found = [read_mail(record.original) for record in records(tmp_path / "Inbox")]
+    assert found == [read_mail(mail("ham", number)) for number in range(3)]
+
+
+def test_a_spam_that_thunderbird_moved_to_junk_is_not_also_in_the_inbox(tmp_path, caplog):
+    read, moved = b"X-Mozilla-Status: 0001\n", b"X-UIDL: 7\nX-Mozilla-Status: 0009\n"
+    (tmp_path / "Inbox").write_bytes(mbox([moved + mail("spam"), read + mail("ham", headers=moved.decode())]))
+    (tmp_path / "Junk").write_bytes(mbox([read + mail("spam")]))
+    found = {event["id"]: event["label"] for event in map(json.loads, records(tmp_path))}
+    assert found == {f"{tmp_path}/Inbox#2": "Inbox", f"{tmp_path}/Junk#1": "Junk"}
+    assert "marks as deleted: 1" in caplog.text
+
+
 @pytest.mark.parametrize("size", [1, 7, 500])
 def test_blocks_do_not_matter_and_a_long_mail_is_not_held(size):
     data = mbox([MAILS[0], MAILS[1] + b"long\n" * 1000, MAILS[2]]).replace(b">From", b"From")
@@ -64,6 +88,9 @@ def test_a_maildir_has_no_labels_and_flags_do_not_change_an_id(tmp_path):
     [
         {"cur/1:2,S": "Inbox", "new/2": "Inbox", ".Junk/cur/3": "Junk", ".git/4": ""},
         {"cur/1": "Inbox", "Junk/cur/3": "Junk"},
+        {"Maildir/cur/1": "Inbox", "Maildir/.Junk/cur/2": "Junk"},
+        {"ann/Maildir/new/1": "Inbox", "ann/Maildir/.Spam/cur/2": "Spam", "ann/Maildir/.Sent/cur/3": "Sent"},
+        {"ham/cur/1": "ham", "ham/.Junk/cur/2": "", "spam/cur/3": "spam"},
         {"new/1": None},
         {"new/1": "new", "old/2": "old"},
         {"spam/2030/1": "spam", "ham/2030/2": "ham", "ham/ann/spam filters/3": "ham"},

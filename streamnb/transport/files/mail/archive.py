@@ -1,6 +1,7 @@
 """A folder of mail, labelled by its subfolders and mailboxes, and mixed."""
 
 import logging
+import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -17,8 +18,15 @@ from streamnb.transport.addresses import FileAddress
 from streamnb.transport.files.blocks import BLOCK_BYTES, GZIP_MAGIC, InputFile
 from streamnb.transport.files.lines import NO_RECORDS, FileRecords
 from streamnb.transport.files.mail.events import MailEvents, mail_id
-from streamnb.transport.files.mail.layout import ArchiveLayout
-from streamnb.transport.files.mail.mbox import Message, is_mail, is_mbox, split_messages
+from streamnb.transport.files.mail.layout import ArchiveLayout, is_named_as_a_mailbox
+from streamnb.transport.files.mail.mbox import (
+    STATUS_BYTES,
+    Message,
+    is_deleted,
+    is_mail,
+    is_mbox,
+    split_messages,
+)
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +52,7 @@ class MailArchive:
         self._config = config
         self._entries: list[_Entry] = []
         self._skipped: list[str] = []
+        self._deleted = 0
         self._unpacked: IO[bytes] | None = None
 
     def records(self, on_progress: Callable[[float], None]) -> Iterator[FileRecords]:
@@ -81,8 +90,17 @@ class MailArchive:
                 source, offset = None, self._unpacked.tell()
                 blocks = _copied(blocks, self._unpacked)
             has_envelope = is_mbox(head, file.suffix) and not in_maildir
-            messages = list(filter(None, split_messages(blocks, has_envelope, 0)))
-            is_mailbox = has_envelope and (len(messages) > 1 or file.suffix in (".mbox", ".mbx"))
+            messages = [
+                (each.start, each.size_bytes, has_envelope and is_deleted(each))
+                for each in filter(None, split_messages(blocks, has_envelope, STATUS_BYTES))
+            ]
+            is_mailbox = has_envelope and (
+                len(messages) > 1
+                or file.suffix in (".mbox", ".mbx")
+                or is_named_as_a_mailbox(path)
+                or os.path.exists(f"{path}.msf")  # noqa: PTH110, as Path's may raise. Thunderbird's index
+            )
+        self._deleted += sum(is_gone for _, _, is_gone in messages)
         name, label = self._layout.name(path), self._layout.label(path, is_mailbox)
         self._entries += [
             _Entry(
@@ -93,7 +111,8 @@ class MailArchive:
                 size,
                 has_envelope,
             )
-            for number, (start, size, _) in enumerate(messages, 1)
+            for number, (start, size, is_gone) in enumerate(messages, 1)
+            if not is_gone
         ]
 
     def _report(self) -> None:
@@ -102,6 +121,10 @@ class MailArchive:
         if self._skipped:
             what = f"{len(self._skipped):,} files, such as {some_names(self._skipped, 3, 80)}"
             log.warning("%s: passing over what is not mail: %s", self._folder, what)
+        if self._deleted:
+            log.warning(
+                "%s: passing over mails that Thunderbird marks as deleted: %d", self._folder, self._deleted
+            )
 
     def _event(self, entry: _Entry, events: MailEvents) -> bytes | Unreadable:
         try:

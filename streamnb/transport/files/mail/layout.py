@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 from streamnb.errors import UsageError
@@ -24,10 +25,11 @@ class ArchiveLayout:
         self._maildirs = {
             parent for parent in {path.parent for path in files} if _is_part_of_a_maildir(parent)
         }
-        places = {self._folders(path, _is_named_as_a_mailbox(path)) for path in files}
+        places = {self._folders(path, is_named_as_a_mailbox(path)) for path in files}
         levels = [level for names in places for level, name in enumerate(names) if _is_class(name, level)]
         self._level = min(levels, default=0)
         self._has_subfolders = any(places)
+        self._maildirs_with_folders = {part.parent.parent for part in self._maildirs}
 
     def is_in_maildir(self, path: Path) -> bool:
         return path.parent in self._maildirs
@@ -40,6 +42,9 @@ class ArchiveLayout:
 
     def label(self, path: Path, is_mailbox: bool) -> str | None:
         if names := self._folders(path, is_mailbox):
+            is_inbox = self.is_in_maildir(path) and path.parent.parent in self._maildirs_with_folders
+            if is_inbox and len(names) <= self._level:
+                return INBOX
             return names[min(self._level, len(names) - 1)]
         return INBOX if self.is_in_maildir(path) and self._has_subfolders else None
 
@@ -63,8 +68,13 @@ def mail_files(folder: Path) -> Iterator[Path]:
             continue
         seen.add(real)
         # Dovecot and Courier keep a mailbox's folders as hidden Maildirs, such as `.Junk`.
+        # In one that is itself a class, as `ham` is, they would take a label that is not theirs.
+        has_folders = len(seen) == 1 or (
+            _is_maildir(Path(parent))
+            and not any(map(_is_class, Path(parent).relative_to(folder).parts, count()))
+        )
         hidden = [name for name in folders if name.startswith((".", "__MACOSX"))]
-        maildirs = [name for name in folders if len(seen) == 1 and _is_maildir(Path(parent, name))]
+        maildirs = [name for name in folders if has_folders and _is_maildir(Path(parent, name))]
         kept = set(_DELIVERED) if _is_maildir(Path(parent)) else set(folders) - set(hidden)
         files = [] if _is_maildir(Path(parent)) else files
         folders[:] = sorted(name for name in folders if name in kept or name in maildirs)
@@ -85,8 +95,11 @@ def _is_part_of_a_maildir(folder: Path) -> bool:
     return folder.name in _DELIVERED and _is_maildir(folder.parent)
 
 
-def _is_named_as_a_mailbox(path: Path) -> bool:
-    return path.suffix.lower() in (".mbox", ".mbx") or path.name.lower().partition(".")[0] in _CLASS_NAMES
+def is_named_as_a_mailbox(path: Path) -> bool:
+    """By its suffix, or as `Junk` or `spam.txt` is. `spam.1` is one mail of many."""
+    return (
+        path.suffix.lower() in (".mbox", ".mbx") or _MAILBOX_SUFFIX.sub("", path.name).lower() in _CLASS_NAMES
+    )
 
 
 def _is_class(name: str, level: int) -> bool:

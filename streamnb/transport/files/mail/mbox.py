@@ -5,18 +5,26 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 SNIFFED_BYTES = 8192
+STATUS_BYTES = 512  # of a message, for `is_deleted`
 
 _HEADER = rb"[A-Za-z][\w.-]{0,80}+:"
-# With a time in it and a header after it, since not every writer escapes a body's "From ".
-_ENVELOPE = re.compile(rb"\nFrom (?=[^\n]{0,400}?\d:\d\d)[^\n]{0,500}+\n(?=>?" + _HEADER + rb")")
-_LONGEST_ENVELOPE = 600
-_STARTS_AS_MAIL = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:From [^\n]*+\n>?)?" + _HEADER)
+_SECOND_ENVELOPE = rb"(?:>From [^\n]{0,100}+\n)?"  # an export may escape the line that the mail had before
+# Not every writer escapes a body's "From ". So it has a time in it, or else nothing, and a header after it.
+_ENVELOPE = re.compile(
+    rb"\nFrom (?=[^\n]{0,400}?\d:\d\d|-? ?\r?\n)[^\n]{0,500}+\n(?=%b>?%b)" % (_SECOND_ENVELOPE, _HEADER)
+)
+_LONGEST_ENVELOPE = 700
+_STARTS_AS_MAIL = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:From [^\n]*+\n%b>?)?%b" % (_SECOND_ENVELOPE, _HEADER))
 _USUAL_HEADER = re.compile(
     rb"[\r\n](from|to|subject|date|received|return-path|delivered-to|message-id|mime-version):", re.IGNORECASE
 )
 _ONLY_HEADERS = re.compile(
     rb"(?:From |Received:|Return-Path:|Delivered-To:|From:|Date:)(?:[^\n]*+\n(?!\r?\n))*+[^\n]*+",
     re.IGNORECASE,
+)
+# Thunderbird's own headers come first, so that a sender's cannot pass for them. The flag is 0x0008.
+_DELETED = re.compile(
+    rb"\s*+From [^\n]*+\n(?:X-(?:Account-Key|UIDL):[^\n]*+\n)*+X-Mozilla-Status: [\da-fA-F]{3}[89a-fA-F]"
 )
 _ESCAPED_FROM = re.compile(rb"\n>(>*+From )")
 
@@ -73,6 +81,11 @@ def split_messages(blocks: Iterable[bytes], is_mbox: bool, max_bytes: int) -> It
         yield None
     if held.strip():
         yield Message(start, len(held) + dropped, bytes(held[:max_bytes]))
+
+
+def is_deleted(message: Message) -> bool:
+    """Whether Thunderbird has deleted or moved it. It stays in the mbox until that is compacted."""
+    return bool(_DELETED.match(message.content))
 
 
 def unescaped(message: bytes) -> bytes:
