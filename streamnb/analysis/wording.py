@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from streamnb.monitor.logs import printable
 
+HOW_TO_SHUFFLE = "Shuffle its rows, as with `shuf`, keeping any header first, and run again"
+
 
 class TextTable(NamedTuple):
     """A table of plain text. The first `text_columns` are aligned left, and the others are figures."""

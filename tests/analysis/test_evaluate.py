@@ -172,6 +172,7 @@ def test_every_row_is_accounted_for(evaluated, delay):
         (messages(50, ["only"]), "Every label is 'only'"),
         (messages(1), "Every label is"),
         (sorted(messages(200), key=lambda row: row["label"]), "sorted by label"),
+        (sorted(messages(200), key=lambda row: row["label"]), "with `shuf`"),
         ([row | {"text": "the same"} for row in messages(600)], "no clear gain"),
         (messages(600), "fewer mistakes"),
         (
@@ -202,7 +203,8 @@ def test_labels_that_come_in_runs_are_named_as_the_cause(evaluated):
     labels = np.arange(2000) // 100 % 2
     rows = rows_of(labels, reading=np.random.default_rng(0).normal(labels))
     config = "[fields]\nreading = 'number'\n[model]\nrecent_labels = false"
-    assert "the labels come in runs" in evaluated(rows, config=config)["advice"][0]
+    advice = evaluated(rows, config=config)["advice"][0]
+    assert "the labels come in runs" in advice and "grouped by class, shuffle it" in advice
 
 
 def test_the_confusion_matrix_accounts_for_examples_with_no_prediction(tmp_path):

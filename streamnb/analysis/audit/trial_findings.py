@@ -5,11 +5,11 @@ from typing import Any
 
 from streamnb.analysis.audit.changes import Change
 from streamnb.analysis.audit.trials import ConfigRun, Trials, Verdict
-from streamnb.analysis.wording import TextTable, count, figure, percent, shorten
+from streamnb.analysis.wording import HOW_TO_SHUFFLE, TextTable, count, figure, percent, shorten
 from streamnb.config.writing import toml_key
 
 _OBSTACLES = {
-    "sorted": "the file is sorted by label, so no change can be tried on it. Shuffle it and run again",
+    "sorted": f"the file is sorted by label, so no change can be tried on it. {HOW_TO_SHUFFLE}",
     "few_labels": "the start of the file has too few labels to try a change on",
 }
 _VERDICTS: dict[Verdict, str] = {

@@ -9,7 +9,7 @@ from streamnb.analysis.evaluate.embedding_cost import EmbeddingReport
 from streamnb.analysis.evaluate.evaluation import Evaluation
 from streamnb.analysis.evaluate.scores import QualityScores
 from streamnb.analysis.evaluate.trial import ReferenceScores
-from streamnb.analysis.wording import count, field_of, some
+from streamnb.analysis.wording import HOW_TO_SHUFFLE, count, field_of, some
 from streamnb.class_names import lookalikes
 from streamnb.fields.spec import Combination
 from streamnb.model.spec import sensor_specs
@@ -32,7 +32,7 @@ def advise(result: Evaluation) -> Iterator[str]:
     if len(seen) < 2:
         yield f"Every label is {seen[0]!r}, so these figures say nothing. It needs two classes or more."
     elif result.label_changes <= len(seen) and scores.examples >= 10 * len(seen):
-        yield "The file is sorted by label, so these figures mislead. Shuffle it and run again."
+        yield f"The file is sorted by label, so these figures mislead. {HOW_TO_SHUFFLE}."
     else:
         yield _against_baselines(result)
         yield _on_calibration(scores, has_threshold=result.at_rate is not None)
@@ -73,7 +73,10 @@ def _against_baselines(result: Evaluation) -> str:
     noise = (accuracy * (1 - accuracy) / result.scores.examples) ** 0.5
     if accuracy - best.accuracy <= 2 * noise:
         if accuracy - result.baselines["majority"].accuracy > 2 * noise:
-            return f"{both}: the labels come in runs. If yours will come late, try --label-delay."
+            return (
+                f"{both}: the labels come in runs. If yours will come late, try --label-delay. "
+                "If the file is only grouped by class, shuffle it."
+            )
         return f"{both}: no clear gain. It needs more examples, or fields that say more about the label."
     return f"{both}: {(accuracy - best.accuracy) / (1 - best.accuracy):.0%} fewer mistakes."
 
