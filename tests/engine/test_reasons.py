@@ -56,6 +56,13 @@ def test_what_speaks_against_the_words_is_shown(demo):
     assert said(demo, text="see you " * 30)["the message is long"] == "spam"
 
 
+def test_a_start_that_favours_the_rarer_class_is_called_a_head_start():
+    labels = ["ham"] * 120 + ["ham", "spam", "spam", "spam", "spam"] * 20
+    found = said(trained(events=[{"text": "hello", "label": label} for label in labels]), text="hello")
+    assert found["past labels give spam a head start in every answer"] == "spam"
+    assert not any("more common" in text for text in found)
+
+
 def test_words_that_cancel_get_no_wild_share(demo):
     answer = ask(demo, text="> " * 40 + "mum lunch " * 25)
     assert max(abs(word["weight"]) for word in answer["tokens"]) > 25

@@ -134,7 +134,7 @@ class Explainer:
     def _of_prior(self, contest: Contest) -> list[Candidates]:
         """All that is no sensor's contribution, and last a place for the rest."""
         words = self._wording
-        found = Candidates.of([words.missing, words.recent, words.leaning, words.rivals], contest.prior)
+        found = Candidates.of([words.missing, words.recent, words.head_start, words.rivals], contest.prior)
         found.entries[contest.is_commoner, SHARES, PHRASE] = words.commoner
         return [found, Candidates.of(words.rest, np.zeros(contest.prior[:, :1].shape))]
 

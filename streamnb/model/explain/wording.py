@@ -40,7 +40,9 @@ class Wording:
         self.phrases = Phrases()
         self.fields: dict[int, str] = {}
         self.commoner = self.reason("shares", None, Slot.CLASS, " is more common")
-        self.leaning = self.reason("shares", None, "the model leans towards ", Slot.CLASS, " to begin with")
+        self.head_start = self.reason(
+            "shares", None, "past labels give ", Slot.CLASS, " a head start in every answer"
+        )
         self.missing = self.reason("missing", None, "an estimate for what is missing or too short to judge")
         self.recent = self.reason("recent", None, "the latest labels")
         self.rivals = self.reason("rivals", None, "several other classes are possible")
