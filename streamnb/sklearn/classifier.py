@@ -159,7 +159,10 @@ class StreamNBClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, _native(samples), skip_check_array=True, reset=False)
         elif samples.shape == "frame":
             _check_columns("fields", self.model_.config.fields, samples.names(None))
-        return samples.stored_as(self._shape).events(self._names)
+        samples = samples.stored_as(self._shape)
+        # A loaded model knows its fields, but not the tenant's place in an array, nor what was left out.
+        is_numbered = samples.shape == "array" and set(self._names) < set(samples.names(None))
+        return samples.events(samples.names(None) if is_numbered else self._names)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -160,6 +160,18 @@ def test_a_column_of_lists_or_of_intervals_gets_its_field(column, field):
     assert model.fields_ == {"x": field} and model.score(X, LABELS) > 0.8
 
 
+@pytest.mark.parametrize(
+    "options", [{"tenant": "x0"}, {"fields": {"x2": "number"}}, {"fields": {"x1": "number", "x3": "number"}}]
+)
+def test_a_loaded_model_takes_an_array_with_columns_that_are_no_fields(options, tmp_path):
+    X, y = datasets.load_iris(return_X_y=True)
+    X[:, 0] = np.arange(len(X)) % 3
+    model = StreamNBClassifier(**options).fit(X, y)
+    model.save(tmp_path / "a.model")
+    loaded = StreamNBClassifier.load(tmp_path / "a.model")
+    assert loaded.predict_proba(X) == pytest.approx(model.predict_proba(X), abs=1e-12)
+
+
 def test_a_model_with_no_classes_is_not_loaded_as_fitted(tmp_path):
     FusedClassifier().save(tmp_path / "a.model")
     with pytest.raises(ValueError, match="has no classes yet"):
