@@ -57,3 +57,11 @@ def test_the_description_fits_the_answers(state):
         tuple(each["name"] for each in described["paths"]["/v1/events"]["get"]["parameters"])
         == lookups.PARAMETERS
     )
+
+
+def test_an_event_is_described_with_every_key_that_the_config_reads(state):
+    keys = {"id": "key", "label": "kind", "tenant": "account", "time": "at", "time_unit": "milliseconds"}
+    with serving(state, {"input": keys}) as server:
+        described = server.get("/openapi.json").json["components"]["schemas"]["Event"]["properties"]
+    assert described.keys() == {"key", "kind", "account", "at", "text"}
+    assert "milliseconds" in described["at"]["description"]

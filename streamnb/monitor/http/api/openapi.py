@@ -97,7 +97,13 @@ def describe(service: Service) -> Json:
 def _message_schemas(service: Service) -> Json:
     config, label = service.config, _typed(["string", "integer", "boolean", "null"])
     keys, feedback = config.input, config.label_keys
-    event = {keys.id: _typed(["string", "integer", "null"]), keys.label: label}
+    identifier = _typed(["string", "integer", "null"])
+    event = {keys.id: identifier, keys.label: label}
+    if keys.tenant:
+        event[keys.tenant] = identifier | {"description": "Its tenant."}
+    if keys.time:
+        about_time = f"Its time: a date, or epoch {keys.time_unit}."
+        event[keys.time] = _typed(["string", "number", "null"], description=about_time)
     event |= {
         name: {"description": f"A field of the type {each.type}."} for name, each in config.fields.items()
     }
