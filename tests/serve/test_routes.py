@@ -56,6 +56,21 @@ def test_a_retry_doubles_nothing(server):
     assert server.ids("limit=3") == ["b", "a", "99"]
 
 
+def test_a_retry_after_a_crash_doubles_nothing_and_its_label_is_the_latest(state):
+    settings = {"input": {"id": "$key", "tenant": "$header.account"}, "fields": {"$": "email"}}
+    event = {"$key": "a", "$header.account": "acme", "$": "Subject: win\n\ncash", "label": "spam"}
+    with serving(state, settings) as server:
+        first = server.post("events", event).json
+        server.post("labels", {"id": "a", "label": "ham"})
+        killed = as_if_killed(state)
+    with serving(killed, settings) as server:
+        server.post("events", [event, event | {"$header.account": "other", "$": "Subject: hi\n\n"}])
+        (shown,) = server.get("/v1/events").json
+        assert server.monitor.engine.model.class_counts() == {"spam": 1, "ham": 0}
+    assert (shown["tenant"], shown["label"], shown["prediction"]) == ("acme", "spam", first)
+    assert shown["event"]["$"]["subject"] == "win"
+
+
 @pytest.mark.parametrize("route", ["predict", "events"])
 def test_a_refused_event_has_its_refusal_in_its_place(server, route):
     reply = server.post(route, b'[{"text": 5}, {"id": 7, "text": "win", "x": NaN}, 3, {}, {"text": "\xff"}]')
@@ -80,12 +95,13 @@ def test_a_file_may_be_posted_as_it_was_saved_or_the_cause_is_named(server, rout
     assert all("reason" in each for each in server.post(route, [None, "", [], {}]).json)
 
 
-def test_a_list_may_hold_mails_as_strings(state):
+def test_a_mail_may_be_a_json_string_alone_or_in_a_list(state):
     with serving(state, {"fields": {"$": "email"}}) as server:
         mail = "Subject: caf\u00e9\n\nat noon?"
-        answers = [server.post("events", mail.encode()).json, *server.post("events", [mail]).json]
-        alone, listed = (server.event(each["id"]).json["event"] for each in answers)
-    assert listed == alone and listed["$"]["subject"] == "caf\u00e9"
+        answers = [server.post("events", body).json for body in (mail.encode(), mail)]
+        answers += server.post("events", [mail]).json
+        raw, quoted, listed = (server.event(each["id"]).json["event"] for each in answers)
+    assert raw == quoted == listed and raw["$"]["subject"] == "caf\u00e9"
 
 
 def test_a_list_is_predicted_as_its_events_are_alone(state):

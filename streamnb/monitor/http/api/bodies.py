@@ -74,7 +74,7 @@ def as_text(body: bytes) -> bytes:
 
 
 def as_mail(item: bytes) -> bytes:
-    r"""A list's item, where the message is a mail: a JSON string is that mail.
+    r"""A body or a list's item, where the message is a mail: a JSON string is that mail.
 
     >>> as_mail(rb'"Subject: hi\n"'), as_mail(b'{"$": "hi"}')
     (b'Subject: hi\n', b'{"$": "hi"}')

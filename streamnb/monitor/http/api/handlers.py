@@ -165,8 +165,8 @@ class Api:
         try:
             body = as_text(received)
             items = list_items(body)
-            if items and self._takes_mail and batcher is not self._labels:
-                items = list(map(as_mail, items))
+            if self._takes_mail and batcher is not self._labels:
+                body, items = (body, list(map(as_mail, items))) if items else (as_mail(body), items)
             if items == [] and batcher in (self._events, self._labels):  # /v1/predict has always refused it
                 return json_response(b"[]", status)
             if items:
