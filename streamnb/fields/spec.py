@@ -109,12 +109,13 @@ class SensorSpec(Struct, frozen=True):
     holds_outliers: bool = False  # out of its means and variances
     meta_feature: MetaFeature | None = None
     weight_prior: WeightPrior = WeightPrior()
-    meta_weight_prior: WeightPrior | None = None  # if not the usual. It has the sensor's soft-clip scale
     includes_prior: bool = False  # it gives posteriors, which fusion divides by the observed class shares
     training_prior: dict[str, float] | None = None  # of an outside classifier
     # Where it writes its log-likelihoods and its meta-feature. The model assigns these.
     column: int = NO_COLUMN
     meta_column: int = NO_COLUMN
+    # Later additions come last, since a field type of a user's own may give the others by position.
+    meta_weight_prior: WeightPrior | None = None  # if not the usual. It has the sensor's soft-clip scale
 
     @property
     def name(self) -> str:
