@@ -39,7 +39,7 @@ class FusedClassifier(Classifier):
     limits
         As `[limits]` in a config.
     tenant
-        As `input.tenant`: the key that names an event's tenant, whose labels correct the model for it alone.
+        As `input.tenant`: the key that names an event's tenant. Each gets a layer over the shared model.
 
     Examples
     --------
