@@ -46,7 +46,8 @@ def test_its_remembered_events_and_waiting_labels_still_join(stored, tmp_path):
 def test_events_in_segments_still_join(tmp_path):
     state, config = put_back(make_format_2, tmp_path)
     assert list(state.glob("remembered/*.segment"))
-    labels = [label(each["id"], "spam") for each in make_format_2.UNLABELLED]
+    # With a time, they would move the window on from the day that the folder was written.
+    labels = [{"id": each["id"], "label": "spam"} for each in make_format_2.UNLABELLED]
     run(tmp_path, labels, config)
     run(tmp_path, make_format_2.MESSAGES + labels, config, state="fresh")
     assert stored_model(state).class_counts() == {"ham": 20, "spam": 310}
