@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import field
 from msgspec.structs import force_setattr, replace
 
-from streamnb.class_names import Label, class_key, key_among, label_text
+from streamnb.class_names import Label, by_class, class_key, key_among, label_text
 from streamnb.config.kafka import KafkaSettings
 from streamnb.config.keys import VALUE, envelope_keys
 from streamnb.config.registry import RegistrySettings
@@ -211,6 +211,11 @@ class Config(Section, frozen=True):
             raise ValueError(f"`model.classes` has more than `limits.classes` ({self.limits.classes})")
         self._check_class_names()
         self._check_mail()
+
+    def class_named(self, label: str) -> str:
+        """The class that a label is an alias of, or else the label."""
+        name = by_class(self.labels.aliases, label, self.model.class_names)
+        return label if name is None else label_text(name)
 
     def _check_mail(self) -> None:
         if VALUE in self.fields and self.fields[VALUE].type != "email":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from streamnb.class_names import class_key
+from streamnb.class_names import class_key, key_among
 from streamnb.engine.engine import Engine
 from streamnb.engine.join.codes import LabelCodes
 from streamnb.engine.join.index import NOT_FOUND, find_event
@@ -163,16 +163,18 @@ def _matching_rows(table: RowTable, search: Search) -> list[int]:
     if search.tenant is not None:
         matches &= np.array([each == search.tenant for each in table.column(TENANT)], np.bool_)
     if search.prediction is not None:
-        matches &= _is_predicted(table, class_key(search.prediction))
+        matches &= _is_predicted(table, search.prediction)
     rows: list[int] = np.flatnonzero(matches).tolist()
     return rows
 
 
-def _is_predicted(table: RowTable, key: str) -> Any:
+def _is_predicted(table: RowTable, label: str) -> Any:
     is_predicted = np.zeros(table.rows, np.bool_)
     for name, column in table.columns.items():
         if name.startswith(PUBLISHED):
-            is_class = np.array([class_key(each) == key for each in published_classes(name)])
+            classes = published_classes(name)
+            key = key_among(label, classes)
+            is_class = np.array([class_key(each) == key for each in classes])
             stored = np.frombuffer(b"".join(filter(None, column)), PUBLISHED_FLOAT)
             best = stored.reshape(-1, len(is_class)).argmax(axis=1)
             is_predicted[np.fromiter(map(bool, column), np.bool_, table.rows)] = is_class[best]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.config import Config, class_key, label_text
+from streamnb.config import Config, label_text
 from streamnb.engine.classes import ClassIndex
 from streamnb.engine.embeddings import Embeddings
 from streamnb.engine.vector_lengths import VectorLengths
@@ -118,7 +118,7 @@ class Learner:
         for label in unfamiliar:
             require_label(label)
             name = label_text(json_label(label)) if self._by_name else str(len(classes.names))
-            name = self.config.labels.classes_by_alias.get(class_key(name), name)
+            name = self.config.class_named(name)
             classes.check(name)
             admitted[label] = classes.index(name), name
         return admitted

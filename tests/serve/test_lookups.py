@@ -61,6 +61,14 @@ def test_filters_and_pages_agree_with_what_was_published(state, monkeypatch):
         assert shown["tenant"] == "2" and "tenant" in shown["explanation"]["sensors"]
 
 
+def test_a_class_is_found_under_turkish_capitals(state):
+    with serving(state, {"labels": {"aliases": {"kararsız": "tarafsız"}}}) as server:
+        examples = [{"text": "belki", "label": "tarafsız"}, {"text": "harika", "label": "iyi"}] * 10
+        server.post("events", [*examples, {"id": "a", "text": "belki"}, {"id": "b", "text": "harika"}])
+        for name in ("TARAFSIZ", "KARARSIZ"):
+            assert server.ids(f"labelled=false&prediction={name}") == ["a"]
+
+
 def test_an_answers_size_is_bounded(server, monkeypatch):
     monkeypatch.setattr(lookup, "MAX_FOUND_BYTES", 2500)
     server.post("events", [{"id": f"long{number}", "text": "x" * 1000} for number in range(5)])

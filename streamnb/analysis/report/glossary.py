@@ -72,7 +72,7 @@ TERMS = (
     Term(
         "Tenant",
         "tenant",
-        "A customer or a mailbox whose own labels correct the shared model's answers, for it alone.",
+        "A customer or a mailbox whose own labels correct the answers that the shared model gives it.",
     ),
     Term("Threshold", "threshold", "The least probability at which a class is acted on."),
 )

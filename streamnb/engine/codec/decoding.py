@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from streamnb.class_names import by_class
 from streamnb.config import Config, label_text
 from streamnb.config.keys import VALUE, is_record_path
 from streamnb.engine.codec.deletes import Deletes
@@ -96,8 +95,7 @@ class _Shape:
         self._fields = config.fields
         self._classes = config.model.class_names
         self._aliases = config.labels.classes_by_alias
-        aliases = {alias: label_text(name) for alias, name in config.labels.aliases.items()}
-        self._class_of_alias = lru_cache(maxsize=1024)(partial(by_class, aliases, classes=self._classes))
+        self._class_named = lru_cache(maxsize=1024)(config.class_named)
         self._guesses_time = guesses_time
         self._deletes = Deletes(self._keys, reads_labels)
         # A label has a key and headers too, so those make an event only if no other field could.
@@ -115,7 +113,7 @@ class _Shape:
         given_ids, ids = _read_ids(keys.id, raw_ids, errors)
         labels = _read_labels(keys.label, raw_labels, errors, unread.labels)
         if self._aliases:
-            classes = {name: self._class_of_alias(name) or name for name in set(labels) if name}
+            classes = {name: self._class_named(name) for name in set(labels) if name}
             labels = list(map(classes.get, labels, labels))
         times = None
         if keys.time:

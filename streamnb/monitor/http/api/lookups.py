@@ -9,7 +9,6 @@ from urllib.parse import unquote_to_bytes, urlencode
 import msgspec
 from aiohttp import hdrs, web
 
-from streamnb.class_names import class_key, label_text
 from streamnb.config import Config
 from streamnb.engine import Engine
 from streamnb.engine.lookup import Cursor, OtherShardError, Search, latest_events, look_up
@@ -56,7 +55,7 @@ def some_events(request: web.Request, config: Config) -> Lookup:
     labelled, prediction = _choice(query, "labelled", ("true", "false")), query.get("prediction")
     search = Search(
         _choice(query, "status", STATUSES),
-        prediction and label_text(config.labels.classes_by_alias.get(class_key(prediction), prediction)),
+        prediction and config.class_named(prediction),
         tenant_name(query.get("tenant")),
         None if labelled is None else labelled == "true",
     )
