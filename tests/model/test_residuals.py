@@ -139,3 +139,10 @@ def test_negative_stored_residuals_are_refused():
     state.arrays["counters.residual_rows"][0, 0] = -1
     with pytest.raises(StateError, match="residual counts are out of range"):
         rig_of(state=state)
+
+
+def test_a_snapshot_can_compress_the_counts_without_copying_them():
+    arrays = rig_of().learn(examples(30)).model.dump().arrays
+    for name in ("counters.rows", "counters.residual_rows"):
+        assert min(arrays[name].shape) > 1
+        assert arrays[name].flags.c_contiguous

@@ -174,17 +174,20 @@ class CountSensors(SensorFamily):
 
     def dump(self) -> Arrays:
         keys = used_keys(self.state.table)
-        rows = np.empty((len(keys), self._columns(self._classes) - DOCUMENTS))
+        # Two arrays, since a snapshot would copy views of one again to compress them.
+        counts = np.empty((len(keys), 1 + self._classes))
+        residual_rows = np.empty((len(keys), self._columns(self._classes) - self._counted.stop))
         for block in self._block_slices(len(keys)):
-            rows[block] = rows_of(self.state.table, keys[block])[:, DOCUMENTS:]
+            rows = rows_of(self.state.table, keys[block])[:, DOCUMENTS:]
+            counts[block], residual_rows[block] = np.hsplit(rows, [counts.shape[1]])
         powers = records_to_floats(self.state.histogram_headers[["cut", "power_sums"]])
         residuals = {
-            "residual_rows": rows[:, 1 + self._classes :],
+            "residual_rows": residual_rows,
             "residual_totals": records_to_floats(self.state.totals[_RESIDUAL_TOTALS]),
         }
         return (residuals if self._residuals else {}) | {
             "keys": keys,
-            "rows": rows[:, : 1 + self._classes],
+            "rows": counts,
             "totals": records_to_floats(self.state.totals[["documents", "tokens"]]),
             "powers": powers[self.state.sensors["histogram"]],
             "sweeps": np.array([self._sweeps]),
