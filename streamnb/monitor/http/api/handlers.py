@@ -166,7 +166,10 @@ class Api:
             body = as_text(received)
             items = list_items(body)
             if self._takes_mail and batcher is not self._labels:
-                body, items = (body, list(map(as_mail, items))) if items else (as_mail(body), items)
+                if items:
+                    items = list(map(as_mail, items))
+                else:
+                    body = as_mail(body)
             if items == [] and batcher in (self._events, self._labels):  # /v1/predict has always refused it
                 return json_response(b"[]", status)
             if items:
