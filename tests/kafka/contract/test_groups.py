@@ -1,8 +1,12 @@
 """Consumer groups: range assignment, fencing by generation, static membership and timeouts."""
 
+import weakref
+
 import pytest
+from confluent_kafka import Consumer
 
 from streamnb.errors import StreamnbError
+from streamnb.transport.kafka.clients import confluent
 from streamnb.transport.kafka.clients.failures import ClientError
 from streamnb.transport.kafka.outage import retry_until_ready
 from tests.kafka.clients import poll_interval
@@ -20,6 +24,24 @@ def join(cluster, kafka, opened, group):
         return opened(PolledMember(cluster, kafka, group, topics, instance))
 
     return join
+
+
+@pytest.fixture
+def close_in_a_rebalance(cluster, kafka, connect, group, join):
+    """Closes a member that has heard of a rebalance and not been polled since, and returns the other one."""
+
+    def close(instance):
+        topic = cluster.topic()
+        busy = join(topic, instance=instance, kafka=connect(session_timeout_seconds=6))
+        busy.assigned()
+        busy.stall()
+        joining = join(topic)
+        cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+        cluster.runtime.sleep(1)  # for a heartbeat
+        busy.close()
+        return joining
+
+    return close
 
 
 def test_ranges_keep_a_partition_number_together_and_return_when_a_member_leaves(cluster, kafka, group, join):
@@ -53,6 +75,48 @@ def test_a_generation_can_commit_until_the_next_is_formed(cluster, kafka, group,
     with pytest.raises(ClientError):
         commit(cluster, kafka, old, 2)
     assert committed(kafka, group, topic) == 1
+
+
+@pytest.mark.parametrize(("instance", "members"), [(None, 1), ("a", 2)])
+def test_closed_in_a_rebalance_only_a_static_member_stays(
+    kafka, group, close_in_a_rebalance, instance, members
+):
+    joining = close_in_a_rebalance(instance)
+    assert kafka.admin.members(group) == members
+    joining.assigned(1)
+
+
+@pytest.mark.parametrize("client", ["confluent"])
+@pytest.mark.parametrize("instance", [None, "a"])
+def test_librdkafka_ends_with_no_rebalance_callback_inside_its_close(
+    cluster, close_in_a_rebalance, instance, monkeypatch
+):
+    """Such a callback can freeze the process."""
+    consumers, called_in_close = [], []
+
+    class Watched(Consumer):
+        is_closing = False
+
+        def subscribe(self, topics, on_assign, on_revoke):
+            def watched(callback):
+                def call(consumer, partitions):
+                    if consumer.is_closing:
+                        called_in_close.append(callback.__name__)
+                    callback(consumer, partitions)
+
+                return call
+
+            consumers.append(weakref.ref(self))
+            super().subscribe(topics, on_assign=watched(on_assign), on_revoke=watched(on_revoke))
+
+        def close(self):
+            self.is_closing = True
+            super().close()
+
+    monkeypatch.setattr(confluent, "Consumer", Watched)
+    close_in_a_rebalance(instance)
+    assert called_in_close == []
+    cluster.wait_for(lambda: consumers[0]() is None, "the consumer to be dropped", seconds=20)
 
 
 def test_a_member_that_is_not_polled_is_removed_and_cannot_commit(

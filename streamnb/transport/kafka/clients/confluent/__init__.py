@@ -69,7 +69,7 @@ class ConfluentClient:
             "partition.assignment.strategy": "range",
             "heartbeat.interval.ms": session_ms // tuning.HEARTBEATS_PER_SESSION,
         }
-        return ConfluentMember(self._consumer(own), topics)
+        return ConfluentMember(self._consumer(own), topics, is_static=instance is not None)
 
     def producer(
         self, topics: Collection[str], limits: SizeLimits, transactional_id: str | None

@@ -3,9 +3,9 @@
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import wait
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -62,7 +62,7 @@ class ConfluentReader:
         self._consumer.resume([TopicPartition(*partition) for partition in partitions])
 
     def close(self) -> None:
-        _close(self._consumer)
+        _close(self._consumer.close)
 
     def _columns(self, messages: list[Message]) -> Records:
         with attempt(self._doing):
@@ -91,8 +91,9 @@ class ConfluentReader:
 class ConfluentMember:
     """The `Member` on confluent-kafka."""
 
-    def __init__(self, consumer: Consumer, topics: Sequence[str]) -> None:
+    def __init__(self, consumer: Consumer, topics: Sequence[str], is_static: bool) -> None:
         self._consumer = consumer
+        self._is_static = is_static
         self._assignment: Assignment | None = None
         self._topics = list(topics)
         self.rejoin()
@@ -109,7 +110,28 @@ class ConfluentMember:
         return self._assignment
 
     def close(self) -> None:
-        _close(self._consumer)
+        _close(self._release)
+
+    def _release(self) -> None:
+        """End the consumer by dropping the only reference to it, which calls nothing back.
+
+        The library's `close` would run a pending rebalance callback while the group's handler ends. The
+        callback can then wait for that handler for good, holding the GIL, which freezes the whole process.
+        """
+        if not self._is_static and self._unsubscribe():
+            self._consumer.close()  # no rebalance can come now, and this waits for the leave to be answered
+        del self._consumer
+
+    def _unsubscribe(self) -> bool:
+        """Begin to leave the group, and say whether that request is on its way."""
+        deadline = time.monotonic() + CLOSE_SECONDS
+        if not self._consumer.memberid():
+            return False
+        with suppress(KafkaException):
+            self._consumer.unsubscribe()
+            while self._consumer.memberid() and time.monotonic() < deadline:
+                self._consumer.poll(_JOIN_POLL_SECONDS)
+        return not self._consumer.memberid()
 
     def _serve(self, seconds: float) -> None:
         with attempt("join the group"):
@@ -162,5 +184,5 @@ def _partition(topic: str | None, number: int | None) -> Partition:
     return Partition(topic, number)
 
 
-def _close(consumer: Consumer) -> None:
-    wait([in_background(consumer.close)], CLOSE_SECONDS)  # it takes no timeout
+def _close(close: Callable[[], None]) -> None:
+    wait([in_background(close)], CLOSE_SECONDS)  # the library takes no timeout for it
