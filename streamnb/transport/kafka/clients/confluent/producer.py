@@ -73,7 +73,8 @@ class ConfluentProducer:
     def close(self) -> None:
         """Drop unsent records and abort. The library's own `close` would wait for a broker that is gone."""
         with suppress(StreamnbError), attempt("abort"):
-            self._producer.purge(blocking=False)
+            # Version 2.16 inverts this flag. With False it holds the GIL for as long as a DNS lookup takes.
+            self._producer.purge(blocking=True)
             if self._in_transaction:
                 within(CLOSE_SECONDS, "abort", lambda: self._producer.abort_transaction(CLOSE_SECONDS))
 
