@@ -1,6 +1,7 @@
 """Consumer groups: range assignment, fencing by generation, static membership and timeouts."""
 
 import weakref
+from functools import partial
 
 import pytest
 from confluent_kafka import Consumer
@@ -86,6 +87,21 @@ def test_closed_in_a_rebalance_only_a_static_member_stays(
     joining.assigned(1)
 
 
+def test_a_member_that_is_closed_while_it_waits_to_join_has_left_once_the_join_ends(
+    cluster, kafka, connect, group, join
+):
+    topic, patient = cluster.topic(partitions=2), connect(session_timeout_seconds=60)
+    busy = join(topic)
+    old = busy.assigned(2)
+    busy.stall()
+    joining = join(topic, kafka=patient)
+    cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+    joining.close()
+    busy.resume()
+    busy.assigned(other_than=old)
+    cluster.wait_for(lambda: kafka.admin.members(group) == 1, "the member to leave", seconds=30)
+
+
 @pytest.mark.parametrize("client", ["confluent"])
 @pytest.mark.parametrize("instance", [None, "a"])
 def test_librdkafka_ends_with_no_rebalance_callback_inside_its_close(
@@ -133,8 +149,9 @@ def test_a_member_that_is_not_polled_is_removed_and_cannot_commit(
 
 
 def test_a_static_member_is_replaced_without_a_rebalance_and_stays_until_its_session_ends(
-    cluster, kafka, group, join
+    cluster, kafka, connect, group, join
 ):
+    join = partial(join, kafka=connect(session_timeout_seconds=6))  # no session may end on a loaded machine
     topic = cluster.topic(partitions=2)
     older = join(topic, instance="a")
     older.assigned(2)

@@ -1,6 +1,7 @@
 """Reading and group membership, through confluent-kafka."""
 
 import struct
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -18,6 +19,7 @@ from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 
 _FETCH_RECORDS = 20_000
 _JOIN_POLL_SECONDS = 0.02
+_UNSUBSCRIBE_SECONDS = 0.5
 _OFFSETS_WAIT_SECONDS = 1.0
 _GROUP_METADATA = struct.Struct("=7si")  # how librdkafka's serialised form begins: a tag, and the generation
 
@@ -94,6 +96,7 @@ class ConfluentMember:
     def __init__(self, consumer: Consumer, topics: Sequence[str], is_static: bool) -> None:
         self._consumer = consumer
         self._is_static = is_static
+        self._is_in_close = False
         self._assignment: Assignment | None = None
         self._topics = list(topics)
         self.rejoin()
@@ -113,25 +116,28 @@ class ConfluentMember:
         _close(self._release)
 
     def _release(self) -> None:
-        """End the consumer by dropping the only reference to it, which calls nothing back.
+        """End the consumer, and let no rebalance callback return into the library's `close`.
 
-        The library's `close` would run a pending rebalance callback while the group's handler ends. The
-        callback can then wait for that handler for good, holding the GIL, which freezes the whole process.
+        The library would then ask the group's handler, which may be ending, and wait for the answer for good
+        with the GIL held. That freezes the whole process.
         """
-        if not self._is_static and self._unsubscribe():
-            self._consumer.close()  # no rebalance can come now, and this waits for the leave to be answered
-        del self._consumer
+        if not self._is_static:
+            self._leave()
+        del self._consumer  # the only reference; the library's destructor calls nothing back
 
-    def _unsubscribe(self) -> bool:
-        """Begin to leave the group, and say whether that request is on its way."""
-        deadline = time.monotonic() + CLOSE_SECONDS
-        if not self._consumer.memberid():
-            return False
+    def _leave(self) -> None:
+        deadline = time.monotonic() + _UNSUBSCRIBE_SECONDS
         with suppress(KafkaException):
-            self._consumer.unsubscribe()
+            self._consumer.unsubscribe()  # so that the revocation is served here
             while self._consumer.memberid() and time.monotonic() < deadline:
                 self._consumer.poll(_JOIN_POLL_SECONDS)
-        return not self._consumer.memberid()
+        self._is_in_close = True
+        self._consumer.close()  # during a join, nothing else sends the request to leave
+
+    def _block_if_in_close(self) -> None:
+        """Give up this background thread, if a callback has come in the instant before `close`."""
+        if self._is_in_close:
+            threading.Event().wait()
 
     def _serve(self, seconds: float) -> None:
         with attempt("join the group"):
@@ -140,6 +146,7 @@ class ConfluentMember:
                 raise KafkaException(event.error())
 
     def _assigned(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        self._block_if_in_close()
         group_metadata = consumer.consumer_group_metadata()
         consumer.assign([])
         _, generation = _GROUP_METADATA.unpack_from(group_metadata)
@@ -148,6 +155,7 @@ class ConfluentMember:
         self._assignment = Assignment(partitions, group_metadata, generation) if generation > 0 else None
 
     def _revoked(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
+        self._block_if_in_close()
         self._assignment = None
 
 
