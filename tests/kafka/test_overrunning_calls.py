@@ -23,7 +23,8 @@ def test_one_that_never_returns_is_a_retriable_failure(call):
 @pytest.mark.parametrize("callback", ["on_assign", "on_revoke"])
 def test_a_rebalance_callback_that_slips_into_close_makes_no_call_and_does_not_return(callback, monkeypatch):
     monkeypatch.setattr(consumer, "CLOSE_SECONDS", 0.5)
-    library, called, ended = Mock(**{"memberid.return_value": None}), threading.Event(), threading.Event()
+    library = Mock(**{"poll.return_value": None, "memberid.return_value": None})
+    called, ended = threading.Event(), threading.Event()
 
     def close():
         called.set()

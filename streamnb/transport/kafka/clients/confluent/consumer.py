@@ -129,8 +129,9 @@ class ConfluentMember:
         deadline = time.monotonic() + _UNSUBSCRIBE_SECONDS
         with suppress(KafkaException):
             self._consumer.unsubscribe()  # so that the revocation is served here
-            while self._consumer.memberid() and time.monotonic() < deadline:
-                self._consumer.poll(_JOIN_POLL_SECONDS)
+            while time.monotonic() < deadline:
+                if self._consumer.poll(_JOIN_POLL_SECONDS) is None and not self._consumer.memberid():
+                    break
         self._is_in_close = True
         self._consumer.close()  # during a join, nothing else sends the request to leave
 
