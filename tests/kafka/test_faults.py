@@ -216,6 +216,7 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
     """All in one, for both clients, since restarting a broker is slow."""
     timeouts = {"transaction_timeout_seconds": 3, "session_timeout_seconds": 3, "connect_seconds": 5}
     patient, hasty, stopped = ([Rig(own_broker, name, kafka=timeouts) for name in REAL] for _ in range(3))
+    named = [Rig(own_broker, name, kafka=timeouts | {"session_timeout_seconds": 6}) for name in REAL]
     daemons = []
     try:
         for rig in stopped:
@@ -232,6 +233,7 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
         quitters = [
             rig.start(rig.config(kafka={"outage_seconds": 10})).ready().run_in_background() for rig in hasty
         ]
+        sleepers = [rig.start(instance="a").ready() for rig in named]  # as if held in a call all the while
         own_broker.kill()
         try:
             for replica, batch in zip(survivors, held, strict=True):
@@ -250,8 +252,12 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
         for rig, replica in zip(patient, survivors, strict=True):
             replica.until(lambda replica=replica: replica.records == 10)
             assert (replica.digest, rig.predictions(10)) == rig.undisturbed(labelled(range(10)))
+        for rig, replica in zip(named, sleepers, strict=True):
+            rig.produce(labelled(range(10)))
+            replica.until(lambda replica=replica: replica.records == 10)
+            assert (replica.digest, rig.predictions(10)) == rig.undisturbed(labelled(range(10)))
     finally:
         for daemon in daemons:
             daemon.kill()
-        for rig in patient + hasty:
+        for rig in patient + hasty + named:
             rig.close()

@@ -5,7 +5,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from streamnb.transport.kafka.clients.confluent import consumer
+from streamnb.transport.kafka.clients.confluent import calls
+from streamnb.transport.kafka.clients.confluent.member import ConfluentMember
 from streamnb.transport.kafka.clients.confluent.producer import ConfluentProducer
 from streamnb.transport.kafka.clients.failures import ClientError
 
@@ -22,7 +23,7 @@ def test_one_that_never_returns_is_a_retriable_failure(call):
 
 @pytest.mark.parametrize("callback", ["on_assign", "on_revoke"])
 def test_a_rebalance_callback_that_slips_into_close_makes_no_call_and_does_not_return(callback, monkeypatch):
-    monkeypatch.setattr(consumer, "CLOSE_SECONDS", 0.5)
+    monkeypatch.setattr(calls, "CLOSE_SECONDS", 0.5)
     library = Mock(**{"poll.return_value": None, "memberid.return_value": None})
     called, ended = threading.Event(), threading.Event()
 
@@ -34,6 +35,6 @@ def test_a_rebalance_callback_that_slips_into_close_makes_no_call_and_does_not_r
             ended.set()
 
     library.close.side_effect = close
-    consumer.ConfluentMember(library, ["topic"], is_static=False).close()
+    ConfluentMember(lambda: library, ["topic"], is_static=False).close()
     assert called.wait(60) and not ended.is_set()
     library.assign.assert_not_called()

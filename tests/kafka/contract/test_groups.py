@@ -171,6 +171,23 @@ def test_a_static_member_is_replaced_without_a_rebalance_and_stays_until_its_ses
     assert kafka.admin.members(group) == 1
 
 
+def test_a_static_member_that_is_replaced_during_its_first_join_is_told_so(
+    cluster, kafka, connect, group, join
+):
+    join = partial(join, kafka=connect(session_timeout_seconds=20))
+    topic = cluster.topic(partitions=2)
+    busy = join(topic)
+    busy.assigned(2)
+    busy.stall()
+    older = join(topic, instance="a")
+    cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+    newer = join(topic, instance="a")
+    assert cluster.runtime.wait(older.loop, 15)
+    assert "another replica runs under the same --instance" in str(older.loop.exception())
+    busy.resume()
+    newer.assigned(1)
+
+
 def test_added_partitions_are_assigned(cluster, client, connect, join):
     age = "topic.metadata.refresh.interval.ms" if client == "confluent" else "metadata_max_age_ms"
     topic = cluster.topic()

@@ -12,12 +12,9 @@ from streamnb.transport.kafka.background import Result
 from streamnb.transport.kafka.clients import settings as tuning
 from streamnb.transport.kafka.clients.confluent.admin import ConfluentAdmin
 from streamnb.transport.kafka.clients.confluent.calls import ConnectionErrors, library_log
-from streamnb.transport.kafka.clients.confluent.consumer import (
-    ConfluentMember,
-    ConfluentReader,
-    stable_offsets,
-)
+from streamnb.transport.kafka.clients.confluent.consumer import ConfluentReader, stable_offsets
 from streamnb.transport.kafka.clients.confluent.login import login_properties
+from streamnb.transport.kafka.clients.confluent.member import ConfluentMember
 from streamnb.transport.kafka.clients.confluent.producer import ConfluentProducer
 from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, SizeLimits
 from streamnb.transport.kafka.clients.settings import milliseconds, secret
@@ -69,7 +66,7 @@ class ConfluentClient:
             "partition.assignment.strategy": "range",
             "heartbeat.interval.ms": session_ms // tuning.HEARTBEATS_PER_SESSION,
         }
-        return ConfluentMember(self._consumer(own), topics, is_static=instance is not None)
+        return ConfluentMember(lambda: self._consumer(own), topics, is_static=instance is not None)
 
     def producer(
         self, topics: Collection[str], limits: SizeLimits, transactional_id: str | None

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 
 from confluent_kafka import KafkaError, KafkaException
@@ -17,6 +18,7 @@ from streamnb.transport.kafka.clients.failures import (
     failure,
     fatal_cause,
 )
+from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
 
 _POLL_SECONDS = 0.25
 GRACE_SECONDS = 1.0  # past a timeout, for the library's own error, which says more
@@ -86,3 +88,8 @@ def within(seconds: float, doing: str, call: Callable[[], object]) -> None:
         in_background(run).result(seconds + GRACE_SECONDS)
     except TimeoutError:
         raise failure(doing, f"no answer in {seconds:g} s") from None
+
+
+def close_in_time(close: Callable[[], None]) -> None:
+    """End a consumer, for which the library takes no timeout. An overrun goes on in the background."""
+    wait([in_background(close)], CLOSE_SECONDS)

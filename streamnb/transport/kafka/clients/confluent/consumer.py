@@ -1,27 +1,18 @@
-"""Reading and group membership, through confluent-kafka."""
+"""Reading records and committed offsets, through confluent-kafka."""
 
-import struct
-import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import wait
-from contextlib import closing, suppress
+from collections.abc import Collection, Mapping
+from contextlib import closing
 from itertools import groupby
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from streamnb.transport.kafka.background import in_background
-from streamnb.transport.kafka.clients.confluent.calls import attempt, describe
+from streamnb.transport.kafka.clients.confluent.calls import attempt, close_in_time, describe
 from streamnb.transport.kafka.clients.failures import failure
-from streamnb.transport.kafka.clients.protocol import Assignment, CommittedOffset, OnWait, Partition, Records
-from streamnb.transport.kafka.clients.settings import CLOSE_SECONDS
+from streamnb.transport.kafka.clients.protocol import CommittedOffset, OnWait, Partition, Records
 
 _FETCH_RECORDS = 20_000
-_JOIN_POLL_SECONDS = 0.02
-_UNSUBSCRIBE_SECONDS = 0.5
 _OFFSETS_WAIT_SECONDS = 1.0
-_GROUP_METADATA = struct.Struct("=7si")  # how librdkafka's serialised form begins: a tag, and the generation
 
 
 class ConfluentReader:
@@ -64,7 +55,7 @@ class ConfluentReader:
         self._consumer.resume([TopicPartition(*partition) for partition in partitions])
 
     def close(self) -> None:
-        _close(self._consumer.close)
+        close_in_time(self._consumer.close)
 
     def _columns(self, messages: list[Message]) -> Records:
         with attempt(self._doing):
@@ -88,76 +79,6 @@ class ConfluentReader:
 
     def _advance(self, partition: Partition, offset: int) -> None:
         self._positions[partition] = max(self._positions[partition], offset)
-
-
-class ConfluentMember:
-    """The `Member` on confluent-kafka."""
-
-    def __init__(self, consumer: Consumer, topics: Sequence[str], is_static: bool) -> None:
-        self._consumer = consumer
-        self._is_static = is_static
-        self._is_in_close = False
-        self._assignment: Assignment | None = None
-        self._topics = list(topics)
-        self.rejoin()
-
-    def rejoin(self) -> None:
-        with attempt("join the group"):
-            self._consumer.subscribe(self._topics, on_assign=self._assigned, on_revoke=self._revoked)
-
-    def poll(self, join_seconds: float) -> Assignment | None:
-        deadline = time.monotonic() + join_seconds
-        self._serve(0)
-        while self._assignment is None and time.monotonic() < deadline:
-            self._serve(_JOIN_POLL_SECONDS)
-        return self._assignment
-
-    def close(self) -> None:
-        _close(self._release)
-
-    def _release(self) -> None:
-        """End the consumer, and let no rebalance callback return into the library's `close`.
-
-        The library would then ask the group's handler, which may be ending, and wait for the answer for good
-        with the GIL held. That freezes the whole process.
-        """
-        if not self._is_static:
-            self._leave()
-        del self._consumer  # the only reference; the library's destructor calls nothing back
-
-    def _leave(self) -> None:
-        deadline = time.monotonic() + _UNSUBSCRIBE_SECONDS
-        with suppress(KafkaException):
-            self._consumer.unsubscribe()  # so that the revocation is served here
-            while time.monotonic() < deadline:
-                if self._consumer.poll(_JOIN_POLL_SECONDS) is None and not self._consumer.memberid():
-                    break
-        self._is_in_close = True
-        self._consumer.close()  # during a join, nothing else sends the request to leave
-
-    def _block_if_in_close(self) -> None:
-        """Give up this background thread, if a callback has come in the instant before `close`."""
-        if self._is_in_close:
-            threading.Event().wait()
-
-    def _serve(self, seconds: float) -> None:
-        with attempt("join the group"):
-            event = self._consumer.poll(seconds)
-            if event is not None and event.error() is not None:
-                raise KafkaException(event.error())
-
-    def _assigned(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
-        self._block_if_in_close()
-        group_metadata = consumer.consumer_group_metadata()
-        consumer.assign([])
-        _, generation = _GROUP_METADATA.unpack_from(group_metadata)
-        partitions = frozenset(Partition(entry.topic, entry.partition) for entry in assigned)
-        # After a stall the generation is -1, which a broker would take for a commit from outside any group.
-        self._assignment = Assignment(partitions, group_metadata, generation) if generation > 0 else None
-
-    def _revoked(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
-        self._block_if_in_close()
-        self._assignment = None
 
 
 def stable_offsets(
@@ -191,7 +112,3 @@ def _committed(consumer: Consumer, request: list[TopicPartition]) -> list[TopicP
 def _partition(topic: str | None, number: int | None) -> Partition:
     assert topic is not None and number is not None
     return Partition(topic, number)
-
-
-def _close(close: Callable[[], None]) -> None:
-    wait([in_background(close)], CLOSE_SECONDS)  # the library takes no timeout for it
