@@ -35,6 +35,6 @@ def test_a_rebalance_callback_that_slips_into_close_makes_no_call_and_does_not_r
             ended.set()
 
     library.close.side_effect = close
-    ConfluentMember(lambda: library, ["topic"], is_static=False).close()
+    ConfluentMember(lambda: library, ["topic"], registered_id=None).close()
     assert called.wait(60) and not ended.is_set()
     library.assign.assert_not_called()

@@ -90,11 +90,12 @@ def test_closed_in_a_rebalance_only_a_static_member_stays(
 def test_a_member_that_is_closed_while_it_waits_to_join_has_left_once_the_join_ends(
     cluster, kafka, connect, group, join
 ):
-    topic, patient = cluster.topic(partitions=2), connect(session_timeout_seconds=60)
+    join = partial(join, kafka=connect(session_timeout_seconds=60))
+    topic = cluster.topic(partitions=2)
     busy = join(topic)
     old = busy.assigned(2)
     busy.stall()
-    joining = join(topic, kafka=patient)
+    joining = join(topic)
     cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
     joining.close()
     busy.resume()
@@ -186,6 +187,22 @@ def test_a_static_member_that_is_replaced_during_its_first_join_is_told_so(
     assert "another replica runs under the same --instance" in str(older.loop.exception())
     busy.resume()
     newer.assigned(1)
+
+
+@pytest.mark.parametrize("client", ["confluent"])
+def test_a_replaced_member_that_has_lost_its_id_since_is_still_told_so(cluster, client, connect, join):
+    """The library forgets the id when the member is not polled in time."""
+    topic, hasty = cluster.topic(), connect(session_timeout_seconds=4, consumer=poll_interval(client, 4000))
+    older = join(topic, instance="a", kafka=hasty)
+    older.assigned()
+    older.stall()
+    newer = join(topic, instance="a", kafka=connect(session_timeout_seconds=20))
+    inherited = newer.assigned()
+    cluster.runtime.sleep(6)
+    older.resume()
+    assert cluster.runtime.wait(older.loop, 30)
+    assert "another replica runs under the same --instance" in str(older.loop.exception())
+    assert newer.assigned() is inherited
 
 
 def test_added_partitions_are_assigned(cluster, client, connect, join):

@@ -1,6 +1,7 @@
 """confluent-kafka, which wraps librdkafka: the faster client."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Producer
@@ -66,7 +67,8 @@ class ConfluentClient:
             "partition.assignment.strategy": "range",
             "heartbeat.interval.ms": session_ms // tuning.HEARTBEATS_PER_SESSION,
         }
-        return ConfluentMember(lambda: self._consumer(own), topics, is_static=instance is not None)
+        registered_id = None if instance is None else partial(self.admin.member_id, group, instance)
+        return ConfluentMember(partial(self._consumer, own), topics, registered_id)
 
     def producer(
         self, topics: Collection[str], limits: SizeLimits, transactional_id: str | None

@@ -95,6 +95,11 @@ class ConfluentAdmin:
         entries = (entry for member in found.members for entry in member.assignment.topic_partitions)
         return frozenset(Partition(entry.topic, entry.partition) for entry in entries)
 
+    def member_id(self, group: str, instance: str) -> str | None:
+        found = self._describe_group(group)
+        members = found.members if found else ()
+        return next((each.member_id for each in members if each.group_instance_id == instance), None)
+
     def _describe_group(self, group: str) -> Any:
         # librdkafka aborts the process if the coordinator turns up after this request's timeout (its issue
         # 4605). So the request is given the longest that it allows, and `_answer` stops waiting for it.

@@ -20,13 +20,22 @@ _GROUP_METADATA = struct.Struct("=7si")  # how librdkafka's serialised form begi
 
 
 class ConfluentMember:
-    """The `Member` on confluent-kafka."""
+    """The `Member` on confluent-kafka.
 
-    def __init__(self, open_consumer: Callable[[], Consumer], topics: Sequence[str], is_static: bool) -> None:
-        self._open_consumer = open_consumer
+    A static member has `registered_id`, which asks the coordinator what member id goes with its instance now.
+    """
+
+    def __init__(
+        self,
+        open_consumer: Callable[[], Consumer],
+        topics: Sequence[str],
+        registered_id: Callable[[], str | None] | None,
+    ) -> None:
+        self._open_consumer, self._registered_id = open_consumer, registered_id
         self._consumer = open_consumer()
-        self._is_static = is_static
-        self._has_joined = self._is_in_close = False
+        self._is_in_close = False
+        self._member_id: str | None = None  # at the last assignment
+        self._fatal_error: KafkaError | None = None  # the library reports it only once
         self._assignment: Assignment | None = None
         self._topics = list(topics)
         self.rejoin()
@@ -51,7 +60,7 @@ class ConfluentMember:
         The library would then ask the group's handler, which may be ending, and wait for the answer for good
         with the GIL held. That freezes the whole process.
         """
-        if not self._is_static:
+        if self._registered_id is None:
             self._leave()
         del self._consumer  # the only reference; the library's destructor calls nothing back
 
@@ -73,29 +82,37 @@ class ConfluentMember:
     def _serve(self, seconds: float) -> None:
         with attempt("join the group"):
             event = self._consumer.poll(seconds)
-            if event is None or (error := event.error()) is None:
-                return
-            if not self._has_fenced_itself(error):
-                raise KafkaException(error)
-        log.warning("the session timed out while the group's coordinator was away; joining again")
-        ended, self._consumer = [self._consumer], self._open_consumer()
-        self._assignment, self._has_joined = None, False
-        close_in_time(ended.clear)  # the destructor may be slow
-        self.rejoin()
+            if event is not None and (error := event.error()) is not None:
+                if error.code() != KafkaError._FATAL:
+                    raise KafkaException(error)
+                self._fatal_error = error
+            if self._fatal_error is not None:
+                if not self._has_fenced_itself():
+                    raise KafkaException(self._fatal_error)
+                self._reopen()
 
-    def _has_fenced_itself(self, error: KafkaError) -> bool:
-        """Whether this fatal error is the library's own doing (its issue 3437).
+    def _has_fenced_itself(self) -> bool:
+        """Whether the fatal error is the library's own doing (its issue 3437).
 
         When a session times out it forgets its member id, and heartbeats without one until it is polled. A
-        coordinator that comes back takes that for a second member. One that was really replaced keeps its id.
+        coordinator that still has the old id takes that for a second member with the same instance.
         """
-        return error.code() == KafkaError._FATAL and self._has_joined and not self._consumer.memberid()
+        if self._registered_id is None or self._consumer.memberid():
+            return False
+        return self._registered_id() in (self._member_id, None)
+
+    def _reopen(self) -> None:
+        log.warning("the session timed out with no answer from the group's coordinator; joining again")
+        ended, self._consumer = [self._consumer], self._open_consumer()
+        self._assignment = self._fatal_error = None
+        close_in_time(ended.clear)  # the destructor may be slow
+        self.rejoin()
 
     def _assigned(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
         self._block_if_in_close()
         group_metadata = consumer.consumer_group_metadata()
         consumer.assign([])
-        self._has_joined = True
+        self._member_id = consumer.memberid()
         _, generation = _GROUP_METADATA.unpack_from(group_metadata)
         partitions = frozenset(Partition(entry.topic, entry.partition) for entry in assigned)
         # After a stall the generation is -1, which a broker would take for a commit from outside any group.
