@@ -249,11 +249,9 @@ def test_an_outage_ends_in_recovery_or_a_loud_exit_and_sigterm_is_heard_meanwhil
                     replica.until(lambda: False)
         finally:
             own_broker.start()
-        for rig, replica in zip(patient, survivors, strict=True):
-            replica.until(lambda replica=replica: replica.records == 10)
-            assert (replica.digest, rig.predictions(10)) == rig.undisturbed(labelled(range(10)))
-        for rig, replica in zip(named, sleepers, strict=True):
+        for rig in named:
             rig.produce(labelled(range(10)))
+        for rig, replica in zip(patient + named, survivors + sleepers, strict=True):
             replica.until(lambda replica=replica: replica.records == 10)
             assert (replica.digest, rig.predictions(10)) == rig.undisturbed(labelled(range(10)))
     finally:

@@ -28,7 +28,19 @@ def join(cluster, kafka, opened, group):
 
 
 @pytest.fixture
-def close_in_a_rebalance(cluster, kafka, connect, group, join):
+def begin_to_join(cluster, kafka, group, join):
+    """Adds a second member, and returns it once the coordinator has its request."""
+
+    def begin(topic, **options):
+        joining = join(topic, **options)
+        cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+        return joining
+
+    return begin
+
+
+@pytest.fixture
+def close_in_a_rebalance(cluster, connect, join, begin_to_join):
     """Closes a member that has heard of a rebalance and not been polled since, and returns the other one."""
 
     def close(instance):
@@ -36,8 +48,7 @@ def close_in_a_rebalance(cluster, kafka, connect, group, join):
         busy = join(topic, instance=instance, kafka=connect(session_timeout_seconds=6))
         busy.assigned()
         busy.stall()
-        joining = join(topic)
-        cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+        joining = begin_to_join(topic)
         cluster.runtime.sleep(1)  # for a heartbeat
         busy.close()
         return joining
@@ -61,13 +72,12 @@ def test_ranges_keep_a_partition_number_together_and_return_when_a_member_leaves
     assert first.assigned(6).partitions == alone.partitions
 
 
-def test_a_generation_can_commit_until_the_next_is_formed(cluster, kafka, group, join):
+def test_a_generation_can_commit_until_the_next_is_formed(cluster, kafka, group, join, begin_to_join):
     topic = cluster.topic()
     busy = join(topic)
     old = busy.assigned()
     busy.stall()
-    joining = join(topic)
-    cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+    joining = begin_to_join(topic)
     commit(cluster, kafka, old, 1)
     assert joining.assignment is None
     busy.resume()
@@ -88,15 +98,13 @@ def test_closed_in_a_rebalance_only_a_static_member_stays(
 
 
 def test_a_member_that_is_closed_while_it_waits_to_join_has_left_once_the_join_ends(
-    cluster, kafka, connect, group, join
+    cluster, kafka, connect, group, join, begin_to_join
 ):
-    join = partial(join, kafka=connect(session_timeout_seconds=60))
-    topic = cluster.topic(partitions=2)
-    busy = join(topic)
+    topic, patient = cluster.topic(partitions=2), connect(session_timeout_seconds=60)
+    busy = join(topic, kafka=patient)
     old = busy.assigned(2)
     busy.stall()
-    joining = join(topic)
-    cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
+    joining = begin_to_join(topic, kafka=patient)
     joining.close()
     busy.resume()
     busy.assigned(other_than=old)
@@ -173,16 +181,14 @@ def test_a_static_member_is_replaced_without_a_rebalance_and_stays_until_its_ses
 
 
 def test_a_static_member_that_is_replaced_during_its_first_join_is_told_so(
-    cluster, kafka, connect, group, join
+    cluster, connect, join, begin_to_join
 ):
-    join = partial(join, kafka=connect(session_timeout_seconds=20))
-    topic = cluster.topic(partitions=2)
-    busy = join(topic)
+    topic, patient = cluster.topic(partitions=2), connect(session_timeout_seconds=20)
+    busy = join(topic, kafka=patient)
     busy.assigned(2)
     busy.stall()
-    older = join(topic, instance="a")
-    cluster.wait_for(lambda: kafka.admin.members(group) == 2, "the join to begin")
-    newer = join(topic, instance="a")
+    older = begin_to_join(topic, instance="a", kafka=patient)
+    newer = join(topic, instance="a", kafka=patient)
     assert cluster.runtime.wait(older.loop, 15)
     assert "another replica runs under the same --instance" in str(older.loop.exception())
     busy.resume()
